@@ -1,0 +1,156 @@
+"""X as a grid of dense chunks, each of which meets the kernels on its own."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtime import checkpoint, split
+from .._types import Array, Selection
+from .base import TILE_ENTRIES, Design, indices_of
+from .dense import DenseDesign, is_readable, readable
+
+
+class ChunkedDesign(Design):
+    """`chunks[i][j]` covers the rows and columns between the i-th and j-th edges."""
+
+    def __init__(
+        self, chunks: Any, heights: Sequence[int], widths: Sequence[int], dtype: Any
+    ) -> None:
+        self._chunks = chunks
+        self._row_edges, self._column_edges = np.cumsum([0, *heights]), np.cumsum([0, *widths])
+        self.shape = int(self._row_edges[-1]), int(self._column_edges[-1])
+        self._dtype = DenseDesign(np.empty((1, 1), dtype)).array.dtype
+        self.always_finite = self._dtype.kind != "f"
+
+    @abstractmethod
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a function where its arguments are, now or later."""
+
+    @abstractmethod
+    def _collect(self, results: list[Any]) -> Sequence[Any]:
+        """The values of calls."""
+
+    def _fold(self, combine: Callable[[Any, Any], Any], results: list[Any]) -> Any:
+        while len(results) > 1:
+            pairs = [results[k : k + 2] for k in range(0, len(results), 2)]
+            results = [self._call(combine, *pair) if pair[1:] else pair[0] for pair in pairs]
+        return results[0]
+
+    def _bands(self, array: Array) -> list[tuple[int, Any]]:
+        """Each band of rows, with its part of an array that has one entry a row."""
+        return [
+            (i, self._call(np.ascontiguousarray, array[..., places]))
+            for i, places, _ in _overlaps(self._row_edges, slice(None))
+        ]
+
+    def moments(self, weights: Array, targets: Array) -> Array:
+        bands, stripes = self._bands(np.array([weights, targets])), []
+        for j, _, _ in _overlaps(self._column_edges, slice(None)):
+            parts = [self._call(_moments, self._chunks[i][j], both) for i, both in bands]
+            stripes.append(self._fold(_merge_moments, parts))
+        return np.concatenate([sums for sums, *_ in self._collect(stripes)], axis=2)
+
+    def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
+        bands, stripes = self._bands(vectors), []
+        for j, places, local in _overlaps(self._column_edges, columns):
+            within = slice(int(local[0]), int(local[-1]) + 1)
+            parts = [
+                self._call(_products, self._chunks[i][j], part, within, center[places])
+                for i, part in bands
+            ]
+            stripes.append(self._fold(np.add, parts))
+        return np.hstack(self._collect(stripes))
+
+    def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
+        stripes, bands = list(_overlaps(self._column_edges, columns)), []
+        if not stripes:
+            return np.zeros((len(indices_of(rows, self.shape[0])), coefs.shape[1]))
+        for i, _, chosen in _overlaps(self._row_edges, rows):
+            parts = [
+                self._call(_multiply, self._chunks[i][j], chosen, local, center[at], coefs[at])
+                for j, at, local in stripes
+            ]
+            bands.append(self._fold(np.add, parts))
+        return np.vstack(self._collect(bands))
+
+    def take(self, columns: Array) -> Array:
+        out, order = np.empty((len(columns), self.shape[0]), self._dtype), np.argsort(columns)
+        places, parts = [], []
+        for j, at, local in _overlaps(self._column_edges, columns[order]):
+            for i, rows, _ in _overlaps(self._row_edges, slice(None)):
+                places.append((order[at], rows))
+                parts.append(self._call(_take, self._chunks[i][j], local))
+        for place, values in zip(places, self._collect(parts), strict=True):
+            out[place] = values
+        return out
+
+
+def _overlaps(edges: Array, selection: Selection) -> Iterator[tuple[int, slice, Array]]:
+    """Each chunk that a selection meets, the places there in the selection, and in the chunk."""
+    chosen = indices_of(selection, edges[-1])
+    cuts = np.searchsorted(chosen, edges)
+    for k in (cuts[1:] > cuts[:-1]).nonzero()[0]:
+        yield int(k), slice(cuts[k], cuts[k + 1]), chosen[cuts[k] : cuts[k + 1]] - edges[k]
+
+
+def _moments(chunk: Array, both: Array) -> tuple[Array, Array, Array]:
+    return DenseDesign(chunk).moments(*both), both.sum(axis=2)[..., None], both[0].max(axis=1)
+
+
+def _merge_moments(*parts: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    """Move both parts' sums to the origin of the heavier row, and add them."""
+    (first, _, first_peak), (second, _, second_peak) = parts
+    merged = np.zeros_like(first)
+    merged[:, 0] = np.where((first_peak >= second_peak)[:, None], first[:, 0], second[:, 0])
+    with np.errstate(all="ignore"):  # bad values are reported from the result
+        for sums, (weight, target), _ in parts:
+            shift = sums[:, 0] - merged[:, 0]
+            merged[:, 1] += sums[:, 1] + weight * shift
+            merged[:, 2] += sums[:, 2] + shift * (2 * sums[:, 1] + weight * shift)
+            merged[:, 3] += sums[:, 3] + target * shift
+    return merged, parts[0][1] + parts[1][1], np.maximum(first_peak, second_peak)
+
+
+def _products(chunk: Array, vectors: Array, columns: slice, center: Array) -> Array:
+    return DenseDesign(chunk).products(vectors, columns, center)
+
+
+def _multiply(chunk: Array, rows: Array, columns: Array, center: Array, coefs: Array) -> Array:
+    return DenseDesign(chunk).multiply(rows, columns, center, coefs)
+
+
+def _take(chunk: Array, columns: Array) -> Array:
+    return DenseDesign(chunk).take(columns) if is_readable(chunk) else chunk[:, columns].T
+
+
+class LocalChunks(ChunkedDesign):
+    """Arrays side by side in this process. Those that the kernels cannot read where they lie
+    (strided, byte-swapped, float16) are converted a tile at a time, so X is never copied whole."""
+
+    def __init__(self, arrays: Sequence[Array]) -> None:
+        chunks = []
+        for array in arrays:
+            pieces = 1 if is_readable(array) else 1 + array.size // TILE_ENTRIES
+            chunks += [array[:, part] for part in split(array.shape[1], pieces)]
+        widths = [chunk.shape[1] for chunk in chunks]
+        super().__init__([chunks], [len(arrays[0])], widths, arrays[0].dtype)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        checkpoint()
+        return function(*arguments)
+
+    def _collect(self, results: list[Any]) -> Sequence[Any]:
+        return results
+
+    def slab(self, axis: int, part: slice) -> Array:
+        chunks = self._chunks[0]
+        if axis:
+            pieces = [chunks[j][:, local] for j, _, local in _overlaps(self._column_edges, part)]
+        else:
+            pieces = [chunk[part] for chunk in chunks]
+        return readable(np.hstack(pieces))
+
+    def slab_count(self) -> int:
+        return max(super().slab_count(), self.entries // (4 * TILE_ENTRIES))

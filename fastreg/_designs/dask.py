@@ -1,0 +1,58 @@
+"""A Dask array. The kernels run where its chunks are, on the user's scheduler."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from .._runtime import checkpoint
+from .base import Result
+from .chunked import ChunkedDesign
+
+
+class DaskDesign(ChunkedDesign):
+    remote = True
+
+    def __init__(self, array: dask.array.Array, ones: bool) -> None:
+        if ones:
+            column = dask.array.ones(
+                (len(array), 1), dtype=array.dtype, chunks=(array.chunks[0], 1)
+            )
+            array = dask.array.hstack([array, column])
+        self._array = array
+        super().__init__(array.to_delayed(), *array.chunks, array.dtype)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return dask.delayed(function, pure=False)(*arguments)
+
+    def _collect(self, results: list[Any]) -> Sequence[Any]:
+        checkpoint()
+        return dask.compute(*results)
+
+    def slab(self, axis: int, part: slice) -> Any:
+        return (self._array[:, part] if axis else self._array[part]).compute()
+
+    def reduce_slabs(
+        self,
+        axis: int,
+        function: Callable[[Any, slice], Result],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result:
+        # A Gram matrix needs whole rows or whole columns together: the workers exchange them.
+        array = self._array
+        if array.numblocks[1 - axis] > 1:
+            array = array.rechunk({axis: "auto", 1 - axis: -1})
+        edges = np.cumsum([0, *array.chunks[axis]]).tolist()
+        shared = dask.delayed([function], traverse=False)  # its arrays travel once
+        parts = [
+            self._call(_apply, shared, slab, slice(start, stop))
+            for slab, start, stop in zip(array.to_delayed().ravel(), edges, edges[1:], strict=False)
+            if start < stop
+        ]
+        return self._collect([self._fold(combine, parts)])[0]
+
+
+def _apply(function: list[Callable[[Any, slice], Result]], slab: Any, part: slice) -> Result:
+    return function[0](np.asarray(slab), part)

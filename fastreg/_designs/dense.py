@@ -1,0 +1,112 @@
+"""A contiguous NumPy array or memory map, read in place."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels import column_major, row_major
+from .._kernels.block import Block
+from .._runtime import checkpoint, parallel_map, parallel_ranges
+from .._types import Array, Selection
+from .base import Design, Gathered, indices_of, submatrix, tiles
+
+_NO_ROWS = np.empty(0, np.uint32)
+
+
+def is_readable(array: Array) -> bool:
+    """Whether the kernels can read this array as it lies."""
+    flags, dtype = array.flags, array.dtype
+    native = dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
+    return native and flags.aligned and (flags.c_contiguous or flags.f_contiguous)
+
+
+def readable(array: Array) -> Array:
+    """The array itself if the kernels can read it, else a copy that they can."""
+    if is_readable(array):
+        return array
+    dtype = array.dtype.newbyteorder("=")
+    return np.array(array, np.float64 if dtype.char in "eg" else dtype, order="K")
+
+
+class DenseDesign(Design):
+    def __init__(self, array: Array) -> None:
+        array = readable(np.asarray(array))
+        self.array = array.view(np.uint8 if array.dtype == bool else array.dtype)
+        self.array.flags.writeable = False  # so that one compiled signature serves all arrays
+        self.shape = array.shape  # type: ignore[assignment]
+        self.by_column = array.flags.f_contiguous
+        self.always_finite = array.dtype.kind != "f"
+
+    def moments(self, weights: Array, targets: Array) -> Array:
+        out = np.zeros((len(weights), 4, self.shape[1]))
+        pivots = weights.argmax(axis=1)  # the heaviest row cannot lie far from the mean
+        kernels, lines = (column_major, self.array.T) if self.by_column else (row_major, self.array)
+        parallel_ranges(
+            lambda start, stop: kernels.moments(lines, start, stop, pivots, weights, targets, out),
+            self.shape[1],
+            3 * self.entries * len(weights),
+        )
+        return out
+
+    def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
+        count, width = len(vectors), len(center)
+        if self.by_column:
+            kernel, lines = column_major.products, self.array.T
+            chosen: Any = indices_of(columns, self.shape[1])
+            out = np.empty((count, width))
+        else:
+            assert isinstance(columns, slice)
+            kernel, lines, chosen = row_major.products, self.array, columns.start or 0
+            vectors = np.vstack([vectors, vectors[-1:]]) if count % 2 else vectors
+            out = np.zeros((len(vectors), width))
+        parallel_ranges(
+            lambda start, stop: kernel(lines, chosen, start, stop, center, vectors, out),
+            width,
+            self.shape[0] * width * max(count, 2),
+        )
+        return out[:count]
+
+    def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
+        rows = indices_of(rows, self.shape[0])
+        column_tiles = tiles(indices_of(columns, self.shape[1]), 256)
+        out = np.zeros((len(rows), coefs.shape[1]))
+
+        def add_rows(row_tile: tuple[slice, Selection]) -> None:
+            for places, chosen in column_tiles:
+                checkpoint()
+                tile = submatrix(self.array, row_tile[1], chosen)
+                out[row_tile[0]] += np.subtract(tile, center[places], dtype=float) @ coefs[places]
+
+        parallel_map(add_rows, tiles(rows, len(center)), out.size * len(center))
+        return out
+
+    def take(self, columns: Array) -> Array:
+        out = np.empty((len(columns), self.shape[0]), self.array.dtype)
+        self.copy_columns(columns, np.arange(len(columns)), out)
+        return out
+
+    def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:
+        if self.by_column:
+            out[slots] = self.array.T[columns]
+            return
+        parallel_ranges(
+            lambda a, b: row_major.copy_columns(self.array, columns[a:b], slots[a:b], out),
+            len(columns),
+            20 * len(columns) * self.shape[0],  # each entry is a cache miss
+        )
+
+    def slab(self, axis: int, part: slice) -> Array:
+        return self.array[:, part] if axis else self.array[part]
+
+    def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
+        out = np.empty((len(columns), len(root)))
+        lines = self.array.T
+        parallel_ranges(
+            lambda a, b: column_major.gather(
+                lines, columns[a:b], origin[a:b], offset[a:b], root, out[a:b]
+            ),
+            len(columns),
+            5 * out.size,
+        )
+        starts = np.arange(0, out.size + 1, len(root))
+        return Gathered(Block(out.reshape(-1), _NO_ROWS, root), starts, 0.0)

@@ -1,0 +1,88 @@
+"""A canonical float64 CSC array. It is centred implicitly and never made dense."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from .._kernels import sparse
+from .._kernels.block import Block
+from .._runtime import parallel_ranges
+from .._types import Array, Selection
+from .base import Design, Gathered, indices_of
+
+
+def _read_only(array: Array, dtype: Any) -> Array:
+    view = np.ascontiguousarray(array).view(dtype)
+    view.flags.writeable = False
+    return view
+
+
+class SparseDesign(Design):
+    sparse = by_column = True
+
+    def __init__(self, matrix: scipy.sparse.csc_array) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+        self._parts = (
+            _read_only(matrix.data, np.float64),
+            _read_only(matrix.indices, f"u{matrix.indices.itemsize}"),
+            _read_only(matrix.indptr, matrix.indptr.dtype),
+        )
+
+    @property
+    def entries(self) -> int:
+        return self.matrix.nnz + self.shape[1]
+
+    def moments(self, weights: Array, targets: Array) -> Array:
+        n, p = self.shape
+        out, pivots = np.empty((len(weights), 4, p)), weights.argmax(axis=1)
+        parallel_ranges(
+            lambda a, b: sparse.moments(
+                self._parts, a, b, pivots, weights, targets, np.zeros(n), out
+            ),
+            p,
+            10 * self.entries * len(weights),
+        )
+        return out
+
+    def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
+        (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
+        padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
+        lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
+        out = np.empty((len(padded), len(chosen)))
+        parallel_ranges(
+            lambda a, b: sparse.products(self._parts, chosen, a, b, lanes, out),
+            len(chosen),
+            4 * out.size * self.entries / self.shape[1],
+        )
+        return out[:count]
+
+    def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
+        product = self.matrix[:, columns][rows] @ coefs
+        return (product.toarray() if scipy.sparse.issparse(product) else product) - center @ coefs
+
+    def take(self, columns: Array) -> Array:
+        return self.matrix[:, columns].T.toarray()
+
+    def slab(self, axis: int, part: slice) -> Any:
+        return self.matrix[:, part] if axis else self.matrix[part].tocsr()
+
+    def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
+        n, indptr = len(root), self.matrix.indptr
+        # A column with an origin has a mean so large that only explicit centring keeps its digits.
+        lengths = np.where(origin != 0, n, indptr[columns + 1] - indptr[columns])
+        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
+        sparse.gather(self._parts, columns, origin, offset, root, starts, values, rows)
+        return Gathered(Block(values, rows, root), starts, np.where(lengths == n, 0.0, offset))
+
+
+def block_matrix(block: Block, starts: Array, lengths: Array) -> Any:
+    """A block's stored columns as the rows of an array or a CSR array, in the order given."""
+    n = len(block.root)
+    if block.rows.size == 0:
+        return block.values.reshape(-1, n)
+    indptr = np.concatenate([[0], np.cumsum(lengths)])
+    where = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+    parts = block.values[where], block.rows[where].astype(np.int64), indptr
+    return scipy.sparse.csr_array(parts, shape=(len(starts), n))

@@ -1,0 +1,53 @@
+"""Cheap access to the few columns in use, for designs where a column is costly to read."""
+
+import numpy as np
+
+from .._memory import require_memory
+from .._types import Array
+from .base import Design
+from .dense import DenseDesign
+
+
+class ColumnStore:
+    """Keeps requested columns in their own dtype, and reads only those that it lacks."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = self.local = design
+        if not design.by_column:
+            self._slot_of = np.full(design.shape[1], -1)
+            self._owners = np.empty(0, np.int64)
+            self._values = design.take(self._owners)
+
+    def slots(self, columns: Array) -> Array:
+        """Where these columns lie in `local`, after the latest `fetch`."""
+        return columns if self.design.by_column else self._slot_of[columns]
+
+    def fetch(self, requests: list[Array]) -> None:
+        """Make all of these columns available, forgetting others if room is short."""
+        if self.design.by_column or not requests:
+            return
+        wanted = requests[0] if len(requests) == 1 else np.unique(np.concatenate(requests))
+        held = self._slot_of[wanted]
+        missing = np.sort(wanted[held < 0])
+        if not missing.size:
+            return
+        if len(wanted) > len(self._owners):
+            self._grow(min(len(wanted) * 3 // 2, self.design.shape[1]))
+        slots = np.flatnonzero(self._owners < 0)[: len(missing)]
+        if len(slots) < len(missing):
+            idle = self._owners >= 0
+            idle[held[held >= 0]] = False
+            reused = np.flatnonzero(idle)[: len(missing) - len(slots)]
+            self._slot_of[self._owners[reused]] = -1
+            slots = np.concatenate([slots, reused])
+        self._owners[slots], self._slot_of[missing] = missing, slots
+        self.design.copy_columns(missing, slots, self._values)
+
+    def _grow(self, capacity: int) -> None:
+        old, n = self._values, self.design.shape[0]
+        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
+        require_memory(capacity * n * old.itemsize / 8, f"Holding {capacity:,} columns", advice)
+        self._values = np.empty((capacity, n), old.dtype)
+        self._values[: len(old)] = old
+        self._owners = np.concatenate([self._owners, np.full(capacity - len(old), -1)])
+        self.local = DenseDesign(self._values.T)

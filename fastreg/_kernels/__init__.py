@@ -1,0 +1,1 @@
+"""Compiled loops. They check no bounds, allocate nothing and release the GIL."""

@@ -1,0 +1,311 @@
+"""The covariance solver: descent finds the support, and Newton steps on its factor finish it.
+
+The residual is updated by the steps taken, never recomputed. It is thus the exact residual of a y
+perturbed by rounding, and its products with the columns are accurate beside its own norm, however
+small that is. This makes it a good dual point at any lam.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .blas import fortran
+from .block import correlate, subtract
+from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
+from .gap import GAP_FLOOR, duality_gap, record, soft_threshold, violation
+from .gram import grow_gram, replace_member, shortlist, swap_candidates
+from .jit import helper, kernel
+
+# Supports up to this size are solved to PRECISION, whatever the tolerance.
+EXACT_SUPPORT = 500
+# The error allowed in an optimality condition, relative to the penalty's slope.
+PRECISION = 1e-10
+# Join the Gram matrix at this share of the threshold, and leave it below the other. Wider margins
+# save passes over the candidates and cost Gram entries.
+JOIN, LEAVE = 0.98, 0.8
+# The elastic net's factor serves while lam is within this ratio of its own; each step then gains
+# a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
+STALE, FRESH_FACTOR = 0.9, 40
+# Rounds of Newton and descent between two looks at the residual.
+ROUNDS = 12
+# Looks at the residual without a lower objective, after which rounding is all that is left.
+STALLS = 6
+# Multiply-adds between two returns to Python, for progress and Ctrl-C.
+WORK_BUDGET = 2e8
+
+FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
+
+STATE = np.dtype(
+    [
+        *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls")],
+        *[(name, np.int64) for name in ("max_sweeps", "max_nonzero", "max_support")],
+        *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
+        *[(name, np.float64) for name in ("tol", "rounding", "empty_objective")],
+    ],
+    align=True,
+)
+
+
+class ActiveSet(NamedTuple):
+    state: Array
+    factor: Array
+    columns: Array  # one record a candidate, members first, and a spare
+    gradient: Array
+    residual: Array
+    gram: Array
+    upper: Array
+    order: Array
+    steps: Array  # the members' moves since the residual was updated
+    scratch: Array  # three rows, each as long as `gradient` or `order`
+    indices: Array
+    zeros: Array
+
+
+@helper
+def allowance(column: Any, lam: float, precision: float, noise: float) -> float:
+    """The violation that counts as none. Without it, tied columns take turns for ever."""
+    return precision * lam * (column.l1 + column.l2 * abs(column.coef)) + noise * column.norm
+
+
+@helper
+def move(
+    column: Any, j: int, coef: float, gram: Array, members: int, gradient: Array, steps: Array
+) -> None:
+    """Set member j's coefficient, with the covariance update of all members' gradients."""
+    fortran("daxpy", (members, column.coef - coef, gram[j], 1, gradient, 1))
+    steps[j] += coef - column.coef
+    column.coef = coef
+
+
+@helper
+def descend(active: Any, lam: float, noise: float) -> int:
+    """One cycle of coordinate descent over the members outside the factor; counts the moves.
+
+    Only the first to move may duplicate a free column: after it, the free columns are off their
+    optimum, and their copies seem to violate.
+    """
+    state, columns, gram, gradient = active.state[0], active.columns, active.gram, active.gradient
+    members, moved = state.members, 0
+    for j in range(members):
+        if columns[j].place < 0:
+            change = fortran("ddot", (members, gram[j], 1, active.steps, 1))
+            gradient[j] = columns[j].checked - change
+    for j in range(members):
+        c = columns[j]
+        if c.place >= 0 or violation(c, gradient[j], lam) <= allowance(
+            c, lam, state.precision, noise
+        ):
+            continue
+        curvature = gram[j, j] + lam * c.l2
+        duplicate = False
+        for k in range(members if moved and c.coef == 0.0 else 0):
+            if gram[j, k] * gram[j, k] > (1.0 - 1e-12) * curvature * gram[k, k]:
+                duplicate |= columns[k].coef != 0.0
+        if not duplicate:
+            coef = soft_threshold(gradient[j] + gram[j, j] * c.coef, lam * c.l1) / curvature
+            move(c, j, min(max(coef, c.lower), c.upper), gram, members, gradient, active.steps)
+            moved += 1
+    return moved
+
+
+@helper
+def update_factor(active: Any, lam: float) -> None:
+    """Append the coefficients that have become free, to a new factor if this one is stale."""
+    state, factor, columns, order = active.state[0], active.factor[0], active.columns, active.order
+    small = factor.size <= FRESH_FACTOR
+    restart = factor.lam != 0.0 and (
+        factor.lam != lam if small else not STALE * factor.lam <= lam <= factor.lam / STALE**1.01
+    )
+    while True:
+        if restart:
+            factor.size = factor.holes = 0
+            factor.lam = 0.0 if factor.lam == 0.0 else lam if small else STALE * lam
+        elif factor.holes > 2 + factor.size // 16 or factor.holes + state.members >= order.size:
+            close_holes(active.upper, order, factor, columns, active.indices)
+        count = 0
+        for j in range(state.members):
+            c = columns[j]
+            if restart:
+                c.place = -1
+            if c.place < 0 and c.coef != 0.0 and c.lower < c.coef < c.upper:
+                order[factor.size + count] = j
+                count += 1
+        state.work += 0.1 * count * (factor.size + count) * (factor.size + count)
+        if count == 0 or append_columns(active.upper, order, factor, columns, active.gram, count):
+            return
+        factor.jitter *= 10.0
+        restart = factor.jitter < 1.0
+        if not restart:
+            return
+
+
+@helper
+def newton_step(active: Any, lam: float, noise: float, bold: bool) -> int:
+    """Step towards the optimum with the signs fixed; drop what reaches zero or a bound.
+
+    Returns the number dropped. Stopping at the first edge always lowers the objective. A `bold`
+    step drops everything that the full step would carry past its edge, which saves many solves.
+    """
+    factor, columns, order, upper = active.factor[0], active.columns, active.order, active.upper
+    gradient, steps, size, stride = active.gradient, active.steps, factor.size, upper.shape[1]
+    error, direction, edge = active.scratch[0], active.scratch[1], active.scratch[2]
+    for k in range(size):
+        error[k] = 0.0
+        if order[k] >= 0:
+            c = columns[order[k]]
+            error[k] = gradient[order[k]] - lam * (math.copysign(c.l1, c.coef) + c.l2 * c.coef)
+        direction[k] = error[k]
+    fortran("dtrsv LNN", (size, upper, stride, direction, 1))
+    fortran("dtrsv LTN", (size, upper, stride, direction, 1))
+
+    length, crossing, first = 1.0, 0, -1
+    for k in range(size):
+        edge[k] = np.nan
+        if order[k] >= 0 and direction[k] != 0.0:
+            c = columns[order[k]]
+            wall, margin = c.upper if direction[k] > 0.0 else c.lower, 0.0
+            if c.l1 > 0.0 and (c.coef > 0.0) != (direction[k] > 0.0):
+                wall, margin = 0.0, 0.01 * allowance(c, lam, PRECISION, noise) / (c.norm * c.norm)
+            if abs(direction[k]) + margin >= abs(wall - c.coef):
+                edge[k] = wall
+                crossing += 1
+                if first < 0 or (wall - c.coef) / direction[k] < length:
+                    length, first = min((wall - c.coef) / direction[k], 1.0), k
+    # Very many crossings mean a null direction, along which only the first one matters.
+    bold = bold and crossing <= size // 8
+
+    for k in range(size):
+        if order[k] >= 0:
+            j, change = order[k], length * direction[k]
+            columns[j].coef += change
+            steps[j] += change
+            gradient[j] -= length * error[k] - diagonal_shift(columns[j], factor) * change
+    dropped = 0
+    for k in range(size if crossing else 0):
+        if edge[k] == edge[k]:
+            j = order[k]
+            if bold or k == first or (edge[k] - columns[j].coef) * direction[k] <= 0.0:
+                move(columns[j], j, edge[k], active.gram, active.state[0].members, gradient, steps)
+                columns[j].place = order[k] = -1
+                active.indices[dropped] = k
+                dropped += 1
+    if dropped:
+        drop_columns(upper, order, factor, active.indices[:dropped])
+    active.state[0].work += (1 + dropped) * size * size
+    return dropped
+
+
+@helper
+def is_optimal(columns: Array, gradient: Array, lam: float, precision: float, noise: float) -> bool:
+    for j in range(columns.size):
+        if violation(columns[j], gradient[j], lam) > allowance(columns[j], lam, precision, noise):
+            return False
+    return True
+
+
+@helper
+def evict_members(block: Any, active: Any, lam: float) -> None:
+    """Return members that have drifted far from the support to the other candidates."""
+    state, columns, gradient = active.state[0], active.columns, active.gradient
+    for j in range(state.members - 1, -1, -1):
+        if columns[j].coef == 0.0 and abs(gradient[j]) < LEAVE * lam * columns[j].l1:
+            last = state.wanted = state.members = state.members - 1
+            swap_candidates(block, columns, gradient, j, last)
+            replace_member(active.gram, j, last)
+            if columns[j].place >= 0:
+                active.order[columns[j].place] = j
+
+
+@kernel
+def solve_batch(block: Any, active: Any, batch: Any) -> int:
+    """Solve the batch's remaining steps on the candidates. Call again after PAUSED or GRAM_FULL."""
+    state, factor, columns = active.state[0], active.factor[0], active.columns
+    gradient, residual, steps = active.gradient, active.residual, active.steps
+    state.work = 0.0
+    while state.done < batch.steps.size:
+        step = batch.steps[state.done]
+        lam, support = step.lam, factor.size - factor.holes
+        if state.work > WORK_BUDGET:
+            return PAUSED
+        if support > state.max_support:
+            return OUTGROWN
+        rss = fortran("ddot", (residual.size, residual, 1, residual, 1))
+        noise = state.rounding * math.sqrt(rss)
+
+        # Admit the candidates that are expected to enter, or that turn out to violate.
+        if support <= EXACT_SUPPORT:
+            state.precision = PRECISION
+        elif state.looks == 0:
+            state.precision = max(0.3 * min(state.tol, 1e-3), PRECISION)
+        threshold, lookahead = lam * (1.0 + state.precision), 0.0
+        if state.looks == 0 and state.earlier_lam > state.lam > lam:
+            threshold = JOIN * lam
+            lookahead = min((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
+        count = shortlist(
+            columns, gradient, state.wanted, threshold, lookahead, noise,
+            16 + support // 4, active.indices, active.scratch[0],
+        )  # fmt: skip
+        if state.wanted + count >= active.order.size:
+            return GRAM_FULL
+        for k in range(count):
+            swap_candidates(block, columns, gradient, state.wanted, active.indices[k])
+            state.wanted += 1
+        grow_gram(block, columns, active.gram, state.members, state.wanted, active.zeros)
+        state.work += (gradient.size + (state.wanted - state.members) * support) * columns[0].length
+        members = state.members = state.wanted
+
+        spent = state.stalls >= STALLS or step.sweeps >= state.max_sweeps
+        if state.looks == 0:
+            state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
+            for j in range(gradient.size):
+                columns[j].earlier = gradient[j]
+        elif spent or (
+            count == 0 and is_optimal(columns[:members], gradient, lam, state.precision, noise)
+        ):
+            checked = columns[: gradient.size if spent else members]
+            gap = duality_gap(
+                checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
+            )
+            if gap <= state.tol or spent:
+                nonzero = record(batch, state.done, columns[:members], residual, gap, rss)
+                state.done += 1
+                state.looks = state.stalls = 0
+                if nonzero > state.max_nonzero:
+                    break
+                if members > 32 + support + support // 4:
+                    evict_members(block, active, lam)
+                continue
+            state.precision *= 0.01
+
+        objective = 0.5 * rss
+        for j in range(members):
+            c = columns[j]
+            objective += lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
+            c.checked, steps[j] = gradient[j], 0.0
+        if state.objective - objective <= 1e-14 * max(objective, GAP_FLOOR * state.empty_objective):
+            state.stalls += 1
+        state.objective = min(state.objective, objective)
+
+        for turn in range(ROUNDS + 1):
+            update_factor(active, lam)
+            while newton_step(active, lam, noise, state.looks < 2 and turn < ROUNDS // 2):
+                if state.work > 2 * WORK_BUDGET:
+                    break
+            if turn == ROUNDS or step.sweeps >= state.max_sweeps or state.work > 2 * WORK_BUDGET:
+                break
+            # Gradients from the Gram matrix carry the rounding of the steps taken.
+            travelled = 0.0
+            for j in range(members):
+                travelled += abs(steps[j]) * columns[j].norm
+            rough = noise + state.rounding * travelled
+            step.sweeps += 1
+            if descend(active, lam, rough) == 0 and is_optimal(
+                columns[:members], gradient, lam, state.precision, rough
+            ):
+                break
+        subtract(block, columns, members, steps, residual)
+        correlate(block, columns, gradient.size, residual, gradient)
+        state.looks += 1
+    return FINISHED

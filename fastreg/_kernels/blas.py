@@ -1,0 +1,75 @@
+"""SciPy's BLAS and LAPACK, callable from kernels.
+
+Routines are linked by name, not by address, so that their callers can be cached.
+They see a C-ordered matrix as its transpose.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import get_cython_function_address, intrinsic
+
+from .._types import Array
+from .jit import kernel
+
+_ROUTINES = {
+    "cython_blas": (
+        "daxpy",
+        "dcopy",
+        "ddot",
+        "dgemm",
+        "dgemv",
+        "drot",
+        "dswap",
+        "dsyrk",
+        "dtrsm",
+        "dtrsv",
+    ),
+    "cython_lapack": ("dpotrf",),
+}
+for _module, _names in _ROUTINES.items():
+    for _name in _names:
+        _address = get_cython_function_address(f"scipy.linalg.{_module}", _name)
+        binding.add_symbol(f"fastreg_{_name}", _address)
+
+
+def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    target = types.int32 if isinstance(kind, types.Integer) else types.float64
+    return cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
+
+
+def _fortran(typing_context: Any, routine: Any, arguments: Any) -> Any:
+    """Call `"name FLAGS"` with a tuple of arguments; return ddot's value or LAPACK's `info`."""
+    if not isinstance(routine, types.StringLiteral):
+        return None
+    name, _, flags = routine.literal_value.partition(" ")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = [cgutils.alloca_once_value(builder, ir.IntType(8)(ord(c))) for c in flags]
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True):
+            pointers.append(_by_reference(context, builder, kind, value))
+        result = ir.DoubleType() if name == "ddot" else ir.VoidType()
+        prototype = ir.FunctionType(result, [cgutils.voidptr_t] * len(pointers))
+        function = cgutils.get_or_insert_function(builder.module, prototype, f"fastreg_{name}")
+        answer = builder.call(function, [builder.bitcast(p, cgutils.voidptr_t) for p in pointers])
+        if name in _ROUTINES["cython_lapack"]:
+            return builder.sitofp(builder.load(pointers[-1]), ir.DoubleType())
+        return answer if name == "ddot" else ir.DoubleType()(0.0)
+
+    return types.float64(routine, arguments), generate
+
+
+fortran: Any = intrinsic(prefer_literal=True)(_fortran)
+
+
+@kernel
+def add_gram(tile: Array, of_rows: bool, total: Array) -> None:
+    """Add the products of the tile's rows, or columns, to the upper triangle of `total`."""
+    height, width = tile.shape
+    if of_rows:
+        fortran("dsyrk LT", (height, width, 1.0, tile, width, 1.0, total, height))
+    else:
+        fortran("dsyrk LN", (width, height, 1.0, tile, width, 1.0, total, width))

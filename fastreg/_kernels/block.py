@@ -1,0 +1,91 @@
+"""Candidate columns as the solvers see them: float64, weighted and centred.
+
+Candidate j is z_j = stored_j - offset_j * root, where `root` is the square root of the weights.
+A column of n entries is stored centred, without row numbers. Only the shorter, sparse ones have
+an offset. These helpers are all that a solver knows of the difference.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .blas import fortran
+from .jit import helper, kernel
+
+CANDIDATE = np.dtype(
+    [
+        ("id", np.int64),  # the column of X
+        ("start", np.int64),  # where it lies in the block
+        ("length", np.int64),
+        ("offset", np.float64),
+        ("norm", np.float64),
+        ("l1", np.float64),  # its penalty is lam (l1 |w| + l2 w^2 / 2)
+        ("l2", np.float64),
+        ("lower", np.float64),
+        ("upper", np.float64),
+        ("coef", np.float64),
+        ("checked", np.float64),  # its gradient when last taken from the residual
+        ("earlier", np.float64),  # its gradient at the previous lam
+        ("place", np.int64),  # its row in the Cholesky factor, or -1
+    ],
+    align=True,
+)
+
+
+class Block(NamedTuple):
+    values: Array
+    rows: Array  # empty if all columns are full: `values` is then a matrix in candidate order
+    root: Array
+
+
+@helper
+def stored_dot(values: Array, rows: Array, start: int, length: int, vector: Array) -> float:
+    stored, where = values[start : start + length], rows[start : start + length]
+    if length == vector.size:
+        return fortran("ddot", (length, stored, 1, vector, 1))
+    total = 0.0
+    for k in range(length):
+        total += stored[k] * vector[where[k]]
+    return total
+
+
+@helper
+def stored_add(
+    values: Array, rows: Array, start: int, length: int, times: float, vector: Array
+) -> None:
+    stored, where = values[start : start + length], rows[start : start + length]
+    if length == vector.size:
+        fortran("daxpy", (length, times, stored, 1, vector, 1))
+    else:
+        for k in range(length):
+            vector[where[k]] += times * stored[k]
+
+
+@kernel
+def correlate(block: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
+    """out[j] = z_j . vector, for the first `count` candidates."""
+    n = vector.size
+    if block.rows.size == 0:
+        fortran("dgemv T", (n, count, 1.0, block.values, n, vector, 1, 0.0, out, 1))
+        return
+    along = fortran("ddot", (n, block.root, 1, vector, 1))
+    for j in range(count):
+        c = columns[j]
+        out[j] = stored_dot(block.values, block.rows, c.start, c.length, vector) - c.offset * along
+
+
+@kernel
+def subtract(block: Any, columns: Array, count: int, steps: Array, vector: Array) -> None:
+    """vector -= sum of steps[j] z_j, over the first `count` candidates."""
+    n = vector.size
+    if block.rows.size == 0:
+        fortran("dgemv N", (n, count, -1.0, block.values, n, steps, 1, 1.0, vector, 1))
+        return
+    along = 0.0
+    for j in range(count):
+        if steps[j] != 0.0:
+            c = columns[j]
+            stored_add(block.values, block.rows, c.start, c.length, -steps[j], vector)
+            along += steps[j] * c.offset
+    fortran("daxpy", (n, along, block.root, 1, vector, 1))

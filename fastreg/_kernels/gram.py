@@ -1,0 +1,90 @@
+"""The Gram matrix of the *members*: the candidates in or near the support, which are kept first."""
+
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from .blas import fortran
+from .block import stored_add, stored_dot
+from .cholesky import BLOCK_COLUMNS
+from .jit import helper
+
+
+@helper
+def swap_candidates(block: Any, columns: Array, gradient: Array, a: int, b: int) -> None:
+    """Exchange two candidates. The last record of `columns` is a spare."""
+    columns[-1] = columns[a]
+    columns[a] = columns[b]
+    columns[b] = columns[-1]
+    gradient[a], gradient[b] = gradient[b], gradient[a]
+    if block.rows.size == 0:
+        first, second = columns[a].start, columns[b].start
+        columns[a].start, columns[b].start = second, first
+        fortran("dswap", (block.root.size, block.values[first:], 1, block.values[second:], 1))
+
+
+@helper
+def grow_gram(block: Any, columns: Array, gram: Array, old: int, new: int, zeros: Array) -> None:
+    """Add the rows and columns from `old` to `new`. `zeros` is scratch, and is left zero."""
+    values, rows, n, stride = block.values, block.rows, block.root.size, gram.shape[1]
+    if rows.size == 0 and new - old >= BLOCK_COLUMNS:
+        fresh = values[old * n :]
+        fortran("dgemm TN", (new, new - old, n, 1.0, values, n, fresh, n, 0.0, gram[old], stride))
+    elif rows.size == 0:
+        for j in range(old, new):
+            fortran("dgemv T", (n, j + 1, 1.0, values, n, values[j * n :], 1, 0.0, gram[j], 1))
+    else:
+        for j in range(old, new):
+            c = columns[j]
+            stored_add(values, rows, c.start, c.length, 1.0, zeros)
+            for k in range(j + 1):
+                product = stored_dot(values, rows, columns[k].start, columns[k].length, zeros)
+                gram[j, k] = product - c.offset * columns[k].offset
+            stored_add(values, rows, c.start, c.length, -1.0, zeros)
+    for k in range(new):
+        for j in range(max(old, k + 1), new):
+            gram[k, j] = gram[j, k]
+
+
+@helper
+def replace_member(gram: Array, leaving: int, last: int) -> None:
+    """Move the last member's row and column into the place of one that leaves."""
+    for k in range(last):
+        gram[leaving, k] = gram[k, leaving] = gram[last, k if k != leaving else last]
+
+
+@helper
+def shortlist(
+    columns: Array,
+    gradient: Array,
+    first: int,
+    threshold: float,
+    lookahead: float,
+    noise: float,
+    limit: int,
+    chosen: Array,
+    excess: Array,
+) -> int:
+    """List at most `limit` candidates from `first` on whose gradient passes `threshold` * l1.
+
+    A non-zero `lookahead` extrapolates each gradient from the previous lam.
+    """
+    count = 0
+    for j in range(first, gradient.size):
+        c = columns[j]
+        expected = gradient[j] + lookahead * (gradient[j] - c.earlier)
+        over = abs(expected) - threshold * c.l1
+        if over > noise * c.norm and (c.upper if expected > 0.0 else c.lower) != 0.0:
+            chosen[count], excess[count] = j, over / c.norm
+            count += 1
+    while count > limit:  # keep those above the mean: cheaper to compile than a sort
+        cut, kept = 0.0, 0
+        for k in range(count):
+            cut += excess[k] / count
+        for k in range(count):
+            if excess[k] >= cut:
+                chosen[kept], excess[kept] = chosen[k], excess[k]
+                kept += 1
+        count = kept if 0 < kept < count else limit
+    return np.int64(count)

@@ -1,0 +1,74 @@
+"""The decorators for all compiled code, and a disk cache that cannot go stale."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Enough to vectorise sums; full fastmath would optimise NaN and infinity away.
+    "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
+    # Kernels own no memory, so reference counts would only cost time, at compilation too.
+    "_nrt": False,
+}
+
+# Numba's own key covers one file, but a kernel's machine code includes its callees'.
+_BUILD = hashlib.sha256(
+    f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()  # type: ignore[attr-defined]
+    + b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+).digest()
+
+
+class _CheckedFiles:
+    """One file for each signature, sealed with a hash of its content and of the build.
+
+    Having no shared index, processes that start together cannot mix up their entries.
+    A stale or damaged file fails the seal and is compiled again.
+    """
+
+    def __init__(self, stem: str) -> None:
+        self._stem = stem
+
+    def _file(self, key: object) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def load(self, key: tuple) -> object:
+        with contextlib.suppress(OSError):
+            content = self._file(key[:2]).read_bytes()
+            seal, payload = content[:32], content[32:]
+            if seal == hashlib.sha256(_BUILD + payload).digest():
+                return pickle.loads(payload)
+        return None
+
+    def save(self, key: tuple, compiled: object) -> None:
+        payload = dumps(compiled)
+        draft = Path(f"{self._stem}.{uuid.uuid4().hex[:16]}.tmp")
+        with contextlib.suppress(OSError):  # a full disk costs only the next start-up
+            draft.write_bytes(hashlib.sha256(_BUILD + payload).digest() + payload)
+            os.replace(draft, self._file(key[:2]))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It must return a scalar or nothing."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
+        cache: Any = FunctionCache(function)
+        cache._cache_file = _CheckedFiles(os.path.join(cache.cache_path, cache._impl.filename_base))
+        dispatcher._cache = cache
+    return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels may call; it is cached as part of them."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)

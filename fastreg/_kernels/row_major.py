@@ -1,0 +1,76 @@
+"""Passes over a dense X whose rows are contiguous, in tiles of columns and four rows at a time."""
+
+from .._types import Array
+from .jit import kernel
+
+# Running sums in a tile. Wider tiles read longer runs of X; the sums must stay in cache.
+TILE_SUMS = 16384
+
+
+@kernel
+def moments(
+    rows: Array, start: int, stop: int, pivots: Array, weights: Array, targets: Array, out: Array
+) -> None:
+    """The sums of `column_major.moments`, added to a zeroed `out`."""
+    last_row = rows.shape[0] - 1
+    width = max(256, TILE_SUMS // (4 * pivots.size))
+    for left in range(start, stop, width):
+        right = min(left + width, stop)
+        for task in range(pivots.size):
+            origin, pivot = out[task, 0, left:right], rows[pivots[task], left:right]
+            for j in range(origin.size):
+                origin[j] = pivot[j]
+        for i0 in range(0, last_row + 1, 4):
+            i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
+            x0, x1 = rows[i0, left:right], rows[i1, left:right]
+            x2, x3 = rows[i2, left:right], rows[i3, left:right]
+            for task in range(pivots.size):
+                w, t = weights[task], targets[task]
+                # A ragged end repeats the last row with weight zero.
+                w0, w1, w2, w3 = w[i0], w[i1] * (i1 > i0), w[i2] * (i2 > i1), w[i3] * (i3 > i2)
+                t0, t1, t2, t3 = t[i0], t[i1] * (i1 > i0), t[i2] * (i2 > i1), t[i3] * (i3 > i2)
+                origin, first = out[task, 0, left:right], out[task, 1, left:right]
+                second, product = out[task, 2, left:right], out[task, 3, left:right]
+                for j in range(origin.size):
+                    c = origin[j]
+                    d0, d1, d2, d3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
+                    first[j] += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
+                    second[j] += w0 * d0 * d0 + w1 * d1 * d1 + w2 * d2 * d2 + w3 * d3 * d3
+                    product[j] += t0 * d0 + t1 * d1 + t2 * d2 + t3 * d3
+
+
+@kernel
+def products(
+    rows: Array, first: int, start: int, stop: int, center: Array, vectors: Array, out: Array
+) -> None:
+    """out[a, k] += (column first + k - center[k]) . vectors[a], for an even number of vectors."""
+    last_row = rows.shape[0] - 1
+    width = max(256, TILE_SUMS // vectors.shape[0])
+    for left in range(start, stop, width):
+        right = min(left + width, stop)
+        shift, begin, end = center[left:right], first + left, first + right
+        for i0 in range(0, last_row + 1, 4):
+            i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
+            x0, x1 = rows[i0, begin:end], rows[i1, begin:end]
+            x2, x3 = rows[i2, begin:end], rows[i3, begin:end]
+            for a in range(0, vectors.shape[0], 2):
+                u, v = vectors[a], vectors[a + 1]
+                u0, u1, u2, u3 = u[i0], u[i1] * (i1 > i0), u[i2] * (i2 > i1), u[i3] * (i3 > i2)
+                v0, v1, v2, v3 = v[i0], v[i1] * (i1 > i0), v[i2] * (i2 > i1), v[i3] * (i3 > i2)
+                with_u, with_v = out[a, left:right], out[a + 1, left:right]
+                for j in range(shift.size):
+                    c = shift[j]
+                    d0, d1, d2, d3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
+                    with_u[j] += u0 * d0 + u1 * d1 + u2 * d2 + u3 * d3
+                    with_v[j] += v0 * d0 + v1 * d1 + v2 * d2 + v3 * d3
+
+
+@kernel
+def copy_columns(rows: Array, chosen: Array, slots: Array, out: Array) -> None:
+    """out[slots[k]] = column chosen[k], in bands of rows that fill whole cache lines."""
+    for top in range(0, rows.shape[0], 16):
+        band = rows[top : top + 16]
+        for k in range(chosen.size):
+            target, j = out[slots[k], top : top + 16], chosen[k]
+            for i in range(target.size):
+                target[i] = band[i, j]

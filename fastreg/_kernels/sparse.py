@@ -1,0 +1,89 @@
+"""Passes over a CSC matrix, given as (data, indices, indptr) with unsigned indices."""
+
+from .._types import Array
+from .column_major import column_sums
+from .jit import kernel
+
+# Vectors that meet a column at once, each in its own register.
+LANES = 8
+
+
+@kernel
+def moments(
+    matrix: tuple,
+    start: int,
+    stop: int,
+    pivots: Array,
+    weights: Array,
+    targets: Array,
+    zeros: Array,
+    out: Array,
+) -> None:
+    """The sums of `column_major.moments`, about zero unless that would cancel two digits."""
+    data, indices, indptr = matrix
+    for j in range(start, stop):
+        values, rows = data[indptr[j] : indptr[j + 1]], indices[indptr[j] : indptr[j + 1]]
+        for task in range(pivots.size):
+            weight, target = weights[task], targets[task]
+            origin = first = second = product = 0.0
+            for k in range(values.size):
+                first += weight[rows[k]] * values[k]
+                second += weight[rows[k]] * values[k] * values[k]
+                product += target[rows[k]] * values[k]
+            if first * first > 0.99 * second:
+                for k in range(values.size):
+                    zeros[rows[k]] = values[k]
+                origin = zeros[pivots[task]]
+                first, second, product = column_sums(zeros, origin, weight, target)
+                for k in range(values.size):
+                    zeros[rows[k]] = 0.0
+            out[task, 0, j], out[task, 1, j] = origin, first
+            out[task, 2, j], out[task, 3, j] = second, product
+
+
+@kernel
+def products(matrix: tuple, chosen: Array, start: int, stop: int, lanes: Array, out: Array) -> None:
+    """out[8 b + a, k] = column chosen[k] . lanes[b, :, a]."""
+    data, indices, indptr = matrix
+    for k in range(start, stop):
+        begin, end = indptr[chosen[k]], indptr[chosen[k] + 1]
+        values, rows = data[begin:end], indices[begin:end]
+        for b in range(lanes.shape[0]):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+            for entry in range(values.size):
+                x, v = values[entry], lanes[b, rows[entry]]
+                s0, s1, s2, s3 = s0 + x * v[0], s1 + x * v[1], s2 + x * v[2], s3 + x * v[3]
+                s4, s5, s6, s7 = s4 + x * v[4], s5 + x * v[5], s6 + x * v[6], s7 + x * v[7]
+            a = LANES * b
+            out[a, k], out[a + 1, k], out[a + 2, k], out[a + 3, k] = s0, s1, s2, s3
+            out[a + 4, k], out[a + 5, k], out[a + 6, k], out[a + 7, k] = s4, s5, s6, s7
+
+
+@kernel
+def gather(
+    matrix: tuple,
+    chosen: Array,
+    origin: Array,
+    offset: Array,
+    root: Array,
+    starts: Array,
+    values: Array,
+    rows: Array,
+) -> None:
+    """Fill a block. A column that `starts` gives n entries is stored in full, and centred."""
+    data, indices, indptr = matrix
+    for k in range(chosen.size):
+        begin, end = indptr[chosen[k]], indptr[chosen[k] + 1]
+        source, source_rows = data[begin:end], indices[begin:end]
+        target, target_rows = values[starts[k] : starts[k + 1]], rows[starts[k] : starts[k + 1]]
+        if target.size == root.size:
+            for i in range(root.size):
+                target[i], target_rows[i] = 0.0, i
+            for entry in range(source.size):
+                target[source_rows[entry]] = source[entry]
+            for i in range(root.size):
+                target[i] = root[i] * (target[i] - origin[k]) - root[i] * offset[k]
+        else:
+            for entry in range(source.size):
+                target[entry] = root[source_rows[entry]] * source[entry]
+                target_rows[entry] = source_rows[entry]

@@ -1,0 +1,34 @@
+"""Refusing a request that cannot fit, before it allocates."""
+
+import os
+import sys
+from pathlib import Path
+
+# Smaller requests are not worth the system calls.
+UNCHECKED_BYTES = 1 << 27
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def memory_limit() -> float:
+    """The machine's memory, or less under a container's or the process's own limit."""
+    if sys.platform == "win32":
+        return float("inf")  # it does not overcommit, so NumPy's own MemoryError comes at once
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(limit)
+    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        limits.append(int(text))
+    return min(limits)
+
+
+def require_memory(floats: float, what: str, advice: str) -> None:
+    """Raise MemoryError unless this many float64 values fit."""
+    needed = 8 * floats
+    if needed > UNCHECKED_BYTES and needed > (limit := memory_limit()):
+        raise MemoryError(
+            f"{what} would need {needed / 1e9:,.1f} GB, but this process can use "
+            f"{limit / 1e9:,.1f} GB. {advice}"
+        )

@@ -1,0 +1,205 @@
+"""Threads, BLAS limits, progress and interruption for the length of one public call."""
+
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Multiply-adds below which handing work to another thread costs more than it saves.
+PARALLEL_WORK = 3e6
+# Multiply-adds in one piece of a long pass; Ctrl-C is seen between pieces.
+PIECE_WORK = 4e8
+PROGRESS_DELAY = 2.0
+
+
+def default_threads() -> int:
+    """The cores that this process may use, capped by OMP_NUM_THREADS (which joblib sets)."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(requested)) if requested.isdecimal() and int(requested) else cores
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasLimit:
+    """One process-wide cap on BLAS threads, so that overlapping calls restore the original."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._requests: list[int] = []
+        self._original: list[int] = []
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        if self._requests:  # they belong to threads that the child does not have
+            self._requests.clear()
+            self._apply()
+
+    def _apply(self) -> None:
+        for library, original in zip(_blas_libraries(), self._original, strict=True):
+            wanted = min([original, *self._requests])
+            if library.num_threads != wanted:
+                library.set_num_threads(wanted)
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[None]:
+        with self._lock:
+            if not self._requests:
+                self._original = [library.num_threads or 1 for library in _blas_libraries()]
+            self._requests.append(threads)
+        try:
+            with self._lock:
+                self._apply()
+            yield
+        finally:
+            with self._lock:
+                self._requests.remove(threads)
+                self._apply()
+
+
+limit_blas = _BlasLimit()
+
+
+class _Call:
+    def __init__(self, threads: int, progress: bool | None, cleanup: ExitStack) -> None:
+        self.threads, self.progress, self.cleanup = threads, progress, cleanup
+        self.cancelled = False
+        self.began = time.monotonic()
+        self.total = self.done = 0
+        self.lock = threading.Lock()
+        self.bar: Any = None
+
+    @functools.cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        pool = ThreadPoolExecutor(self.threads - 1, "fastreg", _join, (self,))
+        self.cleanup.callback(pool.shutdown, cancel_futures=True)
+        return pool
+
+    def show_progress(self) -> None:
+        if self.bar is None:
+            from tqdm.auto import tqdm
+
+            quiet = type("tqdm", (tqdm,), {"monitor_interval": 0})  # start no monitor thread
+            # None lets tqdm stay silent when stderr is not a terminal, but not in a notebook.
+            hidden = False if self.progress or "ipykernel" in sys.modules else None
+            self.bar = quiet(
+                desc="fastreg", unit=" models", total=self.total, disable=hidden, leave=False
+            )
+            self.cleanup.callback(self.bar.close)
+        self.bar.total = max(self.total, self.done)
+        self.bar.update(self.done - self.bar.n)
+
+
+class _Local(threading.local):
+    call: _Call | None = None
+    shared = False  # inside `parallel_map`, where further work stays on this thread
+
+
+_local = _Local()
+
+
+def _join(call: _Call) -> None:
+    _local.call, _local.shared = call, True
+
+
+@contextmanager
+def running(n_threads: int | None = None, progress: bool | None = False) -> Iterator[None]:
+    """Give the enclosed work its threads and progress bar, and leave nothing of either behind."""
+    threads = n_threads or default_threads()
+    outer = _local.call, _local.shared
+    with ExitStack() as cleanup:
+        cleanup.enter_context(limit_blas(threads))
+        call = _Call(threads, progress, cleanup)
+        try:
+            _local.call, _local.shared = call, False
+            yield
+        finally:
+            call.cancelled = True
+            _local.call, _local.shared = outer
+
+
+def thread_count() -> int:
+    return 1 if _local.call is None or _local.shared else _local.call.threads
+
+
+def expect(models: int) -> None:
+    """Add to the length of the progress bar."""
+    if _local.call is not None:
+        _local.call.total += models
+
+
+def checkpoint(models: int = 0) -> None:
+    """Report finished models, and stop here if the call was interrupted on another thread."""
+    call = _local.call
+    if call is None:
+        return
+    if call.cancelled:
+        raise CancelledError
+    if call.progress is not False:
+        with call.lock:
+            call.done += models
+            if call.progress or time.monotonic() - call.began > PROGRESS_DELAY:
+                call.show_progress()
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], work: float
+) -> list[Result]:
+    """Apply `function` to each item, on all threads if their `work` in multiply-adds is enough."""
+    call, threads = _local.call, min(thread_count(), len(items))
+    if call is None or threads < 2 or work < PARALLEL_WORK:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def serve() -> None:
+        for index in waiting:
+            checkpoint()
+            results[index] = function(items[index])
+
+    with limit_blas(1):
+        others = [call.pool.submit(serve) for _ in range(threads - 1)]
+        try:
+            _local.shared = True
+            serve()
+        finally:
+            _local.shared = False
+        for other in others:
+            if not other.cancel():
+                other.result()
+    return results
+
+
+def split(length: int, pieces: int) -> list[slice]:
+    """Cut range(length) into nearly equal slices, none of them empty."""
+    pieces = min(max(pieces, 1), length)
+    return [slice(length * k // pieces, length * (k + 1) // pieces) for k in range(pieces)]
+
+
+def parallel_ranges(function: Callable[[int, int], object], length: int, work: float) -> None:
+    """Cover range(length) with calls of `function(start, stop)`."""
+    if work < PARALLEL_WORK:
+        function(0, length)
+        return
+
+    def run(piece: slice) -> None:
+        checkpoint()
+        function(piece.start, piece.stop)
+
+    threads = thread_count()
+    parallel_map(run, split(length, threads * (1 + int(work / PIECE_WORK / threads))), work)
