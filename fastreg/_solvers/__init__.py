@@ -1,0 +1,1 @@
+"""From tasks to solutions. `engine` chooses the method."""

@@ -1,0 +1,89 @@
+"""The memory of the covariance solver, whose mathematics is in `_kernels.active_set`."""
+
+import numpy as np
+
+from .._kernels.active_set import FINISHED, GRAM_FULL, OUTGROWN, STATE, ActiveSet, solve_batch
+from .._kernels.cholesky import FACTOR, JITTER
+from .._kernels.gap import Batch
+from .._memory import require_memory
+from .._runtime import checkpoint
+from .._types import Array
+from .subproblem import Subproblem
+
+# Rows first given to the Gram matrix, and its growth when they run out.
+FIRST_CAPACITY, GROWTH = 136, 1.4
+
+
+class CovarianceSolver:
+    """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`."""
+
+    def __init__(self, max_support: int, has_l2: bool) -> None:
+        self._state, self._factor = np.zeros(1, STATE), np.zeros(1, FACTOR)
+        self._state["max_support"] = max_support
+        self._factor["jitter"] = JITTER
+        self._factor["lam"] = np.inf if has_l2 else 0.0  # 0 marks a factor that never goes stale
+        self._gram = self._upper = np.empty((0, 0))
+        self._order = np.empty(0, np.int64)
+
+    def solve(self, sub: Subproblem, batch: Batch) -> bool:
+        state, count = self._state[0], len(sub.gradient)
+        state["done"], state["earlier_lam"] = sub.done, 0.0
+        state["max_sweeps"], state["max_nonzero"] = sub.max_sweeps, sub.max_nonzero
+        state["tol"], state["rounding"] = sub.tol, sub.rounding
+        state["empty_objective"] = sub.empty_objective
+        support = sub.columns["coef"].nonzero()[0]
+        if support.size > state["max_support"]:
+            return False
+        if support.size and support[-1] >= state["members"]:
+            self._admit_support(sub, support)
+        status = GRAM_FULL if state["wanted"] >= len(self._order) else None
+        while status not in (FINISHED, OUTGROWN):
+            if status == GRAM_FULL:
+                self._grow(count)
+            length = max(count, len(self._order))
+            active = ActiveSet(
+                self._state, self._factor, sub.columns, sub.gradient, sub.residual,
+                self._gram, self._upper, self._order, np.empty(len(self._order)),
+                np.empty((3, length)), np.empty(length, np.int64), np.zeros(len(sub.residual)),
+            )  # fmt: skip
+            status = solve_batch(sub.block, active, batch)
+            checkpoint()
+        sub.done = int(state["done"])
+        return status == FINISHED
+
+    def kept(self, sub: Subproblem) -> Array:
+        return sub.columns[: self._state[0]["members"]].copy()
+
+    def restart(self) -> None:
+        self._factor["size"] = self._factor["holes"] = 0
+        self._state["lam"] = 0.0
+
+    def _admit_support(self, sub: Subproblem, support: Array) -> None:
+        """Move the non-zero candidates that are not members to just behind those that are."""
+        members = int(self._state[0]["members"])
+        outside = support[support >= members]
+        end = self._state["wanted"] = members + len(outside)
+        ahead, behind = np.setdiff1d(np.arange(members, end), outside), outside[outside >= end]
+        there, back = np.concatenate([ahead, behind]), np.concatenate([behind, ahead])
+        sub.columns[there], sub.gradient[there] = sub.columns[back], sub.gradient[back]
+        if sub.block.rows.size == 0:
+            matrix = sub.block.values.reshape(len(sub.gradient), -1)
+            matrix[there] = matrix[back]
+            sub.columns["start"][there] = there * matrix.shape[1]
+
+    def _grow(self, candidates: int) -> None:
+        members, size = int(self._state[0]["members"]), int(self._factor[0]["size"])
+        needed = GROWTH * max(len(self._order), self._state[0]["wanted"])
+        # An odd multiple of 8 keeps a column's entries in different cache sets.
+        capacity = int(min(max(needed, FIRST_CAPACITY), candidates + 16)) // 16 * 16 + 24
+        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
+        require_memory(2 * capacity**2, f"A support of {members:,} columns", advice)
+        self._gram = _enlarged(self._gram, members, capacity)
+        self._upper = _enlarged(self._upper, size, capacity)
+        self._order = np.resize(self._order, capacity)
+
+
+def _enlarged(matrix: Array, used: int, capacity: int) -> Array:
+    larger = np.empty((capacity, capacity))
+    larger[:used, :used] = matrix[:used, :used]
+    return larger

@@ -1,0 +1,94 @@
+"""The path driver: many tasks advance together, and each sweep of X serves them all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._designs.store import ColumnStore
+from .._problem import Problem, Solution
+from .._runtime import parallel_map, split
+from .._types import Array
+from .target import Target
+from .walker import Walker
+
+# Above this share of suspects, one more sweep of X is cheaper than reading them one by one.
+MANY_SUSPECTS = 0.15
+# Products held at once while suspects are inspected.
+PRODUCT_ENTRIES = 1 << 21
+
+
+def follow_paths(
+    problem: Problem, targets: Sequence[Target], plan_only: bool = False
+) -> list[Solution]:
+    """Solve the targets' paths; with `plan_only`, do no more than fix their automatic grids."""
+    design = problem.design
+    center = np.zeros(design.shape[1]) if design.sparse else targets[0].columns.mean
+    store = ColumnStore(design)
+    walkers = [Walker(problem, target, center) for target in targets]
+    _start(walkers, store, center)
+    if plan_only:
+        return []
+    while active := [walker for walker in walkers if not walker.finished]:
+        store.fetch([walker.choose() for walker in active])
+        work = 100 * design.shape[0] * sum(len(walker.candidates) for walker in active)
+        anchors = parallel_map(lambda walker: walker.solve(store), active, work)
+        _certify(
+            {w: a for w, a in zip(active, anchors, strict=True) if a is not None}, store, center
+        )
+        for walker in active:
+            walker.accept()
+    return [walker.solution() for walker in walkers]
+
+
+def _sweep(store: ColumnStore, vectors: list[Array], columns: slice, center: Array) -> list[Array]:
+    """Each task's products with a range of columns, from one pass over them."""
+    if len(vectors) == 1:
+        return [store.design.products(vectors[0], columns, center[columns])]
+    products = store.design.products(np.vstack(vectors), columns, center[columns])
+    return np.split(products, np.cumsum([len(part) for part in vectors[:-1]]))
+
+
+def _start(walkers: list[Walker], store: ColumnStore, center: Array) -> None:
+    """Fit the unpenalised columns, where there are any: the paths start from their residual."""
+    starts = {walker: (walker.target.y, walker.target.columns.gradient) for walker in walkers}
+    if fitted := [walker for walker in walkers if walker.unpenalised.size]:
+        store.fetch([walker.unpenalised for walker in fitted])
+        residuals = [walker.fit_unpenalised(store) for walker in fitted]
+        vectors = [w.target.root[None] * r for w, r in zip(fitted, residuals, strict=True)]
+        gradients = _sweep(store, vectors, slice(None), center)
+        starts |= {w: (r, g[0]) for w, r, g in zip(fitted, residuals, gradients, strict=True)}
+    for walker, (residual, gradient) in starts.items():
+        walker.plan(residual, gradient)
+
+
+def _certify(anchors: dict[Walker, Array], store: ColumnStore, center: Array) -> None:
+    """Sweep the anchors, then take exact products wherever their bounds prove nothing."""
+    if not anchors:
+        return
+    n, p = store.design.shape
+    few, many = {}, []
+    swept = _sweep(store, list(anchors.values()), slice(None), center)
+    for walker, products in zip(anchors, swept, strict=True):
+        suspects = walker.certifier.screen(products, walker.candidates)
+        if not walker.binding:
+            continue
+        if len(suspects) > MANY_SUSPECTS * p:
+            many.append(walker.certifier)
+        elif suspects.size:
+            few[walker] = suspects
+
+    def inspect(walker: Walker) -> None:
+        suspects, vectors = few[walker], walker.certifier.vectors
+        for part in split(len(suspects), 1 + len(suspects) * len(vectors) // PRODUCT_ENTRIES):
+            columns = suspects[part]
+            products = store.local.products(vectors, store.slots(columns), center[columns])
+            walker.certifier.inspect(products, columns)
+
+    store.fetch(list(few.values()))
+    parallel_map(inspect, list(few), 20 * n * sum(map(len, few.values())))
+    if many:
+        vectors = [certifier.vectors for certifier in many]
+        for columns in split(p, 1 + p * sum(map(len, vectors)) // PRODUCT_ENTRIES):
+            swept = _sweep(store, vectors, columns, center)
+            for certifier, products in zip(many, swept, strict=True):
+                certifier.inspect(products, columns)

@@ -1,0 +1,100 @@
+"""Newton's method on the dual, for supports larger than n: its systems are n x n.
+
+With an L2 term, a dual point t fixes the coefficients: w(t) = clip(soft(Z't, lam l1) / (lam l2)).
+The optimum solves t = y - Z w(t). That equation is the gradient of a convex, piecewise quadratic
+function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the free columns.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from .._kernels.active_set import EXACT_SUPPORT
+from .._runtime import checkpoint
+from .._types import Array
+from .stepwise import StepwiseSolver
+from .subproblem import Subproblem
+
+# An unpenalised column is tied to its last value by this share of the others' joint L2 weight.
+# A weaker tie converges in fewer steps, and costs the Hessian digits.
+PROXIMAL = 1e-3
+STALLS = 30
+LINE_SEARCH_STEPS = 50
+
+
+class DualNewtonSolver(StepwiseSolver):
+    def __init__(self) -> None:
+        self._lam = 0.0
+
+    def begin(self, sub: Subproblem) -> None:
+        super().begin(sub)
+        c, n = self.columns, len(sub.residual)
+        self._l1, self._lower, self._upper = c["l1"].copy(), c["lower"].copy(), c["upper"].copy()
+        self._tied, square = c["l2"] == 0, c["norm"] ** 2
+        stiffness = np.sum(square[~self._tied] / c["l2"][~self._tied]) or 1.0
+        self._l2 = np.where(self._tied, PROXIMAL * square / stiffness, c["l2"])
+        self._in_kernel, self._kernel = np.zeros(len(c), bool), np.zeros((n, n))
+
+    def solve_step(self, sub: Subproblem, lam: float, sweeps: int) -> tuple[bool, int]:
+        dual = sub.residual * (lam / (self._lam or lam))  # this scaling leaves w(t) as it is
+        self._lam, used, stalls, best = lam, 0, 0, np.inf
+        gradient = np.empty(len(self.columns))
+        while True:
+            sub.correlate(dual)
+            np.copyto(gradient, sub.gradient)
+            gradient += self._tied * lam * self._l2 * self.columns["coef"]
+            coefs = self._coefs(gradient, lam)
+            sub.step(coefs - self.columns["coef"])
+            self.columns["coef"] = coefs
+            gap = self.measure_gap(sub, lam, dual)
+            stalls, best = (0, gap) if gap < best else (stalls + 1, best)
+            wanted = sub.tol if np.count_nonzero(coefs) > EXACT_SUPPORT else 0.0
+            if gap <= min(wanted, 1e-4) * 1e-2 + 1e-20 or used >= sweeps or stalls >= STALLS:
+                return True, used
+            direction = self._direction(sub, coefs, lam, sub.residual - dual)
+            dual = dual + self._line_search(sub, lam, dual, direction, gradient, coefs) * direction
+            used += 1
+            checkpoint()
+
+    def _coefs(self, gradient: Array, lam: float) -> Array:
+        shrunk = gradient - np.clip(gradient, -lam * self._l1, lam * self._l1)
+        return np.clip(shrunk / (lam * self._l2), self._lower, self._upper)
+
+    def _direction(self, sub: Subproblem, coefs: Array, lam: float, error: Array) -> Array:
+        free = (coefs != 0) & (self._lower < coefs) & (coefs < self._upper)
+        for changed, sign in ((free & ~self._in_kernel, 1.0), (self._in_kernel & ~free, -1.0)):
+            which = changed.nonzero()[0]
+            for part in np.array_split(which, 1 + len(which) // 1024):
+                scaled = sub.dense_columns(part) / np.sqrt(self._l2[part, None])
+                self._kernel = scipy.linalg.blas.dsyrk(
+                    sign, scaled.T, 1.0, self._kernel, overwrite_c=True
+                ) if part.size else self._kernel  # fmt: skip
+        self._in_kernel = free
+        system = self._kernel.copy(order="F")
+        # The floor keeps the system positive in spite of the rounding of K.
+        np.einsum("ii->i", system)[:] += max(lam, 1e-14 * np.trace(system))
+        factor, failed = scipy.linalg.lapack.dpotrf(system, overwrite_a=True, clean=False)
+        return error if failed else lam * scipy.linalg.lapack.dpotrs(factor, error)[0]
+
+    def _line_search(
+        self, sub: Subproblem, lam: float, dual: Array, direction: Array, gradient: Array, w: Array
+    ) -> float:
+        """A step of at most 1 near the minimum along `direction`, where the slope is monotone."""
+        sub.correlate(direction)
+        change, start = sub.gradient, direction @ (dual - sub.residual)
+
+        def slope(t: float) -> float:
+            moved = self._coefs(gradient + t * change, lam) - w
+            return start + t * (direction @ direction) + change @ moved
+
+        low, high, at_low, at_high = 0.0, 1.0, start, slope(1.0)
+        if start >= 0 or at_high <= -0.1 * start:
+            return 1.0
+        for turn in range(LINE_SEARCH_STEPS):
+            share = 0.5 if turn % 2 else at_low / (at_low - at_high)
+            t = low + share * (high - low)
+            if abs(at_t := slope(t)) <= -0.1 * start:
+                return t
+            low, at_low, high, at_high = (
+                (t, at_t, high, at_high) if at_t < 0 else (low, at_low, t, at_t)
+            )
+        return low

@@ -1,0 +1,166 @@
+"""Chooses the method for each task, and runs tasks in groups that share their passes over X."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._grid import Grid
+from .._memory import require_memory
+from .._problem import Problem, Rows, Solution, Task, joined
+from .._runtime import checkpoint, parallel_map, split, thread_count
+from .._types import Array
+from .bounded import bounded_least_squares
+from .driver import follow_paths
+from .ridge import RidgeSystem, fix_grid, ridge_system, solve_ridge, uses_gram
+from .scatter import Scatters
+from .tall import Compressed
+from .target import measure
+
+# A group's working memory, in floats: this many, or this share of X's entries if that is more.
+GROUP_FLOATS, GROUP_SHARE = 1 << 24, 0.3
+LARGEST_GROUP = 256
+# X with fewer entries stays in cache, so each thread does better with paths of its own.
+CACHED_ENTRIES = 1 << 21
+# Up to this many columns, a Gram matrix repays its cost on tall data even for a short path.
+CHEAP_GRAM = 600
+
+
+class Engine:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.scatters: Scatters | None = None  # set by callers who know all their rows in advance
+        self.systems: dict[Rows, RidgeSystem] = {}  # factorisations that are worth keeping
+
+    def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
+        """Solve the tasks in order, holding only a bounded number of them at a time."""
+        group: list[Task] = []
+        budget = max(GROUP_FLOATS, GROUP_SHARE * self.problem.design.entries)
+        held = 0.0
+        for task in tasks:
+            cost = self._floats_held(task, shares_rows=bool(group) and task.rows is group[-1].rows)
+            full = held + cost > budget and len(group) % thread_count() == 0
+            if group and (full or len(group) == LARGEST_GROUP):
+                yield from self._solve_group(group)
+                group, held = [], 0.0
+            group.append(task)
+            held += cost
+        yield from self._solve_group(group)
+
+    def is_tall(self, task: Task) -> bool:
+        """Whether the task is solved from a Gram matrix of all columns."""
+        if self._is_direct(task):
+            return uses_gram(self.problem, task.rows)
+        design = self.problem.design
+        n, p = design.shape
+        deep = len(task.grid) > 10 and task.max_nonzero is None and p * p < 4 * GROUP_FLOATS
+        return not design.sparse and n >= 3 * p and n * p > 20_000 and (p <= CHEAP_GRAM or deep)
+
+    def _is_direct(self, task: Task) -> bool:
+        return task.l1_ratio == 0 and self.problem.bounds is None
+
+    def _floats_held(self, task: Task, shares_rows: bool) -> float:
+        n, p = self.problem.design.shape
+        if self._is_direct(task):  # its coefficients are the result, not working memory
+            return n if shares_rows else 4 * min(n, p) ** 2 + 110 * p + 2 * n
+        return 3 * min(n, p, 4000) ** 2 + 16 * p + 100 * n * (not self.is_tall(task)) + 2 * n
+
+    def _solve_group(self, tasks: list[Task]) -> list[Solution]:
+        checkpoint()
+        solutions: dict[Task, Solution] = {}
+        direct = [task for task in tasks if self._is_direct(task)]
+        solutions.update(zip(direct, self._solve_ridge(direct), strict=True))
+        for task in tasks:
+            if task.l1_ratio == 0 and task.grid.lams is None:  # bounds do not change the grid
+                fix_grid(ridge_system(self.problem, task.rows, [task.y], None), task.grid)
+        stepped = [task for task in tasks if task not in solutions]
+        # Tasks that share an automatic grid must meet it in order, so they take one route.
+        if stepped and self.is_tall(stepped[0]):
+            solutions.update(zip(stepped, self._solve_tall(stepped), strict=True))
+        elif stepped:
+            solutions.update(zip(stepped, self._solve_wide(stepped), strict=True))
+        for task in stepped:
+            lams = task.grid.lams
+            if lams is not None and lams[-1] == 0 and len(solutions[task].lams) == len(lams) - 1:
+                solutions[task] = joined([solutions[task], self._least_squares(task)])
+        return [self._limited(solutions[task], task.max_nonzero) for task in tasks]
+
+    def _scatters_for(self, tasks: Sequence[Task]) -> Scatters:
+        row_sets = list(dict.fromkeys(task.rows for task in tasks))
+        ys = list({id(task.y): task.y for task in tasks}.values())
+        return self.scatters or Scatters(self.problem, row_sets, ys)
+
+    def _solve_wide(self, tasks: list[Task]) -> list[Solution]:
+        problem, targets = self.problem, measure(self.problem, tasks)
+        if problem.design.entries > CACHED_ENTRIES or problem.design.remote or len(tasks) == 1:
+            return follow_paths(problem, targets)
+        leaders = self._leaders(tasks)
+        parts = [targets[part] for part in split(len(tasks), thread_count())]
+        if len(parts) > 1 and len(leaders) < len(tasks):
+            follow_paths(problem, [targets[k] for k in leaders], plan_only=True)
+        solved = parallel_map(lambda part: follow_paths(problem, part), parts, np.inf)
+        return list(itertools.chain(*solved))
+
+    def _solve_tall(self, tasks: list[Task]) -> list[Solution]:
+        scatters = self._scatters_for(tasks)
+        row_sets = list(dict.fromkeys(task.rows for task in tasks))
+
+        def compress(rows: Rows) -> Compressed:
+            data = Compressed(self.problem, rows, scatters)
+            data.triangle  # noqa: B018 (computed here, once, and not by every task's thread)
+            return data
+
+        compressed = dict(zip(row_sets, parallel_map(compress, row_sets, np.inf), strict=True))
+
+        def solve(task: Task, plan_only: bool = False) -> list[Solution]:
+            problem, target = compressed[task.rows].posed(task)
+            solved = follow_paths(problem, [target], plan_only)
+            return [replace(solution, mean=compressed[task.rows].mean) for solution in solved]
+
+        if len(leaders := self._leaders(tasks)) < len(tasks):
+            for k in leaders:
+                solve(tasks[k], plan_only=True)
+        return list(itertools.chain(*parallel_map(solve, tasks, np.inf)))
+
+    @staticmethod
+    def _leaders(tasks: list[Task]) -> list[int]:
+        """The first task on each grid that is still to be fixed."""
+        first = {id(t.grid): k for k, t in reversed(list(enumerate(tasks))) if t.grid.lams is None}
+        return sorted(first.values())
+
+    def _solve_ridge(self, tasks: list[Task]) -> list[Solution]:
+        if not tasks:
+            return []
+        p, count = self.problem.design.shape[1], len(tasks[0].grid)
+        require_memory(
+            count * p * len(tasks), f"A ridge path of {count:,} models", "Use fewer lams."
+        )
+        tall = [task for task in tasks if self.is_tall(task) and task.rows not in self.systems]
+        scatters = self._scatters_for(tall) if tall else None
+
+        def solve(same: list[Task]) -> list[Solution]:
+            rows = same[0].rows
+            system = self.systems.get(rows) or ridge_system(
+                self.problem, rows, [task.y for task in same], scatters
+            )
+            return [solve_ridge(self.problem, system, task) for task in same]
+
+        runs = [list(same) for _, same in itertools.groupby(tasks, lambda task: task.rows)]
+        solved = []
+        while runs and any(task.grid.lams is None for run in runs for task in run):
+            solved.append(solve(runs.pop(0)))
+        return list(itertools.chain(*solved, *parallel_map(solve, runs, np.inf)))
+
+    def _least_squares(self, task: Task) -> Solution:
+        if self.problem.bounds is not None:
+            return bounded_least_squares(
+                self.problem, task, lambda p, t: next(Engine(p).solve([t]))
+            )
+        return self._solve_ridge([Task(task.y, task.rows, 0.0, Grid(np.zeros(1)), single=True)])[0]
+
+    def _limited(self, solution: Solution, limit: int | None) -> Solution:
+        if limit is None:
+            return solution
+        over: Array = (solution.coefs[:, : self.problem.width] != 0).sum(axis=1) > limit
+        return solution[: over.argmax()] if over.any() else solution

@@ -1,0 +1,124 @@
+"""Ridge on sparse X that is too large to factor: one Krylov space serves every lam."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsmr, svds
+
+from .._kernels.gap import GAP_FLOOR
+from .._runtime import checkpoint
+from .._types import Array
+from .ridge_wide import WideColumns
+from .spectrum import Models
+
+# Iterate to this share of `tol`: the error of the coefficients is the square root of the gap.
+MARGIN = 1e-3
+
+
+def shifted_cg(
+    apply: Callable[[Array], Array],
+    b: Array,
+    shifts: Array,
+    allowed: Callable[[Array, Array], Array],
+    max_iter: int,
+) -> tuple[Array, Array]:
+    """Solve (M + shift I) x = b for falling shifts, and count each one's iterations.
+
+    Conjugate gradients runs on the last system. The others' residuals are multiples `ratio` of its
+    residual, so they need no products of their own. A system stops when its squared residual is
+    within `allowed(shift, b.x)`; the larger shifts stop first.
+    """
+    x, directions = np.zeros((len(shifts), len(b))), np.tile(b, (len(shifts), 1))
+    ratio, earlier, gained = np.ones(len(shifts)), np.ones(len(shifts)), np.zeros(len(shifts))
+    residual, square, last_step, last_turn = b.copy(), b @ b, 1.0, 0.0
+    counts, first = np.zeros(len(shifts), np.int64), 0
+    for _ in range(max_iter):
+        done = ratio[first:] ** 2 * square <= allowed(shifts[first:], gained[first:])
+        if done.all():
+            break
+        first += int(done.argmin())
+        checkpoint()
+        image = apply(directions[-1]) + shifts[-1] * directions[-1]
+        step = square / (directions[-1] @ image)
+        now, before, extra = ratio[first:].copy(), earlier[first:], shifts[first:] - shifts[-1]
+        change = 1 / (1 + extra * step + step * last_turn / last_step * (1 - now / before))
+        x[first:] += (step * change)[:, None] * directions[first:]
+        gained[first:] += step * change * now**2 * square
+        residual -= step * image
+        last_step, last_turn = step, (residual @ residual) / square
+        square *= last_turn
+        earlier[first:], ratio[first:] = now, now * change
+        directions[first:] *= (last_turn * change**2)[:, None]
+        directions[first:] += ratio[first:, None] * residual
+        counts[first:] += 1
+    return x, counts
+
+
+class IterativeRidge(WideColumns):
+    """Works with A, the columns off the unpenalised ones and divided by sqrt(l2)."""
+
+    @cached_property
+    def _operator(self) -> LinearOperator:
+        scaled = (self._stored * np.sqrt(self._inverse_l2)[:, None]).tocsr()
+        transposed = scaled.T.tocsr()
+
+        def forward(x: Array) -> Array:
+            checkpoint()
+            return self._free.remove(transposed @ x)
+
+        def backward(r: Array) -> Array:
+            return scaled @ self._free.remove(r)
+
+        return LinearOperator(transposed.shape, forward, backward, forward, float, backward)
+
+    def eigenvalues(self, lam: float | None = None) -> Array:
+        """Stand-ins for the ends of the spectrum: its largest value, and a tenth of its mean."""
+        A, trace = self._operator, self.penalty.spread**2 @ self._inverse_l2
+        if not trace:
+            return np.zeros(0)
+        start = np.random.default_rng(0).standard_normal(min(A.shape))
+        largest = svds(A, 1, tol=1e-4, v0=start, return_singular_vectors=False)[0] ** 2
+        return np.array([largest, min(largest, trace / min(A.shape)) / 10])
+
+    def solve(self, y: Array, lams: Array, single: bool) -> Models:
+        y = self._target(y)
+        b, positive = self._free.remove(y), lams[lams > 0]
+        parts = [self._ridge(b, positive)] if positive.size else []
+        if lams[-1] == 0:
+            parts.append(self._least_squares(b))
+        coefs, rss, gaps, n_iter = (np.concatenate(field) for field in zip(*parts, strict=True))
+        coefs *= np.sqrt(self._inverse_l2)
+        if self._unpenalised.size:
+            self._fit_unpenalised(coefs, y - (self._stored.T @ coefs.T).T)
+        return Models(coefs, rss, gaps, n_iter)
+
+    def _ridge(self, b: Array, lams: Array) -> Models:
+        A, tol, most = self._operator, MARGIN * self._problem.tol, self._problem.max_iter
+        if A.shape[0] < A.shape[1]:
+            a, counts = shifted_cg(
+                lambda v: A @ (A.H @ v), b, lams, lambda lam, gain: tol * lam * gain, most
+            )
+            x = A.H @ a.T
+            residuals = b - (A @ x).T
+            gaps = np.sum((residuals - lams[:, None] * a) ** 2, axis=1) / 2
+            return Models(x.T, np.sum(residuals**2, axis=1), gaps, counts)
+
+        def allowed(lam: Array, gain: Array) -> Array:
+            return tol * lam * np.maximum(b @ b - gain, GAP_FLOOR * (b @ b))
+
+        x, counts = shifted_cg(lambda v: A.H @ (A @ v), A.H @ b, lams, allowed, most)
+        residuals = b - (A @ x.T).T
+        errors = (A.H @ residuals.T).T - lams[:, None] * x
+        return Models(x, np.sum(residuals**2, axis=1), np.sum(errors**2, axis=1) / 2 / lams, counts)
+
+    def _least_squares(self, b: Array) -> Models:
+        """The residual is a dual point only once it is orthogonal to the columns; else use zero."""
+        A = self._operator
+        x, _, count, *_ = lsmr(
+            A, b, atol=1e-15, btol=1e-15, conlim=0, maxiter=self._problem.max_iter
+        )
+        residual = b - A @ x
+        rss, norms = residual @ residual, self.penalty.spread * np.sqrt(self._inverse_l2)
+        orthogonal = (np.abs(A.H @ residual) <= 1e-11 * norms * np.sqrt(b @ b)).all()
+        return Models(x[None], np.array([rss]), np.array([0.0 if orthogonal else rss / 2]), [count])

@@ -1,0 +1,99 @@
+"""A task restricted to its candidate columns: all that an inner solver sees."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._designs.sparse import block_matrix
+from .._designs.store import ColumnStore
+from .._kernels.block import CANDIDATE, Block, correlate, subtract
+from .._kernels.gap import Batch, rounding_level
+from .._memory import require_memory
+from .._problem import Problem
+from .._types import Array
+from .target import Target
+
+
+@dataclass
+class Subproblem:
+    block: Block
+    columns: Array  # a CANDIDATE record each, and a spare
+    residual: Array
+    gradient: Array
+    empty_objective: float
+    tol: float
+    max_sweeps: int
+    max_nonzero: int
+    done: int = 0  # steps of the batch solved so far
+
+    @property
+    def rounding(self) -> float:
+        return rounding_level(len(self.residual))
+
+    def step(self, steps: Array) -> None:
+        """Update the residual for a change of the leading coefficients by `steps`."""
+        subtract(self.block, self.columns, len(steps), steps, self.residual)
+
+    def correlate(self, vector: Array) -> None:
+        correlate(self.block, self.columns, len(self.gradient), vector, self.gradient)
+
+    def dense_columns(self, which: Array) -> Array:
+        """These candidates, centred, one a row."""
+        if self.block.rows.size == 0:
+            return self.block.values.reshape(-1, len(self.residual))[which]
+        chosen = self.columns[which]
+        stored = block_matrix(self.block, chosen["start"], chosen["length"]).toarray()
+        return stored - np.outer(chosen["offset"], self.block.root)
+
+
+class InnerSolver(Protocol):
+    def solve(self, sub: Subproblem, batch: Batch) -> bool:
+        """Record the batch's steps from `sub.done` on. False asks for another method."""
+
+    def kept(self, sub: Subproblem) -> Array:
+        """The records, the support's among them, that must lead the next batch's candidates."""
+
+    def restart(self) -> None:
+        """Forget the path so far: the next batch begins from other coefficients."""
+
+
+def restrict(
+    problem: Problem, target: Target, store: ColumnStore, ids: Array, kept: Array
+) -> Subproblem:
+    """Gather the columns `ids`, of which the first ones carry on from the records `kept`."""
+    stats, l1_ratio, count = target.columns, target.task.l1_ratio, len(ids)
+    if not store.design.sparse:
+        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
+        require_memory(count * len(target.y), f"Solving for {count:,} columns at once", advice)
+    block, starts, offsets = store.local.gather(
+        store.slots(ids), stats.origin[ids], stats.offset[ids], target.root
+    )
+    columns = np.zeros(count + 1, CANDIDATE)
+    fields = columns[:count]
+    fields["id"], fields["offset"], fields["norm"] = ids, offsets, stats.penalty.spread[ids]
+    fields["start"], fields["length"] = starts[:-1], starts[1:] - starts[:-1]
+    fields["l1"] = l1_ratio * stats.penalty.l1[ids]
+    if l1_ratio < 1:
+        fields["l2"] = (1 - l1_ratio) * stats.penalty.l2[ids]
+    if problem.bounds is None:
+        fields["lower"], fields["upper"] = -np.inf, np.inf
+    else:
+        fields["lower"], fields["upper"] = problem.bounds[0][ids], problem.bounds[1][ids]
+    fields["place"] = -1
+    fields["place"][: len(kept)], fields["coef"][: len(kept)] = kept["place"], kept["coef"]
+
+    limit = target.task.max_nonzero
+    sub = Subproblem(
+        block,
+        columns,
+        target.y.copy(),
+        np.empty(count),
+        0.5 * float(target.y @ target.y),
+        problem.tol,
+        problem.max_iter,
+        count if limit is None else min(count, limit + problem.ones),
+    )
+    sub.step(np.ascontiguousarray(kept["coef"]))
+    sub.correlate(sub.residual)
+    return sub

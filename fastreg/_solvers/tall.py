@@ -1,0 +1,103 @@
+"""Tall data, compressed to about p rows that pose the same problem. X is not read again."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from .._designs.base import submatrix, tiles
+from .._designs.dense import DenseDesign
+from .._problem import Problem, Rows, Task
+from .._types import Array
+from .centered import centered, stack_triangles, triangle_of
+from .scatter import Scatters
+from .target import Columns, Target
+
+# A squared system is used while its condition number leaves about nine digits.
+MAX_CONDITION = 1e7
+
+
+class Compressed:
+    """The statistics of one set of rows, and on request a triangle R with R'R = [Z, Y]'[Z, Y]."""
+
+    def __init__(self, problem: Problem, rows: Rows, scatters: Scatters) -> None:
+        self._problem, self._rows, self.scatters = problem, rows, scatters
+        _, origin, offset, self.gram = scatters.of(rows)
+        included, p = scatters.columns, problem.design.shape[1]
+        self.mean, variance = np.zeros(p), np.zeros(p)
+        self.mean[included] = (origin + offset)[: len(included)]
+        variance[included] = np.maximum(self.gram.diagonal()[: len(included)], 0.0)
+        self.penalty = problem.penalty(self.mean, variance)
+        if not problem.centered:
+            self.gram = self.gram + np.outer(origin + offset, origin + offset)
+            origin = offset = np.zeros(len(origin))
+            self.mean[:] = 0.0
+        self._origin, self._offset = origin, offset
+        self.y_means = (origin + offset)[len(included) :]
+        # The columns that can be non-zero, and their places in `gram`.
+        self.places = (self.penalty.l2[included] < np.inf).nonzero()[0]
+        self.columns = included[self.places]
+
+    @functools.cached_property
+    def triangle(self) -> tuple[Array, Array]:
+        """R's columns for Z, and for Y. Below Z's rows, each response keeps only its norm."""
+        return self._from_gram() or self._from_rows()
+
+    def _from_gram(self) -> tuple[Array, Array] | None:
+        """By pivoted Cholesky, unless squaring has cost digits that the solution needs."""
+        p, norms = len(self.scatters.columns), self.penalty.spread[self.columns]
+        cross, squares = self.gram[self.places, p:] / norms[:, None], self.gram.diagonal()[p:]
+        if not norms.size:
+            return np.zeros((1, 0)), np.sqrt(np.maximum(squares, 0.0))[None]
+        unit = self.gram[np.ix_(self.places, self.places)] / np.outer(norms, norms)
+        factor, pivots, rank, _ = lapack.dpstrf(unit)
+        factor, pivots = np.triu(factor[:rank]), pivots - 1
+        if lapack.dpocon(factor[:, :rank], np.abs(unit).sum(axis=0).max())[0] < 1 / MAX_CONDITION:
+            return None
+        fitted = scipy.linalg.solve_triangular(factor[:, :rank], cross[pivots[:rank]], trans="T")
+        left = squares - np.sum(fitted**2, axis=0)
+        # Columns cut off as dependent must be so exactly, or y would still see them.
+        unseen = np.abs(factor[:, rank:].T @ fitted - cross[pivots[rank:]])
+        if (left < 1e-9 * squares).any() or (unseen > 1e-13 * np.sqrt(np.abs(squares))).any():
+            return None
+        Z = np.zeros((rank + 1, len(norms)), order="F")
+        Z[:rank, pivots] = factor * norms[pivots]
+        return Z, np.vstack([fitted, np.sqrt(np.maximum(left, 0.0))])
+
+    def _from_rows(self) -> tuple[Array, Array]:
+        p, q = len(self.scatters.columns), len(self.columns)
+        places = np.append(self.places, np.arange(p, len(self._origin)))
+        origin, offset = self._origin[places], self._offset[places]
+        factor = functools.partial(
+            _slab_triangle, self.columns, self.scatters.Y, origin, offset, self._rows.root
+        )
+        R = self._problem.design.reduce_slabs(0, factor, stack_triangles)
+        left = np.linalg.norm(R[q:, q:], axis=0)
+        return np.vstack([R[:q, :q], np.zeros(q)]), np.vstack([R[:q, q:], left])
+
+    def posed(self, task: Task) -> tuple[Problem, Target]:
+        """The task on the compressed rows, for the path driver."""
+        Z, Y = self.triangle
+        place, p = self.scatters.place(task.y), len(self.mean)
+        X = np.zeros((len(Z), p), order="F")
+        X[:, self.columns] = Z
+        y, zeros = np.ascontiguousarray(Y[:, place]), np.zeros(p)
+        columns = Columns(zeros, zeros, zeros, self.penalty, np.einsum("i,ij->j", y, X))
+        target = Target(task, np.ones(len(y)), y, self.y_means[place], False, columns)
+        return replace(self._problem, design=DenseDesign(X)), target
+
+
+def _slab_triangle(
+    columns: Array, Y: Array, origin: Array, offset: Array, root: Array, slab: Any, part: slice
+) -> Array:
+    q, root, Y = len(columns), root[part], Y[:, part]
+
+    def tile(rows: Any) -> Array:
+        Z = centered(submatrix(slab, rows, columns), origin[:q], offset[:q], root[rows])
+        return np.hstack([Z, centered(Y[:, rows].T, origin[q:], offset[q:], root[rows])])
+
+    parts = tiles(root.nonzero()[0], len(origin), least=4 * len(origin))
+    return triangle_of((rows for _, rows in parts), tile, len(origin))

@@ -1,0 +1,210 @@
+"""One task's way down its grid, a batch of lams at a time."""
+
+import math
+
+import numpy as np
+import scipy.sparse
+
+from .._designs.store import ColumnStore
+from .._kernels.block import CANDIDATE
+from .._kernels.gap import STEP, Batch
+from .._problem import Problem, Solution
+from .._runtime import checkpoint
+from .._types import Array
+from .certificate import Certifier
+from .inner import inner_solvers
+from .subproblem import restrict
+from .target import Target
+
+# A distant lam is reached through hidden steps no longer than this ratio.
+HIDDEN_STEP = 0.75
+# A batch spans this ratio of lam. Longer batches save sweeps, but outrun their candidates.
+BATCH_SPAN = 0.32
+BATCH_STEPS = 100
+BATCH_ENTRIES = 1 << 22
+# Candidates for a batch: so many for each column in the support, and so many besides.
+CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 300
+
+
+def with_hidden_steps(first: float, lams: Array) -> tuple[Array, Array]:
+    """The way from `first` through `lams`, and which of its steps were asked for."""
+    above = np.minimum(np.concatenate([[first], lams[:-1]]), first)
+    if (lams >= HIDDEN_STEP * above).all():
+        return lams, np.ones(len(lams), bool)
+    schedule, asked = [], []
+    for upper, lam in zip(above.tolist(), lams.tolist(), strict=True):
+        # Sixteen decades down, the penalty is rounding and no step is too long.
+        fall = max(lam / upper, 1e-16) if lam < upper else 1.0
+        steps = max(math.ceil(math.log(fall) / math.log(HIDDEN_STEP)), 1)
+        schedule += [upper * fall ** (k / steps) for k in range(1, steps)] + [lam]
+        asked += [False] * (steps - 1) + [True]
+    return np.array(schedule), np.array(asked)
+
+
+class Walker:
+    """Repeat `choose`, `solve` and, once the certifier has done its part, `accept`."""
+
+    def __init__(self, problem: Problem, target: Target, center: Array) -> None:
+        self.problem, self.target = problem, target
+        self.certifier = Certifier(problem, target, center)
+        l1, l1_ratio = target.columns.penalty.l1, target.task.l1_ratio
+        self.unpenalised = (l1 == 0).nonzero()[0]
+        # Without an L1 term no column can be ruled out.
+        self._always = self.unpenalised if l1_ratio else (l1 < np.inf).nonzero()[0]
+        self._solvers = inner_solvers(len(target.y), problem.design.sparse, l1_ratio < 1)
+        self._solver = next(self._solvers)
+        self._kept = np.zeros(0, CANDIDATE)
+        self._retry = self._always[:0]
+        self._position = self._sweeps_spent = 0
+        self._accepted: list[tuple[Array, Array, Array]] = []
+        self._model = (self._always[:0], np.zeros(0))
+
+    def fit_unpenalised(self, store: ColumnStore) -> Array:
+        """Solve the model that the path starts from, and return its residual."""
+        self.candidates = self.unpenalised
+        self._solve(store, np.ones(1), limited=False)
+        self._model = self._coefs_at(0)
+        return self._batch.duals[0]
+
+    def plan(self, residual: Array, gradient: Array) -> None:
+        """Fix the grid and the steps to take, given the starting model's residual and gradient."""
+        task = self.target.task
+        first = self.certifier.start(residual, gradient)
+        lams = task.grid.below(first, task.l1_ratio)
+        lams = lams[lams > 0]
+        if not task.l1_ratio:  # no ridge model is empty: start where each column is shrunk by half
+            penalty = self.target.columns.penalty
+            penalised = penalty.l2 > 0
+            first = np.max(penalty.spread[penalised] ** 2 / penalty.l2[penalised], initial=0.0)
+        if task.start is not None and lams.size and lams[0] < first:
+            self._restart(task.start.support, task.start.coefs)
+            first = min(task.start.lam, first)
+            if first > lams[0]:  # a step in place, whose sweep ranks the candidates
+                self._schedule, self._asked = with_hidden_steps(first, np.append(first, lams))
+                self._asked[0] = False
+                return
+        self._schedule, self._asked = with_hidden_steps(first, lams)
+
+    @property
+    def finished(self) -> bool:
+        return self._position >= len(self._schedule)
+
+    def choose(self) -> Array:
+        """Pick the next batch's candidates: the kept columns, then the likeliest to enter."""
+        kept, scores = self._kept["id"], self.certifier.scores
+        usable = self.target.columns.penalty.l1 < np.inf
+        wanted = CANDIDATES_PER_NONZERO * len(self._model[0]) + SPARE_CANDIDATES
+        self.complete = 3 * wanted >= 2 * len(scores) or not self.target.task.l1_ratio
+        if self.complete:
+            chosen = usable
+        else:
+            chosen = scores > np.partition(scores, -wanted)[-wanted]
+            chosen[self._always] = chosen[self._retry] = True
+        chosen[kept] = False
+        self.candidates = np.concatenate([kept, chosen.nonzero()[0]])
+        return self.candidates
+
+    def solve(self, store: ColumnStore) -> Array | None:
+        """Solve the batch on its candidates. Returns the vectors to sweep, if any are needed."""
+        most = max(BATCH_ENTRIES // (len(self.candidates) + len(self.target.y)), 4)
+        lams = self._schedule[self._position :][: min(most, BATCH_STEPS)]
+        if not self.complete and lams[-1] < BATCH_SPAN**1.25 * lams[0]:
+            lams = lams[lams >= BATCH_SPAN * lams[0]]
+        self._solve(store, lams, limited=True)
+        if self.complete:
+            return None
+        # Hidden steps need no proof, but a batch of them alone is swept to rank the columns.
+        self._proven = self._asked[self._position :][: self._solved].nonzero()[0]
+        swept = self._proven if self._proven.size else np.arange(self._solved)[-2:]
+        return self.certifier.begin(self._batch.duals[swept], lams[swept])
+
+    @property
+    def binding(self) -> bool:
+        return not self.complete and bool(self._proven.size)
+
+    def accept(self) -> None:
+        """Keep the steps up to the first that a column outside the candidates violates."""
+        count, self._retry = self._solved, self._retry[:0]
+        self._sweeps_spent = 0
+        if not self.complete:
+            passed, violators = self.certifier.conclude(self.binding)
+            if violators.size:
+                count = int(self._proven[passed])
+                self._sweeps_spent = int(self._batch.steps["sweeps"][count])
+                self._prepare_retry(violators)
+        self._model = self._coefs_at(min(count, self._solved - 1))
+        if count < self._solved - 1:
+            self._restart(*self._model)
+        self._keep(count)
+        del self._batch
+
+    def solution(self) -> Solution:
+        stats = self.target.columns
+        if not self._accepted:
+            self._accepted.append((np.zeros(0, STEP), self._always[:0], np.zeros(0)))
+        # Joined as bytes: NumPy is slow to reconcile record types.
+        steps = np.frombuffer(b"".join(part[0].tobytes() for part in self._accepted), STEP)
+        ids, coefs = (np.concatenate([part[k] for part in self._accepted]) for k in (1, 2))
+        indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
+        matrix = scipy.sparse.csr_array((coefs, ids, indptr), (len(steps), len(stats.mean)))
+        lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
+        y_mean, deviation = self.target.y_mean, stats.penalty.deviation
+        return Solution(lams, matrix, gaps, sweeps, rss, stats.mean, y_mean, deviation)
+
+    def _solve(self, store: ColumnStore, lams: Array, limited: bool) -> None:
+        sub = restrict(self.problem, self.target, store, self.candidates, self._kept)
+        if not limited:
+            sub.max_nonzero = len(self.candidates)
+        steps, room = np.zeros(len(lams), STEP), len(lams) * len(self.candidates)
+        steps["lam"] = lams
+        steps["sweeps"][0] = self._sweeps_spent
+        duals = np.empty((len(lams), len(sub.residual)))
+        self._batch = Batch(steps, np.empty(room, np.int64), np.empty(room), duals)
+        while not self._solver.solve(sub, self._batch):
+            self._solver = next(self._solvers)
+            sub.columns["place"] = -1
+        self._kept, self._solved = self._solver.kept(sub), sub.done
+
+    def _coefs_at(self, index: int) -> tuple[Array, Array]:
+        step = self._batch.steps[index]
+        part = slice(step["begin"], step["end"])
+        return self._batch.ids[part].copy(), self._batch.coefs[part].copy()
+
+    def _prepare_retry(self, violators: Array) -> None:
+        room = len(self.candidates) + SPARE_CANDIDATES
+        if len(violators) > room:
+            violators = violators[np.argpartition(-self.certifier.scores[violators], room)[:room]]
+        self._retry = np.concatenate([self.candidates, violators])
+
+    def _restart(self, ids: Array, coefs: Array) -> None:
+        """Continue from these coefficients, as far as the exclusions and bounds allow."""
+        usable = self.target.columns.penalty.l1[ids] < np.inf
+        ids, coefs = ids[usable], coefs[usable]
+        if self.problem.bounds is not None:
+            coefs = np.clip(coefs, self.problem.bounds[0][ids], self.problem.bounds[1][ids])
+        values = np.zeros(self.problem.design.shape[1])
+        values[ids] = coefs
+        order = np.concatenate([self._kept["id"], np.setdiff1d(ids, self._kept["id"], True)])
+        self._kept = np.zeros(len(order), CANDIDATE)
+        self._kept["id"], self._kept["coef"], self._kept["place"] = order, values[order], -1
+        self._model = ids, coefs
+        self._solver.restart()
+
+    def _keep(self, count: int) -> None:
+        """Store those of the first `count` steps that were asked for and obey `max_nonzero`."""
+        steps, limit = self._batch.steps[:count], self.target.task.max_nonzero
+        asked = self._asked[self._position :][:count].copy()
+        self._position += count
+        if not asked.any():
+            return
+        sizes = steps["end"] - steps["begin"]
+        ids, coefs = (array[: sizes.sum()] for array in (self._batch.ids, self._batch.coefs))
+        if limit is not None:
+            step_of = np.repeat(np.arange(count), sizes)
+            counted = np.bincount(step_of[ids < self.problem.width], minlength=count)
+            if (over := asked & (counted > limit)).any():
+                asked[over.argmax() :] = False
+                self._position = len(self._schedule)
+        entries = np.repeat(asked, sizes)
+        self._accepted.append((steps[asked], ids[entries], coefs[entries]))
+        checkpoint(int(asked.sum()))
