@@ -1,0 +1,48 @@
+"""Ridge, lasso and elastic-net regression for wide data, with a certificate for every model.
+
+`fit` solves one model, `path` a sequence of them, and `cv` chooses among them. The scikit-learn
+estimators (`Lasso`, `ElasticNet`, `Ridge` and their CV forms) need the `sklearn` extra.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._api import cv, cv_each, fit, fit_each, path, path_each
+from ._extras import import_extra
+from ._textbook import fit_noisy, textbook_penalty
+from .exceptions import ConvergenceWarning, GridEdgeWarning
+from .results import CrossValidation, Fit, RegularizationPath, load
+
+if TYPE_CHECKING:
+    from .estimators import ElasticNet as ElasticNet
+    from .estimators import ElasticNetCV as ElasticNetCV
+    from .estimators import Lasso as Lasso
+    from .estimators import LassoCV as LassoCV
+    from .estimators import Ridge as Ridge
+    from .estimators import RidgeCV as RidgeCV
+
+__version__ = "0.1.0"
+# The estimators are left out, so that `import *` and `help` work without scikit-learn.
+__all__ = [
+    "ConvergenceWarning",
+    "CrossValidation",
+    "Fit",
+    "GridEdgeWarning",
+    "RegularizationPath",
+    "cv",
+    "cv_each",
+    "fit",
+    "fit_each",
+    "fit_noisy",
+    "load",
+    "path",
+    "path_each",
+    "textbook_penalty",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name.removesuffix("CV") in ("Lasso", "ElasticNet", "Ridge"):
+        import_extra("sklearn", "sklearn")
+        return getattr(importlib.import_module(".estimators", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,141 @@
+"""The public functions. Each minimises, over the intercept b and the coefficients w,
+
+    1/2 sum_i v_i (y_i - b - x_i.w)^2
+        + lam sum_j f_j [l1_ratio |s_j w_j| + (1 - l1_ratio) / 2 (s_j w_j)^2]
+
+where v is `sample_weight` over its sum, f is `penalty_factor`, and s is 1 or, with `standardize`,
+the column's standard deviation.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Unpack
+
+from numpy.typing import ArrayLike
+
+from ._checks import number
+from ._fitting import fit_all, path_all
+from ._options import Options, takes_options
+from ._types import Array
+from ._validation.tuning import Tuning, cv_all
+from .results import CrossValidation, Fit, RegularizationPath
+
+NanPolicy = Literal["raise", "omit"]
+Loss = Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike]
+Start = Fit | RegularizationPath | None
+
+
+@takes_options
+def fit(X: Any, y: Any, lam: float, *, warm_start: Start = None, **options: Unpack[Options]) -> Fit:
+    """Fit one model: the lasso, unless `l1_ratio` says otherwise.
+
+    X is an array, a memory map, a sparse matrix, a data frame or a Dask array, and y has one value
+    for each of its rows. `lam` is the strength of the penalty; 0 is least squares. `warm_start`,
+    an earlier fit or path, changes the time and not the answer.
+    """
+    return fit_all(X, y, None, number("lam", lam, 0.0), warm_start, options)[0]
+
+
+@takes_options
+def path(
+    X: Any,
+    y: Any,
+    lams: ArrayLike | None = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    **options: Unpack[Options],
+) -> RegularizationPath:
+    """Fit one model for each of `lams`, and report them in that order.
+
+    Without `lams`, the grid is `n_lams` geometric steps from the empty model down to
+    `lam_min_ratio` times its lam (1e-2 if X is wide, else 1e-4); ridge's spans the spectrum of X.
+    The path ends before the first model with more than `max_nonzero` non-zero coefficients.
+    """
+    return path_all(X, y, None, lams, n_lams, lam_min_ratio, max_nonzero, options)[0]
+
+
+@takes_options
+def cv(
+    X: Any,
+    y: Any,
+    lams: ArrayLike | None = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    folds: Any = 10,
+    groups: ArrayLike | None = None,
+    metric: Loss = "mse",
+    refine: bool = False,
+    random_state: Any = 0,
+    **options: Unpack[Options],
+) -> CrossValidation:
+    """Choose lam by cross-validation, and `l1_ratio` too if that is a sequence.
+
+    The grid is that of `path`; an automatic one grows while the best lam is at its end, and
+    `refine` adds a finer one around the best. `folds` is a count (rows shuffled by `random_state`,
+    `groups` kept whole), a label for each row, a scikit-learn splitter, (train, test) index pairs
+    or "loo". `metric` is "mse", "mae" or a function (y_true, y_pred) -> the loss of each row.
+    """
+    tuning = Tuning(
+        lams, n_lams, lam_min_ratio, max_nonzero, folds, groups, metric, refine, random_state
+    )
+    return cv_all(X, y, None, tuning, options)[0]
+
+
+@takes_options
+def fit_each(
+    X: Any,
+    Y: Any,
+    lam: float,
+    *,
+    warm_start: Start | Sequence[Start] = None,
+    nan_policy: NanPolicy = "raise",
+    **options: Unpack[Options],
+) -> list[Fit]:
+    """`fit` for each column of Y, sharing the passes over X.
+
+    With `nan_policy="omit"`, each response leaves out the rows where it is missing.
+    """
+    return fit_all(X, Y, str(nan_policy), number("lam", lam, 0.0), warm_start, options)
+
+
+@takes_options
+def path_each(
+    X: Any,
+    Y: Any,
+    lams: ArrayLike | None = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    nan_policy: NanPolicy = "raise",
+    **options: Unpack[Options],
+) -> list[RegularizationPath]:
+    """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
+    return path_all(X, Y, str(nan_policy), lams, n_lams, lam_min_ratio, max_nonzero, options)
+
+
+@takes_options
+def cv_each(
+    X: Any,
+    Y: Any,
+    lams: ArrayLike | None = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    folds: Any = 10,
+    groups: ArrayLike | None = None,
+    metric: Loss = "mse",
+    refine: bool = False,
+    random_state: Any = 0,
+    nan_policy: NanPolicy = "raise",
+    **options: Unpack[Options],
+) -> list[CrossValidation]:
+    """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
+    tuning = Tuning(
+        lams, n_lams, lam_min_ratio, max_nonzero, folds, groups, metric, refine, random_state
+    )
+    return cv_all(X, Y, str(nan_policy), tuning, options)

@@ -1,0 +1,54 @@
+"""From a solver's solution to the path that the user gets."""
+
+import numpy as np
+
+from ._archive import label_array
+from ._problem import Problem, Rows, Solution
+from ._types import Array
+from .exceptions import ConvergenceWarning, _warn
+from .results import RegularizationPath
+
+
+def callers_order(solved: Array, asked: Array | None) -> Array | None:
+    """Where each lam that was asked for and reached lies among the falling `solved`; None if so."""
+    if asked is None or (len(asked) == len(solved) and (asked == solved).all()):
+        return None
+    places = np.searchsorted(-solved, -asked)
+    return places[places < len(solved)]
+
+
+def warn_unless_converged(problem: Problem, gaps: Array) -> None:
+    if not (gaps <= problem.tol).all():
+        _warn(
+            f"{np.sum(~(gaps <= problem.tol)):,} of {gaps.size:,} models missed tol={problem.tol:g}: "
+            f"the largest duality gap is {gaps.max():.2g}. Raise max_iter ({problem.max_iter:,}); if "
+            "that does not help, rounding rules out a certificate: raise tol or the smallest lam.",
+            ConvergenceWarning,
+        )
+
+
+def make_path(
+    problem: Problem, y: Array, rows: Rows, l1_ratio: float, solution: Solution
+) -> RegularizationPath:
+    coefs, p = solution.coefs, problem.width
+    intercepts = solution.y_mean - coefs @ solution.mean
+    if problem.ones:
+        intercepts, coefs = coefs @ np.eye(1, p + 1, p)[0], coefs[:, :p]
+    centered = rows.center(y)[1]
+    variance = (rows.weights * centered) @ centered
+    # Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn.
+    r2 = 1 - solution.rss / variance if variance else (solution.rss == 0).astype(float)
+    return RegularizationPath(
+        solution.lams,
+        intercepts,
+        solution.gaps,
+        solution.n_iter,
+        r2,
+        solution.dof,
+        l1_ratio,
+        problem.tol,
+        problem.standardize,
+        None if problem.names is None else label_array(problem.names),
+        coefs,
+        solution.deviation[:p],
+    )

@@ -1,0 +1,84 @@
+"""From whatever the user holds X in to a design."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from ._checks import real_array, require_real
+from ._designs.base import TILE_ENTRIES, Design
+from ._designs.chunked import LocalChunks
+from ._designs.dense import DenseDesign, is_readable
+from ._designs.sparse import SparseDesign
+from ._frames import is_frame, read_frame
+
+Names = tuple[Any, ...] | None
+
+
+def as_design(X: Any, ones: bool = False, select: Sequence | None = None) -> tuple[Design, Names]:
+    """X's design, with a last column of ones if asked, and its column names if it is a frame.
+
+    `select` names the columns to take from a frame, in order.
+    """
+    names = None
+    if is_frame(X):
+        X, names = read_frame(X, select)
+    if scipy.sparse.issparse(X):
+        _require_matrix(X.shape)
+        matrix = _canonical(X)
+        if ones:
+            matrix = scipy.sparse.hstack([matrix, np.ones((X.shape[0], 1))], "csc")
+        return SparseDesign(matrix), names
+    if "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array):
+        from ._designs.dask import DaskDesign
+
+        if np.isnan(X.shape).any():
+            raise ValueError("X has chunks of unknown size. Call X.compute_chunk_sizes() first.")
+        _require_matrix(X.shape)
+        require_real("X", X.dtype)
+        return DaskDesign(X, ones), names
+    array = real_array("X", X)
+    _require_matrix(array.shape)
+    if ones:
+        return LocalChunks([array, np.ones((len(array), 1), array.dtype)]), names
+    if is_readable(array) or array.size <= TILE_ENTRIES:
+        return DenseDesign(array), names
+    return LocalChunks([array]), names
+
+
+def _require_matrix(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be 2-D, with one row an observation, but has shape {shape}. "
+            "Use X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+        )
+    if 0 in shape:
+        raise ValueError(f"X is empty: its shape is {shape}. Pass at least one row and one column.")
+
+
+def _canonical(X: Any) -> scipy.sparse.csc_array:
+    """Float64 CSC without duplicate entries. It shares X's arrays only where they need no change."""
+    require_real("X", X.dtype)
+    if X.shape[0] >= 1 << 32:
+        raise ValueError(f"A sparse X may have up to 4,294,967,295 rows, not {X.shape[0]:,}.")
+    try:
+        # SciPy converts without checking either, so validate a fresh view of the same arrays.
+        if X.format in ("csc", "csr", "bsr"):
+            kind = getattr(scipy.sparse, f"{X.format}_array")
+            view = kind((X.data, X.indices, X.indptr), shape=X.shape)
+            view.check_format(full_check=True)
+            if (view.indptr[1:] < view.indptr[:-1]).any():  # not checked when nnz is 0
+                raise ValueError("indptr must not decrease")
+        else:
+            coo = X.tocoo()
+            view = scipy.sparse.coo_array((coo.data, coo.coords), shape=X.shape)
+    except ValueError as error:
+        raise ValueError(f"X has malformed sparse indices ({error}). Build it again.") from error
+    matrix = view.tocsc()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    parts = matrix.data.astype(float, copy=False), matrix.indices, matrix.indptr
+    return scipy.sparse.csc_array(parts, shape=X.shape)

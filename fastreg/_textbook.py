@@ -1,0 +1,105 @@
+"""Regularisation as textbooks state it: beside the mean squared error, or as noise on the inputs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._api import fit
+from ._archive import label_array
+from ._checks import integer, number, require
+from ._designs.base import TILE_ENTRIES, tiles
+from ._grid import Grid
+from ._memory import require_memory
+from ._options import DEFAULTS, given_lams, make_problem, per_column
+from ._problem import Problem, Task
+from ._responses import Response, read_responses
+from ._solvers.centered import centered, stack_triangles
+from ._solvers.target import measure
+from ._types import Array
+from ._validation.folds import random_generator
+from .results import Fit
+
+
+def textbook_penalty(lam: ArrayLike, l2_share: float) -> dict[str, Any]:
+    """The keywords that minimise mean((y - b - Xw)^2) + lam (a |w|^2 + (1 - a) |w|_1).
+
+    Here a is `l2_share`. A sequence of `lam` gives the keywords for `path` or `cv`.
+    """
+    share, lams = number("l2_share", l2_share, 0.0, 1.0), given_lams(lam, "lam")
+    if lams is None:
+        raise TypeError("lam must be a number or a sequence of numbers, not None.")
+    lams = lams * (1 + share) / 2
+    strength = {"lams": lams} if np.ndim(lam) else {"lam": float(lams[0])}
+    return {**strength, "l1_ratio": (1 - share) / (1 + share)}
+
+
+def fit_noisy(
+    X: Any,
+    y: Any,
+    variance: ArrayLike,
+    *,
+    copies: int | None = None,
+    random_state: Any = 0,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> Fit:
+    """Least squares on X plus zero-mean noise of this variance (a scalar, or one for each column).
+
+    An integer `copies` draws that many Gaussian copies of the data, in bounded memory. None is the
+    average over all noise, which is ridge with lam = variance. `predict` adds no noise.
+    """
+    shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
+    problem = make_problem(X, DEFAULTS | shared)
+    variances = per_column("variance", variance, problem.width, problem.names, 0.0)
+    require(
+        "variance", variances, (variances >= 0) & (variances < np.inf), "must be finite and >= 0"
+    )
+    lam = float(variances.max())
+    if copies is None:
+        factor = variances / lam if variances.min() < lam else None
+        return fit(X, y, lam, l1_ratio=0.0, penalty_factor=factor, **shared)
+
+    copies, p = integer("copies", copies, 1), problem.width
+    advice = "Use copies=None, the exact average over all noise."
+    require_memory(8 * p * p, f"Noisy copies of {p:,} columns", advice)
+    (response,) = read_responses(problem, y, None)
+    triangle, mean, y_mean = _noisy_triangle(
+        problem, response, np.sqrt(variances), copies, random_generator(random_state)
+    )
+    # The first row of the triangle is the intercept's equation; the rest are free of it.
+    rest = np.vstack([triangle[problem.centered :, problem.centered :], np.zeros(p + 1)])
+    model = fit(rest[:, :p], rest[:, p], 0.0, l1_ratio=0.0, fit_intercept=False)
+    intercept = 0.0
+    if problem.centered:
+        noise_mean, y_part = triangle[0, 1:-1] / triangle[0, 0], triangle[0, -1] / triangle[0, 0]
+        intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
+    names = None if problem.names is None else label_array(problem.names)
+    model = replace(model, intercept=intercept, lam=lam, feature_names=names)
+    weights, deviations = response.rows.weights, response.rows.center(response.y)[1]
+    rss, total = weights @ (response.y - model.predict(X)) ** 2, weights @ deviations**2
+    return replace(model, train_r2=float(1 - rss / total if total else rss == 0))
+
+
+def _noisy_triangle(
+    problem: Problem, response: Response, deviations: Array, copies: int, rng: np.random.Generator
+) -> tuple[Array, Array, float]:
+    """The R of the stacked copies of [1, X + noise, y], about the clean means, and those means."""
+    target = measure(problem, [Task(*response, 0.0, Grid())])[0]
+    stats, p = target.columns, problem.width
+    triangle = np.zeros((0, problem.centered + p + 1))
+    for rows, _ in tiles(np.arange(len(target.y)), p):
+        live = target.root[rows] > 0
+        if not live.any():
+            continue
+        root = target.root[rows][live]
+        clean = centered(problem.design.slab(0, rows)[live], stats.origin, stats.offset, root)
+        ends = root[:, None][:, : problem.centered], target.y[rows][live, None]
+        at_once = max(TILE_ENTRIES, 2 * p * p) // clean.size or 1
+        for done in range(0, copies, at_once):
+            count = min(at_once, copies - done)
+            noisy = clean + rng.standard_normal((count, *clean.shape)) * np.outer(root, deviations)
+            first, last = (np.tile(end, (count, 1)) for end in ends)
+            triangle = stack_triangles(triangle, np.hstack([first, noisy.reshape(-1, p), last]))
+    return triangle, stats.mean, target.y_mean

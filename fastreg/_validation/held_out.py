@@ -1,0 +1,211 @@
+"""Held-out predictions for a grid of lam. Nothing here chooses among them."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from .._grid import Grid
+from .._memory import require_memory
+from .._problem import Problem, Solution, Task, WarmStart
+from .._runtime import expect, parallel_map
+from .._solvers.engine import Engine
+from .._solvers.ridge import fix_grid, ridge_system
+from .._solvers.ridge_iterative import IterativeRidge
+from .._solvers.scatter import Scatters
+from .._types import Array
+from .folds import FEW_FOLDS, Folds
+from .ridge_formula import RidgeFormula, formula_applies, selection_counts
+
+
+@dataclass(eq=False)
+class Trial:
+    """One response and one mix of penalties, to be tried on some folds."""
+
+    y: Array
+    folds: Folds
+    l1_ratio: float
+    max_nonzero: int | None = None
+    # Hold lam times the training weight fixed across folds, as scikit-learn's ridge does.
+    fixed_alpha: bool = False
+    # Each fold's last model, and under None the full data's: where a longer grid goes on from.
+    ends: dict[int | None, WarmStart] = field(default_factory=dict)
+
+    def task(self, fold: int | None, grid: Grid) -> Task:
+        everything, end = self.folds.everything, self.ends.get(fold)
+        start = end if end and grid.lams is not None and grid.lams[0] < end.lam else None
+        if fold is None:
+            return Task(self.y, everything, self.l1_ratio, grid, self.max_nonzero, start)
+        rows = self.folds.training(fold)
+        if self.fixed_alpha and grid.lams is not None:
+            grid = Grid(grid.lams * (everything.total / rows.total))
+        return Task(self.y, rows, self.l1_ratio, grid, None, start)
+
+    def remember(self, fold: int | None, solution: Solution) -> None:
+        coefs = solution.coefs
+        if scipy.sparse.issparse(coefs) and len(solution.lams):
+            last = slice(coefs.indptr[-2], None)
+            support, values = coefs.indices[last].astype(np.int64), coefs.data[last].copy()
+            self.ends[fold] = WarmStart(solution.lams[-1], support, values)
+
+
+class HeldOut:
+    """A trial's folds on one grid: `predictions` has a row for each of `trial.folds.rows`."""
+
+    def __init__(self, engine: Engine, trial: Trial, grid: Grid) -> None:
+        self._engine, self.trial, self.grid = engine, trial, grid
+        self.gaps: list[Array] = []
+        self._predictions: Array | None = None
+        self._selections: Any = 0  # for each lam and column, the folds that select it
+        self._by_formula = False
+        # On tall data a fold's models are far smaller than its predictions, and are kept instead.
+        self._models: dict[int, Solution] = {}
+        self._scatters: Scatters | None = None
+
+    @property
+    def lams(self) -> Array:
+        assert self.grid.lams is not None
+        return self.grid.lams
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The full data's models."""
+        return next(self._engine.solve([self.trial.task(None, self.grid)]))
+
+    def model(self, index: int) -> Solution:
+        """One of them, without the cost of the others."""
+        if "solution" in vars(self):
+            return self.solution[index : index + 1]
+        return next(self._engine.solve([self.trial.task(None, Grid(self.lams[index : index + 1]))]))
+
+    def penalised_support(self, index: int) -> int:
+        """The number of penalised columns that one of the full data's models uses."""
+        used, factor = self.model(index).coefs.nonzero()[1], self._engine.problem.factor
+        return len(used) if factor is None else int(np.count_nonzero(factor[used]))
+
+    def predictions(self, models: slice = slice(None)) -> Array:
+        if self._predictions is not None:
+            return self._predictions[:, models]
+        folds, design = self.trial.folds, self._engine.problem.design
+
+        def predict(fold: int) -> Array:
+            return self._models[fold][models].predict(design, folds.rows[folds.places(fold)])
+
+        return np.vstack(parallel_map(predict, range(len(folds)), design.entries))
+
+    def squared_errors(self) -> Array | None:
+        """Each fold's mean squared errors from its Gram matrix, if it has one and keeps its digits."""
+        if self._scatters is None:
+            return None
+        errors = [
+            self._scatters.mean_squared_error(self.trial.folds.testing(k), self.trial.y, models)
+            for k, models in self._models.items()
+        ]
+        return None if any(error is None for error in errors) else np.array(errors)
+
+    def selection_frequency(self, index: int) -> Array:
+        problem, folds = self._engine.problem, self.trial.folds
+        if self._by_formula:
+            counts = selection_counts(problem, folds, self.solution.coefs[index] != 0)
+        else:
+            counts = np.eye(1, len(self.lams), index)[0] @ self._selections
+        return counts[: problem.width] / len(folds)
+
+    def use_formula(self, predictions: Array) -> None:
+        self._predictions, self._by_formula = predictions, True
+
+    def add_fold(self, fold: int, solution: Solution) -> None:
+        folds, engine = self.trial.folds, self._engine
+        self.gaps.append(solution.gaps)
+        self.trial.remember(fold, solution)
+        if not self._by_formula:
+            self._selections = self._selections + (solution.coefs != 0).astype(np.int32)
+        if engine.scatters is not None and not self._by_formula:
+            self._scatters, self._models[fold] = engine.scatters, solution
+            return
+        if self._predictions is None:
+            self._predictions = _prediction_room(len(folds.rows), len(self.lams))
+        places = folds.places(fold)
+        self._predictions[places] = solution.predict(engine.problem.design, folds.rows[places])
+
+
+def _prediction_room(rows: int, lams: int) -> Array:
+    require_memory(3 * rows * lams, f"{rows:,} x {lams:,} held-out predictions", "Use fewer lams.")
+    return np.empty((rows, lams))
+
+
+def shared_engine(problem: Problem, trials: Sequence[Trial], grid: Grid) -> Engine:
+    """An engine that, on tall data with few folds, reads X once for all of these trials."""
+    engine, folds = Engine(problem), trials[0].folds
+    if len(folds) > FEW_FOLDS or problem.design.sparse or any(t.folds is not folds for t in trials):
+        return engine
+    if all(engine.is_tall(trial.task(None, grid)) for trial in trials):
+        parts = [part(k) for k in range(len(folds)) for part in (folds.training, folds.testing)]
+        ys = list({id(trial.y): trial.y for trial in trials}.values())
+        if Scatters.would_share(problem, row_sets := [folds.everything, *parts]):
+            engine.scatters = Scatters(problem, row_sets, ys)
+    return engine
+
+
+def hold_out(engine: Engine, requests: Sequence[tuple[Trial, Grid]]) -> list[HeldOut]:
+    """Run every trial on its grid. The full data fixes an automatic grid, and may cut it short."""
+    results = [HeldOut(engine, trial, grid) for trial, grid in requests]
+    refits = _apply_formula(engine, results)
+    refitted = [result for result in results if result not in refits]
+    refits |= {result: range(len(result.trial.folds)) for result in refitted}
+    expect(sum(len(result.grid) * (len(folds) + 1) for result, folds in refits.items()))
+
+    full: list[tuple[HeldOut, int | None]] = [(result, None) for result in refitted]
+    if any(r.trial.max_nonzero is not None or r.trial.fixed_alpha for r in refitted):
+        _run(engine, lambda: iter(full))
+        full = []
+
+    def jobs() -> Iterator[tuple[HeldOut, int | None]]:
+        """Fold by fold, so that the tasks which share their rows are neighbours."""
+        yield from full
+        turns = [zip(itertools.repeat(r), folds) for r, folds in refits.items() if len(r.grid)]
+        yield from filter(None, itertools.chain.from_iterable(itertools.zip_longest(*turns)))
+
+    _run(engine, jobs)
+    return results
+
+
+def _run(engine: Engine, jobs: Callable[[], Iterator[tuple[HeldOut, int | None]]]) -> None:
+    tasks = (result.trial.task(fold, result.grid) for result, fold in jobs())
+    for solution, (result, fold) in zip(engine.solve(tasks), jobs(), strict=True):
+        if fold is not None:
+            result.add_fold(int(fold), solution)
+            continue
+        result.solution = solution
+        result.trial.remember(None, solution)
+        if len(solution.lams) < len(result.grid):
+            result.grid = Grid(solution.lams)
+
+
+def _apply_formula(engine: Engine, results: list[HeldOut]) -> dict[HeldOut, Any]:
+    """Serve the ridge trials that need no refits; returns the folds that each still needs."""
+    problem, refits, alike = engine.problem, {}, dict[tuple, list[HeldOut]]()
+    ridge = [r for r in results if r.trial.l1_ratio == 0 and r.trial.max_nonzero is None]
+    for result in ridge:
+        trial, rows = result.trial, result.trial.folds.everything
+        if not formula_applies(problem, trial.folds, len(result.grid)):
+            continue
+        if rows not in engine.systems:
+            ys = [other.trial.y for other in ridge if other.trial.folds is trial.folds]
+            engine.systems[rows] = ridge_system(problem, rows, ys, engine.scatters)
+        lams = fix_grid(engine.systems[rows], result.grid)
+        alike.setdefault((trial.folds, trial.fixed_alpha, lams.tobytes()), []).append(result)
+    for (folds, fixed_alpha, _), same in alike.items():
+        system, lams = engine.systems[folds.everything], same[0].lams
+        assert not isinstance(system, IterativeRidge)
+        _prediction_room(len(folds.rows) * len(same), len(lams))
+        formula = RidgeFormula(problem, system, folds, lams, not fixed_alpha)
+        predictions, doubtful = formula.predictions([result.trial.y for result in same])
+        for result, own in zip(same, predictions, strict=True):
+            result.use_formula(own)
+            refits[result] = doubtful
+    return refits

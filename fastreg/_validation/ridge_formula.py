@@ -1,0 +1,152 @@
+"""Ridge's held-out residuals without refitting.
+
+With H the hat matrix of the full data, deleting a fold's rows turns their residuals r into
+(I - H)_kk^-1 r. For one row that is leave-one-out. I - H is built from lam / (d + lam), so that
+it keeps its digits however small lam is.
+"""
+
+import numpy as np
+
+from .._designs.base import tiles
+from .._problem import Problem
+from .._runtime import checkpoint, parallel_map, split
+from .._solvers.ridge import is_factored, uses_gram
+from .._solvers.ridge_tall import TallRidge
+from .._solvers.ridge_wide import WideRidge
+from .._types import Array
+from .folds import Folds
+
+# A fold whose block of I - H is closer than this to singular is refitted instead.
+SINGULAR = 1e-7
+# An eigendecomposition costs about this many times n^3 operations of BLAS 3.
+EIGEN_COST = 14
+
+
+def formula_applies(problem: Problem, folds: Folds, lams: int) -> bool:
+    """Whether the formula is exact for these folds, and cheaper than refitting."""
+    if problem.standardize or problem.bounds or not folds.complementary:
+        return False
+    if not is_factored(problem, folds.everything):
+        return False
+    sizes, n = np.diff(folds.starts).astype(float), np.count_nonzero(folds.everything.weights)
+    side = min(n, len(problem.included))
+    refit = len(folds) * side**2 * EIGEN_COST * side
+    if not uses_gram(problem, folds.everything):
+        refit += len(folds) * n * (n + 2 * lams) * len(problem.included)
+    return sizes.max() == 1 or lams * np.sum(sizes**2 * (side + sizes)) < refit
+
+
+class RidgeFormula:
+    """`shrink` makes each fold's lam what it is for the folds' own, renormalised weights."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        system: TallRidge | WideRidge,
+        folds: Folds,
+        lams: Array,
+        shrink: bool,
+    ) -> None:
+        self._problem, self._system, self._folds, self._lams = problem, system, folds, lams
+        self._values = system.eigenvalues(lams[-1] * (1 - shrink * folds.weights.max()))
+        self._shares = 1 - shrink * folds.weights
+        rank = len(self._values) + system.unpenalised_rank + problem.centered
+        self._complete = rank == np.count_nonzero(folds.everything.weights)
+
+    def predictions(self, ys: list[Array]) -> tuple[Array, Array]:
+        """An array (responses, tested rows, lams), and the folds that must be refitted instead."""
+        folds, rows = self._folds, self._folds.everything
+        centered = [rows.center(y)[1] if self._problem.centered else y for y in ys]
+        self._targets = np.array(centered) * rows.root
+        self._along, self._along_free = map(
+            np.array, zip(*map(self._system.projection, ys), strict=True)
+        )
+        out = np.empty((len(ys), len(folds.rows), len(self._lams)))
+        work = out.size * len(self._values)
+        if len(folds) == len(folds.rows):
+            order = np.argsort(folds.rows)
+            parts = [order[part] for part, _ in tiles(folds.rows[order], len(self._values))]
+            trusted = np.empty(len(folds), bool)
+            trusted[order] = np.concatenate(parallel_map(lambda k: self._rows(k, out), parts, work))
+        else:
+            trusted = np.array(parallel_map(lambda k: self._fold(k, out), range(len(folds)), work))
+        out /= -rows.root[folds.rows, None]
+        out += np.array(ys)[:, folds.rows, None]
+        return out, (~trusted).nonzero()[0]
+
+    def _filters(self, lams: Array) -> Array:
+        """lam / (d + lam). Where nothing lies outside the basis any multiple serves, even at 0."""
+        top = lams + self._values.min(initial=np.inf) if self._complete else lams
+        with np.errstate(invalid="ignore"):
+            return top[..., None] / (self._values + lams[..., None])
+
+    def _outside(self, rows: Array, vectors: Array, free: Array) -> Array:
+        """The part of y that no lam fits."""
+        if self._complete:
+            return np.zeros((len(self._targets), len(rows)))
+        return self._targets[:, rows] - self._along @ vectors.T - self._along_free @ free.T
+
+    def _rows(self, chosen: Array, out: Array) -> Array:
+        checkpoint()
+        rows, shares = self._folds.rows[chosen], self._shares[chosen]
+        vectors, free = self._system.basis(rows)
+        squares = vectors**2
+        inside, outside = squares.sum(axis=1), self._outside(rows, vectors, free)
+        slack = 0 * inside if self._complete else 1 - inside - np.sum(free**2, axis=1)
+        trusted = inside > SINGULAR
+        for share in np.unique(shares):
+            same = slice(None) if shares.min() == shares.max() else shares == share
+            filters = self._filters(share * self._lams).T
+            diagonal = squares[same] @ filters + slack[same, None]
+            if not self._complete:
+                trusted[same] = diagonal[:, -1] > SINGULAR
+            diagonal[~trusted[same]] = 1.0
+            for k, along in enumerate(self._along):
+                residuals = vectors[same] @ (along[:, None] * filters) + outside[k, same, None]
+                out[k, chosen[same]] = residuals / diagonal
+        return trusted
+
+    def _fold(self, fold: int, out: Array) -> bool:
+        places = self._folds.places(fold)
+        rows, filters = self._folds.rows[places], self._filters(self._shares[fold] * self._lams)
+        vectors, free = self._system.basis(rows)
+        unpenalised = np.eye(len(rows)) - free @ free.T
+        slack = 0.0 if self._complete else unpenalised - vectors @ vectors.T
+        extremes = np.linalg.eigvalsh((vectors * filters[-1]) @ vectors.T + slack)[[0, -1]]
+        scale = extremes[1] if self._complete else 1.0
+        if extremes[0] <= SINGULAR * scale or np.linalg.eigvalsh(unpenalised)[0] <= SINGULAR:
+            out[:, places] = 0.0
+            return False
+        outside = self._outside(rows, vectors, free).T
+        for part in split(len(filters), 1 + len(filters) * vectors.size // (1 << 17)):
+            checkpoint()
+            scaled = vectors * np.sqrt(filters[part, None])
+            blocks = scaled @ scaled.transpose(0, 2, 1) + slack
+            residuals = vectors @ (filters[part, :, None] * self._along.T) + outside
+            out[:, places, part] = np.linalg.solve(blocks, residuals).T
+        return True
+
+
+def selection_counts(problem: Problem, folds: Folds, selected: Array) -> Array:
+    """How many folds select each column: ridge drops only those that their training rows hold
+    constant (or zero, without a free intercept)."""
+    live, design = folds.everything.weights > 0, problem.design
+    suspects, counts = selected.copy(), selected * len(folds)
+    if len(folds) > 1 and folds.times_tested.max() == 1:
+        # Each fold trains on all of one half or the other, so the column is constant on that half.
+        halves = np.split(folds.rows, [folds.starts[len(folds) // 2]])
+        weights = np.array([np.bincount(half, minlength=len(live)) / len(half) for half in halves])
+        suspects &= (design.moments(weights, weights)[:, 2] == 0).any(axis=0)
+    # A training row of each fold: the first row with weight that it does not test.
+    ranks = np.cumsum(live)[folds.rows] - 1
+    leading = ranks == np.arange(len(ranks)) - np.repeat(folds.starts[:-1], np.diff(folds.starts))
+    references = live.nonzero()[0][np.add.reduceat(leading, folds.starts[:-1], dtype=int)]
+    columns = suspects.nonzero()[0]
+    for part, _ in tiles(columns, len(folds.rows) + len(live)):
+        values = design.take(columns[part])
+        for row in np.unique(references):
+            differs = (values != (values[:, [row]] if problem.centered else 0)) & live
+            tested = np.add.reduceat(differs[:, folds.rows], folds.starts[:-1], axis=1, dtype=int)
+            constant = tested[:, references == row] == differs.sum(axis=1)[:, None]
+            counts[columns[part]] -= constant.sum(axis=1)
+    return counts

@@ -1,0 +1,65 @@
+"""Losses of held-out predictions, by fold, and their standard error."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from .folds import Folds
+from .held_out import HeldOut
+
+# With fewer rows a fold than this, the standard error is taken over rows.
+ROWS_PER_FOLD = 3
+
+
+class Metric:
+    def __init__(self, metric: str | Callable[[Array, Array], Any]) -> None:
+        if not callable(metric) and metric not in ("mse", "mae"):
+            raise ValueError(f"metric must be 'mse', 'mae' or a function, not {metric!r}.")
+        self._metric, self.is_squared = metric, metric == "mse"
+        name = getattr(metric, "__name__", "loss") if callable(metric) else metric
+        self.name = name if name.isidentifier() else "loss"
+
+    def losses(self, y: Array, predictions: Array) -> Array:
+        """The loss of each row under each column of predictions."""
+        if not callable(self._metric):
+            errors = predictions - y[:, None]
+            return (np.square if self.is_squared else np.abs)(errors, out=errors)
+        columns = [np.asarray(self._metric(y.copy(), p.copy()), float) for p in predictions.T]
+        if any(column.shape != y.shape for column in columns):
+            raise ValueError("metric must return one loss for each row, not their mean.")
+        if not np.isfinite(columns).all():
+            raise ValueError(
+                "metric returned NaN or infinity. It must be finite for any prediction."
+            )
+        return np.array(columns).T
+
+
+def independent_folds(folds: Folds) -> float:
+    """The folds in one repeat, or 0 where rows must take their place."""
+    count = len(folds) * np.count_nonzero(folds.times_tested) / len(folds.rows)
+    return count if count > 1 + 1e-9 and len(folds.rows) >= ROWS_PER_FOLD * len(folds) else 0.0
+
+
+def error_table(result: HeldOut, metric: Metric) -> Array:
+    """Rows: the mean error, its standard error, then each fold's error."""
+    folds, y = result.trial.folds, result.trial.y
+    units = independent_folds(folds)
+    errors = result.squared_errors() if metric.is_squared and units else None
+    if errors is None:
+        losses = metric.losses(y[folds.rows], result.predictions())
+        errors = fold_means(folds, losses)
+    values, weights = (errors, folds.weights) if units else (losses, folds.row_weights)
+    shares, units = weights / weights.sum(), units or np.count_nonzero(folds.times_tested)
+    mean = np.einsum("k,kl->l", shares, values)
+    deviations = values - mean
+    variance = np.einsum("k,kl,kl->l", shares, deviations, deviations)
+    return np.vstack([mean, np.sqrt(variance / max(units - 1, 1)), errors])
+
+
+def fold_means(folds: Folds, values: Array) -> Array:
+    if len(folds) == len(folds.rows):
+        return values
+    sums = np.add.reduceat(values * folds.row_weights[:, None], folds.starts[:-1])
+    return sums / folds.weights[:, None]

@@ -1,0 +1,133 @@
+"""Looking for the best lam: on the first grid, past its ends, and between its points."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._grid import Grid, geometric
+from .._problem import Problem
+from .._types import Array
+from ..exceptions import GridEdgeWarning, _warn
+from .held_out import HeldOut, Trial, hold_out, shared_engine
+
+# A grid grows a decade at a time, while the last decade gained this share of the empty model's error.
+MAX_DECADES, WORTHWHILE_GAIN = 6, 1e-6
+REFINED_POINTS = 20
+
+
+class Search:
+    """Trials whose grids have one length and are judged together.
+
+    `score` turns their held-out predictions into a table with a column for each lam. Its first row
+    is the error to minimise; the others are the caller's. `table` holds it, by falling lam.
+    """
+
+    def __init__(
+        self,
+        trials: list[Trial],
+        grids: list[Grid],
+        score: Callable[[list[HeldOut]], Array],
+        empty_error: float,
+        grows: bool,
+    ) -> None:
+        self.trials, self.pending = trials, grids
+        self._score, self._empty_error, self._grows = score, empty_error, grows
+        self.rounds: list[list[HeldOut]] = []
+        self._tables: list[Array] = []
+        self._cut_short = False
+
+    def add(self, results: list[HeldOut]) -> None:
+        self._cut_short |= len(results[0].grid) < len(self.pending[0])
+        self.pending = []
+        if not len(results[0].grid):
+            if not self.rounds:
+                raise ValueError("Every lam has more than max_nonzero non-zero coefficients.")
+            return
+        self.rounds.append(results)
+        self._tables.append(self._score(results))
+        lams = np.hstack([[result.lams for result in results] for results in self.rounds])
+        self.order = np.argsort(-lams[0], kind="stable")
+        self.lams, self.table = lams[:, self.order], np.hstack(self._tables)[:, self.order]
+        self.best = int(self.table[0].argmin())
+
+    def locate(self, index: int, trial: int = 0) -> tuple[HeldOut, int]:
+        """The predictions that hold the `index`-th lam, and its place among them."""
+        place = int(self.order[index])
+        for results in self.rounds:
+            if place < len(results[trial].lams):
+                break
+            place -= len(results[trial].lams)
+        return results[trial], place
+
+    def falling_end(self) -> int:
+        """-1 if the error is still falling at the smallest lam, 1 if at the largest, else 0."""
+        lams, errors, last = self.lams[0], self.table[0], len(self.table[0]) - 1
+        if last == 0 or self.best not in (0, last) or lams[self.best] == 0:
+            return 0
+        if self._cut_short if self.best else self._is_empty_at_top():
+            return 0
+        distance = np.abs(np.log10(np.maximum(lams, 1e-300) / lams[self.best]))
+        distance[self.best] = np.inf
+        gain = errors[np.abs(distance - 1).argmin()] - errors[self.best]
+        return 0 if gain <= WORTHWHILE_GAIN * abs(self._empty_error) else -1 if self.best else 1
+
+    def _is_empty_at_top(self) -> bool:
+        if all(trial.l1_ratio == 0 for trial in self.trials):
+            return False
+        result, place = self.locate(0)
+        return self._grows or not result.penalised_support(place)
+
+    def grow(self) -> bool:
+        """Queue another decade at the grid's own spacing, if the best value is at an end."""
+        if not self._grows or len(self.rounds) > MAX_DECADES or not (side := self.falling_end()):
+            return False
+        first_grid = self.rounds[0][0].lams
+        count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)
+        count = min(count, 10 * len(first_grid))
+        self.pending = [
+            Grid(np.sort(geometric(end, end * 10.0**side, count + 1)[1:])[::-1].copy())
+            for end in self.lams[:, 0 if side > 0 else -1]
+        ]
+        return True
+
+    def refine(self) -> bool:
+        """Queue a finer grid between the neighbours of the best value."""
+        lams = self.lams[0]
+        above, below = lams[max(self.best - 1, 0)], lams[min(self.best + 1, len(lams) - 1)]
+        fine = (geometric if below else np.linspace)(above, below, REFINED_POINTS + 2)[1:-1]
+        fine = fine[~np.isclose(fine[:, None], lams, rtol=1e-12, atol=0).any(axis=1)]
+        self.pending = [Grid(fine)] if fine.size else []
+        return bool(self.pending)
+
+    def warn_at_edge(self) -> None:
+        if not self._grows and (side := self.falling_end()):
+            _warn(
+                f"The held-out error is still falling at the {'largest' if side > 0 else 'smallest'} "
+                f"lam, {self.lams[0, self.best]:.3g}. Extend the grid, or leave it automatic.",
+                GridEdgeWarning,
+            )
+
+    def gaps(self) -> Array:
+        """The gaps of all the folds' models."""
+        parts = [gaps for results in self.rounds for result in results for gaps in result.gaps]
+        return np.concatenate([np.zeros(0), *parts])
+
+
+def run_searches(problem: Problem, searches: Sequence[Search], refine: bool = False) -> None:
+    """Advance all searches together, so that they share their passes over X."""
+    trials = [trial for search in searches for trial in search.trials]
+    engine = shared_engine(problem, trials, searches[0].pending[0])
+
+    def advance(active: Sequence[Search]) -> None:
+        requests = [pair for s in active for pair in zip(s.trials, s.pending, strict=True)]
+        results = iter(hold_out(engine, requests))
+        for search in active:
+            search.add([next(results) for _ in search.trials])
+
+    active = searches
+    while active:
+        advance(active)
+        active = [search for search in active if search.grow()]
+    if refine:
+        advance([search for search in searches if search.refine()])

@@ -1,0 +1,290 @@
+"""Estimators with scikit-learn's parameters, objectives and attributes.
+
+All six also take `standardize`, `penalty_factor` and `bounds`. `tol` is the largest relative
+duality gap and `max_iter` the most sweeps for each alpha. Parameters that only pick a method
+(`precompute`, `selection`, `solver`, `gcv_mode`, `copy_X`, `random_state`) have no effect.
+"""
+
+import numbers
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _estimator_search as rules
+from ._checks import floats, integer, number
+from ._fitting import fit_all
+from ._options import DEFAULTS, given_lams, make_grid, make_problem, per_column, running_with
+from ._prediction import predict
+from ._responses import read_responses
+from ._types import Array
+from ._validation.folds import Folds, make_splits
+from ._validation.held_out import Trial
+from ._validation.search import Search, run_searches
+from ._validation.tuning import l1_shares
+from .results import Fit
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _LinearModel(RegressorMixin, BaseEstimator):
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite=False)
+        predictions = predict(X, np.atleast_2d(self.coef_), self.intercept_, None)
+        return predictions if self.coef_.ndim == 2 else predictions[:, 0]
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
+        """Check the data as scikit-learn does, and translate the parameters into options."""
+        several = isinstance(self, MultiOutputMixin)
+        X, y = validate_data(
+            self, X, y, accept_sparse=True, ensure_all_finite=False, multi_output=several, y_numeric=True
+        )  # fmt: skip
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        p, factor, bounds = X.shape[1], self.penalty_factor, self.bounds
+        if factor is not None:
+            factor = per_column("penalty_factor", factor, p, names, 1.0)
+        if getattr(self, "positive", False):
+            bounds = (0.0, None if bounds is None else bounds[1])
+        if isinstance(bounds, tuple | list) and len(bounds) == 2:
+            ends = zip(bounds, (-np.inf, np.inf), strict=True)
+            bounds = [per_column("bounds", end, p, names, rest) for end, rest in ends]
+        jobs = getattr(self, "n_jobs", None)
+        options = DEFAULTS | {
+            "l1_ratio": getattr(self, "l1_ratio", 0.0),
+            "fit_intercept": self.fit_intercept,
+            "standardize": self.standardize,
+            "sample_weight": sample_weight,
+            "penalty_factor": factor,
+            "bounds": bounds,
+            "tol": getattr(self, "tol", DEFAULTS["tol"]) or 1e-12,  # scikit-learn allows 0
+            "max_iter": getattr(self, "max_iter", None) or DEFAULTS["max_iter"],
+            "n_threads": jobs if jobs and jobs > 0 else None,
+            "progress": bool(getattr(self, "verbose", False)),
+        }
+        return X, y, options
+
+    def _adopt(self, models: list[Fit], y: Array) -> None:
+        coefs, intercepts = (
+            np.array([m.coef for m in models]),
+            np.array([m.intercept for m in models]),
+        )
+        self.coef_ = coefs if len(models) > 1 else coefs[0]
+        self.intercept_: Any = intercepts if y.ndim == 2 else intercepts[0]
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _total_weight(sample_weight: Any, n: int) -> float:
+    """The factor between ridge's alpha and lam. Bad weights are reported when they are used."""
+    weights = floats("sample_weight", 1.0 if sample_weight is None else sample_weight)
+    total = float(weights.sum() if weights.ndim else n * weights)
+    return total if 0 < total < np.inf else 1.0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Descent(_LinearModel):
+    precompute: Any = False
+    max_iter: int = DEFAULTS["max_iter"]
+    copy_X: bool = True
+    tol: float = DEFAULTS["tol"]
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+
+    def _adopt(self, models: list[Fit], y: Array) -> None:
+        super()._adopt(models, y)
+        gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
+        self.dual_gap_, self.n_iter_ = (gaps, sweeps) if models[1:] else (gaps[0], sweeps[0])
+
+
+@dataclass(repr=False, eq=False)
+class ElasticNet(MultiOutputMixin, _Descent):
+    """Minimises |y - Xw|^2 / (2 n) + alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)."""
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    warm_start: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        starts = getattr(self, "_models", None) if self.warm_start else None
+        if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
+            starts = None
+        self._models = fit_all(X, y, "raise", number("alpha", self.alpha, 0.0), starts, options)
+        self._adopt(self._models, y)
+        return self
+
+    @property
+    def sparse_coef_(self) -> scipy.sparse.csr_matrix:
+        return scipy.sparse.csr_matrix(self.coef_)
+
+
+@dataclass(repr=False, eq=False)
+class Lasso(ElasticNet):
+    """Minimises |y - Xw|^2 / (2 n) + alpha |w|_1."""
+
+    l1_ratio: float = field(default=1.0, init=False)
+
+
+@dataclass(repr=False, eq=False)
+class Ridge(MultiOutputMixin, _LinearModel):
+    """Minimises |y - Xw|^2 + alpha |w|^2. `alpha` may hold one value for each output."""
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = DEFAULTS["tol"]
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        alphas: Any = given_lams(self.alpha, "alpha")
+        if alphas is None or len(alphas) not in (1, y[:1].size):
+            raise ValueError(
+                f"alpha must be one value, or one for each of the {y[:1].size} outputs."
+            )
+        models = fit_all(
+            X, y, "raise", alphas / _total_weight(sample_weight, len(y)), None, options
+        )
+        self._adopt(models, y)
+        self.n_iter_ = np.array([max(model.n_iter, 1) for model in models])
+        self.solver_ = "cholesky" if self.solver == "auto" else self.solver
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ElasticNetCV(_Descent):
+    """`ElasticNet` with alpha, and `l1_ratio` if that is a sequence, chosen by cross-validation.
+
+    `alphas` is a grid, or the length of an automatic one that starts `eps` deep and grows while
+    the best alpha is at its end.
+    """
+
+    l1_ratio: Any = 0.5
+    eps: float = 1e-3
+    alphas: Any = 100
+    precompute: Any = "auto"
+    cv: Any = None
+    verbose: Any = 0
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        problem, shares = make_problem(X, options), l1_shares(self.l1_ratio)
+        ((target, rows),) = read_responses(problem, y, None)
+        splits = make_splits(check_cv(self.cv), groups, y, problem.weights, None)
+        folds = Folds(splits, problem.weights, rows)
+        automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
+        count = integer("alphas", self.alphas, 1) if automatic and self.alphas is not None else 100
+        lams, eps = None if automatic else given_lams(self.alphas, "alphas"), self.eps
+        grids = [make_grid(problem, rows.weights, lams, count, eps) for _ in shares]
+        trials = [Trial(target, folds, share) for share in shares]
+        search = Search(trials, grids, rules.mean_over_folds, float(np.var(target)), automatic)
+        with running_with(options):
+            run_searches(problem, [search])
+            errors = search.table[1:].reshape(len(shares), len(folds), -1).transpose(0, 2, 1)
+            winner = int(errors[:, search.best].mean(axis=1).argmin())
+            self._adopt(rules.chosen_models(problem, search, [winner]), y)
+        self.alpha_ = search.lams[winner, search.best]
+        if "l1_ratio" in self.get_params(deep=False):
+            self.l1_ratio_ = shares[winner]
+        self.alphas_ = search.lams if automatic and shares[1:] else search.lams[0]
+        if lams is not None:  # with any repeated values
+            self.alphas_ = np.sort(lams)[::-1]
+            errors = errors[:, np.searchsorted(-search.lams[0], -self.alphas_)]
+        self.mse_path_ = np.squeeze(errors)
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LassoCV(ElasticNetCV):
+    """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the grid."""
+
+    l1_ratio: float = field(default=1.0, init=False)
+    verbose: Any = False
+
+
+@dataclass(repr=False, eq=False)
+class RidgeCV(MultiOutputMixin, _LinearModel):
+    """`Ridge` with alpha chosen by leave-one-out, or by the folds of `cv`.
+
+    Without `alphas`, the grid spans the spectrum of X and grows while the best is at its end.
+    """
+
+    alphas: Any = None
+    _: KW_ONLY
+    scoring: Any = None
+    cv: Any = None
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
+        X, y, options = self._prepare(X, y, sample_weight)
+        problem, alphas = make_problem(X, options), given_lams(self.alphas, "alphas")
+        if len(y) == 1:
+            raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")
+        responses, total = read_responses(problem, y, "raise"), _total_weight(sample_weight, len(y))
+        splitter = "loo" if self.cv is None else check_cv(self.cv)
+        splits = make_splits(
+            splitter, groups if self.cv is not None else None, y, problem.weights, 0
+        )
+        folds = Folds(splits, problem.weights, responses[0].rows)
+        weights = None if sample_weight is None else folds.everything.weights * total
+        score = rules.ridge_score(self.scoring, self.cv is None, weights)
+        trials = [Trial(target, folds, 0.0, fixed_alpha=True) for target, _ in responses]
+        grid = make_grid(
+            problem, problem.weights, None if alphas is None else alphas / total, 100, None
+        )
+        # Scores other than the squared error are taken to be of order one.
+        scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
+        separate = self.alpha_per_target and len(trials) > 1
+        searches = [
+            Search(
+                some,
+                [grid] * len(some),
+                score,
+                scale,
+                alphas is None and not (separate and self.store_cv_results),
+            )
+            for some in ([[trial] for trial in trials] if separate else [trials])
+        ]
+        with running_with(options):
+            run_searches(problem, searches)
+            chosen = [rules.chosen_models(problem, s, list(range(len(s.trials)))) for s in searches]
+        self._adopt([model for models in chosen for model in models], y)
+        best = np.array([s.lams[0, s.best] for s in searches]) * total
+        if alphas is not None:  # the caller's own values, not their round trip through lam
+            best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
+        scores = np.array([-s.table[0, s.best] for s in searches])
+        self.alpha_, self.best_score_ = (best, scores) if separate else (best[0], scores[0])
+        self.alphas_ = (
+            np.unique(np.hstack([s.lams[0] for s in searches])) * total
+            if alphas is None
+            else alphas
+        )
+        if self.store_cv_results:
+            self.cv_results_ = rules.row_results(
+                searches, self.alphas_ / total, weights, self.scoring, y
+            )
+        return self

@@ -1,0 +1,265 @@
+"""What `fit`, `path` and `cv` return. Results are immutable and hold no reference to X."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from . import _archive, _plots, _summaries
+from ._extras import import_extra
+from ._memory import require_memory
+from ._prediction import predict
+from ._types import Array
+
+
+def _frozen(array: Any) -> Any:
+    parts = (array.data, array.indices, array.indptr) if scipy.sparse.issparse(array) else (array,)
+    for part in parts:
+        part.flags.writeable = False
+    return array
+
+
+class _Result:
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray | scipy.sparse.sparray):
+                _frozen(value)
+
+    def save(self, file: _archive.File) -> None:
+        """Write this result to one .npz file, which `fastreg.load` opens in any later release."""
+        _archive.write(file, _archive.pack(self))
+
+    def __reduce__(self) -> tuple:
+        return restore, (_archive.pack(self),)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(_Result):
+    """One model. `gap` bounds its relative distance from the optimal objective."""
+
+    coef: Array
+    intercept: float
+    lam: float
+    l1_ratio: float
+    gap: float
+    converged: bool
+    n_iter: int
+    train_r2: float
+    standardize: bool
+    feature_names: Array | None
+
+    @cached_property
+    def support(self) -> Array:
+        """The indices of the non-zero coefficients."""
+        return _frozen(self.coef.nonzero()[0])
+
+    @property
+    def textbook(self) -> tuple[float, float]:
+        """(L, a) of the same penalty written as L (a |w|^2 + (1 - a) |w|_1), beside the MSE."""
+        return self.lam * (1 + self.l1_ratio), (1 - self.l1_ratio) / (1 + self.l1_ratio)
+
+    def predict(self, X: Any) -> Array:
+        """One prediction for each row of X. A frame's columns are matched by name."""
+        return predict(X, self.coef[None], self.intercept, self.feature_names)[:, 0]
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row a feature, and its `coef`."""
+        pandas = import_extra("pandas", "pandas")
+        labels = _summaries.labels(self.feature_names, np.arange(len(self.coef)))
+        return pandas.DataFrame({"coef": self.coef}, pandas.Index(labels, name="feature"))
+
+    def __repr__(self) -> str:
+        return _summaries.of_fit(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizationPath(_Result):
+    """One model for each of `lams`. `path[i]` is a `Fit`."""
+
+    lams: Array
+    intercepts: Array
+    gaps: Array
+    n_iter: Array
+    train_r2: Array
+    dof: Array | None  # ridge's effective degrees of freedom, without a free intercept's
+    l1_ratio: float
+    tol: float
+    standardize: bool
+    feature_names: Array | None
+    _coefs: Any
+    _scales: Array  # the columns' standard deviations
+
+    @property
+    def converged(self) -> bool:
+        """Whether every model's gap is within `tol`."""
+        return bool((self.gaps <= self.tol).all())
+
+    @cached_property
+    def coefs(self) -> Array:
+        """The coefficients, one model a row, as a NumPy array that is built on first use."""
+        if isinstance(self._coefs, np.ndarray):
+            return self._coefs
+        models, p = self._coefs.shape
+        require_memory(models * p, f"A dense {models:,} x {p:,} array", "Use coefs_sparse.")
+        return _frozen(self._coefs.toarray())
+
+    @property
+    def coefs_sparse(self) -> scipy.sparse.csr_array:
+        """The coefficients, one model a row, as a sparse array of the caller's own."""
+        matrix = scipy.sparse.csr_array(self._coefs, copy=True)
+        matrix.sort_indices()
+        return matrix
+
+    @cached_property
+    def n_nonzero(self) -> Array:
+        if isinstance(self._coefs, np.ndarray):
+            return _frozen(np.count_nonzero(self._coefs, axis=1))
+        return _frozen(np.diff(self._coefs.indptr).astype(np.int64))
+
+    @cached_property
+    def entry_order(self) -> Array:
+        """Columns in the order in which they first become non-zero as lam falls."""
+        seen, order = np.zeros(len(self._scales), bool), [np.zeros(0, np.int64)]
+        for index in np.argsort(-self.lams, kind="stable"):
+            coef = self._row(index)
+            new = ((coef != 0) & ~seen).nonzero()[0]
+            order.append(new[np.argsort(-np.abs(coef[new]) * self._scales[new], kind="stable")])
+            seen[new] = True
+        return _frozen(np.concatenate(order))
+
+    def __len__(self) -> int:
+        return len(self.lams)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Fit:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"This path has {len(self)} models, so it has no model {index}.")
+        gap = float(self.gaps[index])
+        return Fit(
+            self._row(index % len(self)),
+            float(self.intercepts[index]),
+            float(self.lams[index]),
+            self.l1_ratio,
+            gap,
+            gap <= self.tol,
+            int(self.n_iter[index]),
+            float(self.train_r2[index]),
+            self.standardize,
+            self.feature_names,
+        )
+
+    def predict(self, X: Any) -> Array:
+        """Predictions with one row for each row of X, and one column a model."""
+        return predict(X, self._coefs, self.intercepts, self.feature_names)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the coefficients against lam, with the leading features labelled; return the axes."""
+        return _plots.coefficients(self, ax)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row a model: its summary, then each feature that ever enters."""
+        pandas = import_extra("pandas", "pandas")
+        summary = {"lam": self.lams, "n_nonzero": self.n_nonzero, "train_r2": self.train_r2}
+        summary |= {"gap": self.gaps, "intercept": self.intercepts}
+        labels = _summaries.labels(self.feature_names, self.entry_order)
+        coefs = pandas.DataFrame(self._columns(self.entry_order), columns=labels)
+        return pandas.concat([pandas.DataFrame(summary), coefs], axis=1)
+
+    def _row(self, index: int) -> Array:
+        matrix = self._coefs
+        if isinstance(matrix, np.ndarray):
+            return matrix[index].copy()
+        coef, part = np.zeros(matrix.shape[1]), slice(*matrix.indptr[index : index + 2])
+        coef[matrix.indices[part]] = matrix.data[part]
+        return coef
+
+    def _columns(self, columns: Array) -> Array:
+        require_memory(len(self) * len(columns), "This table", "Use coefs_sparse.")
+        chosen = self._coefs[:, columns]
+        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+
+    def __repr__(self) -> str:
+        return _summaries.of_path(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(_Result):
+    """Held-out errors along a path, and the models that they choose."""
+
+    path: RegularizationPath
+    mean_error: Array
+    std_error: Array
+    train_error: Array
+    fold_errors: Array
+    oof_predictions: Array
+    selection_frequency: Array
+    metric: str
+    best_index: int
+    best_1se_index: int
+    _tried: tuple["CrossValidation", ...] = field(default=())  # if several l1_ratio were
+
+    @property
+    def lams(self) -> Array:
+        return self.path.lams
+
+    @cached_property
+    def best(self) -> Fit:
+        """The model, on all the data, of the largest lam with the least held-out error."""
+        return self.path[self.best_index]
+
+    @cached_property
+    def best_1se(self) -> Fit:
+        """The model of the largest lam whose error is within one standard error of the least."""
+        return self.path[self.best_1se_index]
+
+    @property
+    def at_edge(self) -> bool:
+        """Whether `best` is at an end of the grid."""
+        return bool(self.lams[self.best_index] in (self.lams.min(), self.lams.max()))
+
+    @property
+    def by_l1_ratio(self) -> dict[float, "CrossValidation"]:
+        """The cross-validation of each `l1_ratio` tried."""
+        return {result.path.l1_ratio: result for result in self._tried or (self,)}
+
+    def predict(self, X: Any) -> Array:
+        """The predictions of `best`."""
+        return self.best.predict(X)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the training and held-out errors against lam; return the axes."""
+        return _plots.errors(self, ax)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row for each lam."""
+        columns = {"lam": self.lams, "n_nonzero": self.path.n_nonzero}
+        columns |= {
+            name: getattr(self, name) for name in ("mean_error", "std_error", "train_error")
+        }
+        return import_extra("pandas", "pandas").DataFrame(columns)
+
+    def __repr__(self) -> str:
+        return _summaries.of_cross_validation(self)
+
+
+Result = Fit | RegularizationPath | CrossValidation
+_KINDS = MappingProxyType(
+    {kind.__name__: kind for kind in (Fit, RegularizationPath, CrossValidation)}
+)
+
+
+def restore(arrays: Mapping[str, Array]) -> Result:
+    """Rebuild a result from the arrays of its file. Pickles call this by name."""
+    return _archive.unpack(arrays, _KINDS)
+
+
+def load(file: _archive.File) -> Result:
+    """Open a result that `save` wrote. No code in the file is run."""
+    return _archive.read(file, restore)
