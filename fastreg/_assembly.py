@@ -30,11 +30,11 @@ def warn_unless_converged(problem: Problem, gaps: Array) -> None:
 def make_path(
     problem: Problem, y: Array, rows: Rows, l1_ratio: float, solution: Solution
 ) -> RegularizationPath:
+    y_mean, centered = rows.center(y)
     coefs, p = solution.coefs, problem.width
-    intercepts = solution.y_mean - coefs @ solution.mean
+    intercepts = y_mean * problem.centered - coefs @ (solution.origin + solution.offset)
     if problem.ones:
         intercepts, coefs = coefs @ np.eye(1, p + 1, p)[0], coefs[:, :p]
-    centered = rows.center(y)[1]
     variance = (rows.weights * centered) @ centered
     # Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn.
     r2 = 1 - solution.rss / variance if variance else (solution.rss == 0).astype(float)

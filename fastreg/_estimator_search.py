@@ -11,15 +11,17 @@ from ._assembly import make_path, warn_unless_converged
 from ._problem import Problem
 from ._types import Array
 from ._validation.held_out import HeldOut
-from ._validation.scoring import Metric, fold_means
+from ._validation.scoring import fold_means
 from ._validation.search import Search
 from .results import Fit
 
-_SQUARED = Metric("mse")
 
 
 class _Predicted(RegressorMixin, BaseEstimator):
     """Lets a scorer, which calls an estimator, score predictions that already exist."""
+
+    def fit(self, X: Any, y: Any) -> "_Predicted":
+        return self
 
     def predict(self, predictions: Array) -> Array:
         return predictions
@@ -29,7 +31,7 @@ def fold_squared_errors(result: HeldOut) -> Array:
     errors, trial = result.squared_errors(), result.trial
     if errors is not None:
         return errors
-    return fold_means(trial.folds, _SQUARED.losses(trial.y[trial.folds.rows], result.predictions()))
+    return fold_means(trial.folds, result.residuals() ** 2)
 
 
 def mean_over_folds(results: list[HeldOut]) -> Array:
@@ -60,8 +62,8 @@ def ridge_score(scoring: Any, leave_one_out: bool, weights: Array | None) -> Cal
     def by_scorer(results: list[HeldOut]) -> Array:
         scorer, folds = check_scoring(_Predicted(), scoring), results[0].trial.folds
         parts = [slice(None)] if leave_one_out else map(folds.places, range(len(folds)))
-        predictions = np.stack([result.predictions().T for result in results], axis=2)
         Y = np.column_stack([result.trial.y[folds.rows] for result in results])
+        predictions = Y - np.stack([result.residuals().T for result in results], axis=2)
         if len(results) == 1:
             predictions, Y = predictions[..., 0], Y[:, 0]
         scores = []
@@ -95,11 +97,11 @@ def row_results(
     for search in searches:
         nearest = np.abs(search.lams[0] - lams[:, None]).argmin(axis=1)
         for k, trial in enumerate(search.trials):
-            table = np.full((len(y), len(lams)), np.nan)
-            predictions = np.hstack([results[k].predictions() for results in search.rounds])
-            table[trial.folds.rows] = predictions[:, search.order[nearest]]
+            table = np.zeros((len(y), len(lams)))
+            residuals = np.hstack([results[k].residuals() for results in search.rounds])
+            table[trial.folds.rows] = residuals[:, search.order[nearest]]
             if scoring is None:
-                table = np.nan_to_num(_SQUARED.losses(trial.y, table))
-                table *= 1.0 if weights is None else weights[:, None]
-            tables.append(table)
+                tables.append(table**2 * (1.0 if weights is None else weights[:, None]))
+            else:
+                tables.append(trial.y[:, None] - table)
     return np.stack(tables, axis=1) if y.ndim == 2 else tables[0]

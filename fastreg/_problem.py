@@ -41,6 +41,10 @@ class Problem:
             return np.arange(self.design.shape[1])
         return (self.factor < np.inf).nonzero()[0]
 
+    def center(self, y: Array, rows: "Rows") -> tuple[float, Array]:
+        """What a free intercept takes from y, and what it leaves."""
+        return rows.center(y) if self.centered else (0.0, y)
+
     def penalty(self, mean: Array, variance: Array) -> "Penalty":
         """The penalty for columns with these weighted moments."""
         spread = np.sqrt(variance if self.centered else variance + mean * mean)
@@ -120,8 +124,8 @@ class Solution:
     gaps: Array
     n_iter: Array
     rss: Array  # weighted mean squared residuals
-    mean: Array  # of the columns and of y, as removed before solving
-    y_mean: float
+    origin: Array  # with `offset`, the column means that were removed
+    offset: Array
     deviation: Array
     dof: Array | None = None
 
@@ -129,10 +133,12 @@ class Solution:
         fields = {name: getattr(self, name) for name in _PER_MODEL}
         return replace(self, **{k: v[chosen] for k, v in fields.items() if v is not None})
 
-    def predict(self, design: Design, rows: Selection) -> Array:
-        """Predictions for these rows of the training data, one column a model."""
+    def residuals(self, design: Design, rows: Selection, centered_y: Array) -> Array:
+        """The errors on these rows, one column a model. Large means cost them no digits."""
         columns, coefs = used_columns(self.coefs)
-        return design.multiply(rows, columns, self.mean[columns], coefs) + self.y_mean
+        fitted = design.multiply(rows, columns, self.origin[columns], coefs)
+        fitted -= self.offset[columns] @ coefs
+        return np.subtract(centered_y[rows, None], fitted, out=fitted)
 
 
 _PER_MODEL = ("lams", "coefs", "gaps", "n_iter", "rss", "dof")

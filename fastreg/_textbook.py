@@ -102,4 +102,4 @@ def _noisy_triangle(
             noisy = clean + rng.standard_normal((count, *clean.shape)) * np.outer(root, deviations)
             first, last = (np.tile(end, (count, 1)) for end in ends)
             triangle = stack_triangles(triangle, np.hstack([first, noisy.reshape(-1, p), last]))
-    return triangle, stats.mean, target.y_mean
+    return triangle, stats.mean, problem.center(*response)[0]

@@ -277,7 +277,8 @@ class RidgeCV(MultiOutputMixin, _LinearModel):
         if alphas is not None:  # the caller's own values, not their round trip through lam
             best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
         scores = np.array([-s.table[0, s.best] for s in searches])
-        self.alpha_, self.best_score_ = (best, scores) if separate else (best[0], scores[0])
+        self.alpha_: Any = best if separate else best[0]
+        self.best_score_: Any = scores if self.alpha_per_target and y.ndim == 2 else scores[0]
         self.alphas_ = (
             np.unique(np.hstack([s.lams[0] for s in searches])) * total
             if alphas is None

@@ -50,7 +50,7 @@ class Design(ABC):
 
     @abstractmethod
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        """(X[rows, columns] - center) @ coefs, for a dense or sparse matrix of coefficients."""
+        """(X[rows, columns] - center) @ coefs. The rows and columns rise."""
 
     @abstractmethod
     def take(self, columns: Array) -> Array:

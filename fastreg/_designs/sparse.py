@@ -9,7 +9,7 @@ from .._kernels import sparse
 from .._kernels.block import Block
 from .._runtime import parallel_ranges
 from .._types import Array, Selection
-from .base import Design, Gathered, indices_of
+from .base import Design, Gathered, indices_of, tiles
 
 
 def _read_only(array: Array, dtype: Any) -> Array:
@@ -58,8 +58,13 @@ class SparseDesign(Design):
         return out[:count]
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        product = self.matrix[:, columns][rows] @ coefs
-        return (product.toarray() if scipy.sparse.issparse(product) else product) - center @ coefs
+        matrix, shifted = self.matrix[:, columns][rows], center != 0
+        if not shifted.any():
+            return matrix @ coefs
+        out, matrix = matrix @ (coefs * ~shifted[:, None]), matrix[:, shifted].tocsr()
+        for part, _ in tiles(np.arange(len(out)), matrix.shape[1]):
+            out[part] += (matrix[part].toarray() - center[shifted]) @ coefs[shifted]
+        return out
 
     def take(self, columns: Array) -> Array:
         return self.matrix[:, columns].T.toarray()

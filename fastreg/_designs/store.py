@@ -17,6 +17,7 @@ class ColumnStore:
             self._slot_of = np.full(design.shape[1], -1)
             self._owners = np.empty(0, np.int64)
             self._values = design.take(self._owners)
+            self.local = DenseDesign(self._values.T)
 
     def slots(self, columns: Array) -> Array:
         """Where these columns lie in `local`, after the latest `fetch`."""

@@ -35,8 +35,8 @@ def cycle(
             stored_add(block.values, block.rows, c.start, c.length, -step, residual)
             shift += step * c.offset
             coefs[j] += step
-            if c.l1 > 0.0:
-                worst = max(worst, abs(step) * square / c.l1)
+            if c.l1 + c.l2 > 0.0:
+                worst = max(worst, abs(step) * square / (c.l1 + c.l2 * abs(coefs[j] - 0.5 * step)))
     return shift, worst / lam
 
 

@@ -32,12 +32,13 @@ def bounded_least_squares(
     weakest, empty = curvatures.min() if curvatures.size else 1.0, target.y @ target.y / 2
     factor = np.ones(len(mean)) if problem.factor is None else problem.factor
 
-    def fitted(coefs: Array) -> Array:
-        support = coefs.nonzero()[0]
-        return design.multiply(slice(None), support, mean[support], coefs[support, None])[:, 0]
+    centered_y = problem.center(task.y, task.rows)[1]
+
+    def residuals(solution: Solution, coefs: Array) -> Array:
+        return replace(solution, coefs=coefs[None]).residuals(design, slice(None), centered_y)[:, 0]
 
     def evaluated(solution: Solution, coefs: Array) -> Solution:
-        residual = target.y - target.root * fitted(coefs)
+        residual = target.root * residuals(solution, coefs)
         residual -= problem.centered * target.root * (target.root @ residual)
         center = np.zeros(len(mean)) if design.sparse else mean
         gradient = design.products((target.root * residual)[None], slice(None), center)[0]
@@ -46,8 +47,8 @@ def bounded_least_squares(
         room = np.where(gradient > 0, upper, lower)[steep] - coefs[steep]
         rss = residual @ residual
         gap = min(gradient[steep] @ room, rss / 2) / (max(rss / 2, GAP_FLOOR * empty) or 1.0)
-        scalars = {"lams": np.zeros(1), "gaps": np.array([gap]), "rss": np.array([rss])}
-        return replace(solution, coefs=scipy.sparse.csr_array(coefs[None]), **scalars)
+        lams, gaps, squares = np.array([[0.0], [gap], [rss]])
+        return replace(solution, lams=lams, coefs=scipy.sparse.csr_array(coefs[None]), gaps=gaps, rss=squares)
 
     attempts = []
     for share in SMALL_LAMS:
@@ -57,7 +58,7 @@ def bounded_least_squares(
         exact = np.where(inside, 0.0, coefs)
         if inside.any():
             rest = replace(problem, factor=np.where(inside, factor, np.inf), bounds=None)
-            y = task.y - target.y_mean - fitted(exact)
+            y = residuals(near, exact)
             exact += solve(rest, Task(y, task.rows, 0.0, Grid(np.zeros(1)), single=True)).coefs[0]
         attempts += [evaluated(near, np.clip(exact, lower, upper)), evaluated(near, coefs)]
         if attempts[-2].gaps[0] <= min(problem.tol, 1e-8):

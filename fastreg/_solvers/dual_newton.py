@@ -8,7 +8,6 @@ function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the fre
 import numpy as np
 import scipy.linalg
 
-from .._kernels.active_set import EXACT_SUPPORT
 from .._runtime import checkpoint
 from .._types import Array
 from .stepwise import StepwiseSolver
@@ -17,7 +16,8 @@ from .subproblem import Subproblem
 # An unpenalised column is tied to its last value by this share of the others' joint L2 weight.
 # A weaker tie converges in fewer steps, and costs the Hessian digits.
 PROXIMAL = 1e-3
-STALLS = 30
+# Steps without a smaller gap, after which rounding is all that is left.
+STALLS = 60
 LINE_SEARCH_STEPS = 50
 
 
@@ -36,31 +36,45 @@ class DualNewtonSolver(StepwiseSolver):
 
     def solve_step(self, sub: Subproblem, lam: float, sweeps: int) -> tuple[bool, int]:
         dual = sub.residual * (lam / (self._lam or lam))  # this scaling leaves w(t) as it is
-        self._lam, used, stalls, best = lam, 0, 0, np.inf
-        gradient = np.empty(len(self.columns))
+        self._lam, used, stalls, best, length = lam, 0, 0, np.inf, 0.0
+        tie = self._tied * lam * self._l2
+        anchors = self.columns["coef"].copy()
         while True:
             sub.correlate(dual)
-            np.copyto(gradient, sub.gradient)
-            gradient += self._tied * lam * self._l2 * self.columns["coef"]
-            coefs = self._coefs(gradient, lam)
-            sub.step(coefs - self.columns["coef"])
-            self.columns["coef"] = coefs
+            gradient = sub.gradient + tie * anchors
+            coefs = self._move(sub, gradient, lam)
             gap = self.measure_gap(sub, lam, dual)
-            stalls, best = (0, gap) if gap < best else (stalls + 1, best)
-            wanted = sub.tol if np.count_nonzero(coefs) > EXACT_SUPPORT else 0.0
-            if gap <= min(wanted, 1e-4) * 1e-2 + 1e-20 or used >= sweeps or stalls >= STALLS:
+            stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
+            # A full step that leaves the free columns as they were has solved the equation.
+            settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
+            if gap <= sub.tol and (stalls >= 3 or (settled and not tie.any())):
                 return True, used
+            if used >= sweeps or stalls >= STALLS:
+                return True, used
+            if settled and tie.any():
+                gradient += tie * (coefs - anchors)
+                anchors, coefs = coefs, self._move(sub, gradient, lam)
             direction = self._direction(sub, coefs, lam, sub.residual - dual)
-            dual = dual + self._line_search(sub, lam, dual, direction, gradient, coefs) * direction
+            length = self._line_search(sub, lam, dual, direction, gradient, coefs)
+            dual = dual + length * direction
             used += 1
             checkpoint()
+
+    def _move(self, sub: Subproblem, gradient: Array, lam: float) -> Array:
+        coefs = self._coefs(gradient, lam)
+        sub.step(coefs - self.columns["coef"])
+        self.columns["coef"] = coefs
+        return coefs
+
+    def _is_free(self, coefs: Array) -> Array:
+        return ((coefs != 0) | (self._l1 == 0)) & (self._lower < coefs) & (coefs < self._upper)
 
     def _coefs(self, gradient: Array, lam: float) -> Array:
         shrunk = gradient - np.clip(gradient, -lam * self._l1, lam * self._l1)
         return np.clip(shrunk / (lam * self._l2), self._lower, self._upper)
 
     def _direction(self, sub: Subproblem, coefs: Array, lam: float, error: Array) -> Array:
-        free = (coefs != 0) & (self._lower < coefs) & (coefs < self._upper)
+        free = self._is_free(coefs)
         for changed, sign in ((free & ~self._in_kernel, 1.0), (self._in_kernel & ~free, -1.0)):
             which = changed.nonzero()[0]
             for part in np.array_split(which, 1 + len(which) // 1024):

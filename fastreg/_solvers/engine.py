@@ -97,7 +97,7 @@ class Engine:
             return follow_paths(problem, targets)
         leaders = self._leaders(tasks)
         parts = [targets[part] for part in split(len(tasks), thread_count())]
-        if len(parts) > 1 and len(leaders) < len(tasks):
+        if len(parts) > 1 and 0 < len(leaders) < len(tasks):
             follow_paths(problem, [targets[k] for k in leaders], plan_only=True)
         solved = parallel_map(lambda part: follow_paths(problem, part), parts, np.inf)
         return list(itertools.chain(*solved))
@@ -114,9 +114,10 @@ class Engine:
         compressed = dict(zip(row_sets, parallel_map(compress, row_sets, np.inf), strict=True))
 
         def solve(task: Task, plan_only: bool = False) -> list[Solution]:
-            problem, target = compressed[task.rows].posed(task)
+            data = compressed[task.rows]
+            problem, target = data.posed(task)
             solved = follow_paths(problem, [target], plan_only)
-            return [replace(solution, mean=compressed[task.rows].mean) for solution in solved]
+            return [replace(solution, origin=data.origin, offset=data.offset) for solution in solved]
 
         if len(leaders := self._leaders(tasks)) < len(tasks):
             for k in leaders:

@@ -53,7 +53,7 @@ def fix_grid(system: RidgeSystem, grid: Grid) -> Array:
 def solve_ridge(problem: Problem, system: RidgeSystem, task: Task) -> Solution:
     lams, penalty = fix_grid(system, task.grid), system.penalty
     coefs, rss, gaps, n_iter = system.solve(task.y, lams, task.single)
-    y_mean, y = task.rows.center(task.y) if problem.centered else (0.0, task.y)
+    y = problem.center(task.y, task.rows)[1]
     l2 = np.where(penalty.l2 < np.inf, penalty.l2, 0.0)
     objectives = (rss + lams * np.einsum("lj,lj,j->l", coefs, coefs, l2)) / 2
     scale = np.maximum(objectives, GAP_FLOOR * (task.rows.weights * y * y).sum() / 2)
@@ -65,4 +65,4 @@ def solve_ridge(problem: Problem, system: RidgeSystem, task: Task) -> Solution:
         dof = np.sum(values / (values + lams[:, None]), axis=1) + system.unpenalised_rank
     checkpoint(len(lams))
     n_iter = np.zeros(len(lams), np.int64) + n_iter
-    return Solution(lams, coefs, gaps, n_iter, rss, system.mean, y_mean, penalty.deviation, dof)
+    return Solution(lams, coefs, gaps, n_iter, rss, system.origin, system.offset, penalty.deviation, dof)

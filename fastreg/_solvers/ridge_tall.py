@@ -20,7 +20,7 @@ def trusted_cholesky(system: Array, norm: float) -> Array | None:
 class TallRidge:
     def __init__(self, problem: Problem, rows: Rows, data: Compressed) -> None:
         self._problem, self._rows, self._data = problem, rows, data
-        self.mean, self.penalty = data.mean, data.penalty
+        self.origin, self.offset, self.penalty = data.origin, data.offset, data.penalty
         self._l2 = self.penalty.l2[data.columns]
         self._factors: dict[float, Array | None] = {}
 
@@ -40,7 +40,7 @@ class TallRidge:
         models = self._by_cholesky(place, lams[0]) if single and self._l2.size else None
         if models is None:
             models = self._spectrum.solve(self._data.triangle[1][:, place], lams)
-        coefs = np.zeros((len(lams), len(self.mean)))
+        coefs = np.zeros((len(lams), len(self.origin)))
         coefs[:, self._data.columns] = models.coefs
         return models._replace(coefs=coefs)
 
@@ -48,7 +48,9 @@ class TallRidge:
         """These rows of the eigenvectors, and of an orthonormal basis of what is unpenalised."""
         columns, root = self._data.columns, self._rows.root[rows, None]
         coefs, rank = self._spectrum.basis_coefs(), len(self._spectrum.eigenvalues)
-        both = root * self._problem.design.multiply(rows, columns, self.mean[columns], coefs)
+        both = self._problem.design.multiply(rows, columns, self.origin[columns], coefs)
+        both -= self.offset[columns] @ coefs
+        both *= root
         return both[:, :rank], np.hstack([both[:, rank:], root[:, : self._problem.centered]])
 
     def projection(self, y: Array) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ class WideColumns:
 
     def __init__(self, problem: Problem, rows: Rows, stats: Columns) -> None:
         self._problem, self._rows, self._stats = problem, rows, stats
-        self.mean, self.penalty = stats.mean, stats.penalty
+        self.origin, self.offset, self.penalty = stats.origin, stats.offset, stats.penalty
         self._live = rows.root.nonzero()[0]
         self._root, l2 = rows.root[self._live], stats.penalty.l2
         self._unpenalised = (l2 == 0).nonzero()[0]
@@ -48,12 +48,12 @@ class WideColumns:
         )
 
     def _target(self, y: Array) -> Array:
-        return self._root * (self._rows.center(y)[1] if self._problem.centered else y)[self._live]
+        return self._root * self._problem.center(y, self._rows)[1][self._live]
 
     @cached_property
     def _stored(self) -> Any:
         """Sparse columns, one a row. Their offsets lie along the intercept, so they are ignored."""
-        stats, columns = self._stats, np.arange(len(self.mean))
+        stats, columns = self._stats, np.arange(len(self.origin))
         gathered = CenteredSparse.gather(
             self._problem, self._rows, columns, stats.origin, stats.offset
         )
@@ -66,7 +66,7 @@ class WideColumns:
         else:
             vectors = np.zeros((len(duals), len(self._rows.root)))
             vectors[:, self._live] = duals * self._root
-            coefs = self._problem.design.products(vectors, slice(None), self.mean)
+            coefs = self._problem.design.products(vectors, slice(None), self._stats.mean)
         coefs *= inverse_l2
         return coefs
 
@@ -84,11 +84,11 @@ class WideRidge(WideColumns):
         if design.sparse:
             self._kernel = (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
         else:
-            slab_kernel = functools.partial(_slab_kernel, self._live, self.mean, self._inverse_l2)
+            slab_kernel = functools.partial(_slab_kernel, self._live, self._stats.mean, self._inverse_l2)
             self._kernel = mirrored(design.reduce_slabs(1, slab_kernel, np.add))
             self._kernel *= self._root
             self._kernel *= self._root[:, None]
-        if (self.mean != 0).any() and self._needs_recentering():
+        if problem.centered and self._needs_recentering():
             unit = FreeColumns(self._root[:, None])
             self._kernel = unit.remove(unit.remove(self._kernel).T)
         self._norm = lapack.dlange("1", self._kernel.T)

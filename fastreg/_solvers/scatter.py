@@ -123,16 +123,18 @@ class Scatters:
     def would_share(problem: Problem, row_sets: Sequence[Rows]) -> bool:
         return len(_atoms(problem.weights, row_sets)[1]) <= len(row_sets) + 2
 
-    def mean_squared_error(self, rows: Rows, y: Array, models: Solution) -> Array | None:
+    def mean_squared_error(
+        self, rows: Rows, y: Array, centered_y: Array, models: Solution
+    ) -> Array | None:
         """The models' errors on these rows, or None if the subtraction would cancel six digits."""
         _, origin, offset, covariance = self.of(rows)
-        p, place = len(self.columns), len(self.columns) + self.place(y)
+        p, columns = len(self.columns), self.columns
         coefs = models.coefs.toarray() if scipy.sparse.issparse(models.coefs) else models.coefs
-        vectors, centers = np.zeros((len(coefs), len(origin))), np.zeros(len(origin))
-        vectors[:, :p], vectors[:, place] = coefs[:, self.columns], -1.0
-        centers[:p], centers[place] = models.mean[self.columns], models.y_mean
+        vectors = np.zeros((len(coefs), len(origin)))
+        vectors[:, :p], vectors[:, p + self.place(y)] = coefs[:, columns], -1.0
+        shift = (origin[:p] - models.origin[columns]) + (offset[:p] - models.offset[columns])
         errors = np.sum(vectors @ covariance * vectors, axis=1)
-        errors += (vectors @ (origin - centers + offset)) ** 2
+        errors += (vectors[:, :p] @ shift - rows.weights @ centered_y) ** 2
         return errors if (errors >= 1e-6 * (vectors**2 @ covariance.diagonal())).all() else None
 
     def place(self, y: Array) -> int:

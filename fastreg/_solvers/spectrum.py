@@ -11,6 +11,7 @@ from .._types import Array
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.
 GRADED = 1e3
+REFINEMENTS = 3
 
 
 class Models(NamedTuple):
@@ -88,12 +89,19 @@ class Spectrum:
         return np.hstack([self._directions / self._singular, free])
 
     def solve(self, y: Array, lams: Array) -> Models:
-        shifted = self.eigenvalues + lams[:, None]
-        along = self._singular * (self.free.remove(y) @ self.vectors) / shifted
-        coefs = along @ self._directions.T
-        coefs[:, self._l2 == 0] += self.free.fit(y)
-        # A Newton step from the true residual gives the dual point, and its gain is the gap.
-        residuals = y - coefs @ self._Z.T
-        errors = self._singular * (residuals @ self.vectors) - lams[:, None] * along
-        gaps = np.sum(errors**2 / shifted, axis=1) + np.sum((residuals @ self.free.basis) ** 2, 1)
+        """Newton steps from zero: the first solves the problem, the others refine it."""
+        shifted, free = self.eigenvalues + lams[:, None], self._l2 == 0
+        coefs, along = np.zeros((len(lams), len(free))), np.zeros_like(shifted)
+        residuals, errors = y[None], self._singular * (self.free.remove(y) @ self.vectors)
+        for _ in range(1 + REFINEMENTS):
+            along += errors / shifted
+            coefs += errors / shifted @ self._directions.T
+            coefs[:, free] += self.free.fit(residuals.T).T
+            residuals = y - coefs @ self._Z.T
+            errors = self._singular * (self.free.remove(residuals.T).T @ self.vectors)
+            errors -= lams[:, None] * along
+            # The next step would give a dual point, and what it would gain is the gap.
+            gaps = np.sum(errors**2 / shifted, axis=1) + np.sum((residuals @ self.free.basis) ** 2, 1)
+            if gaps.max() <= (100 * EPS) ** 2 * (y @ y):
+                break
         return Models(coefs, np.sum(residuals**2, axis=1), gaps / 2)

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-import scipy.linalg
 
 from .._kernels.gap import Batch, duality_gap, record
 from .._types import Array
+from .spectrum import FreeColumns
 from .subproblem import Subproblem
 
 
@@ -32,7 +32,10 @@ class StepwiseSolver(ABC):
             if not suited:
                 sub.correlate(sub.residual)
                 return False
-            nonzero = record(batch, sub.done, self.columns, self._dual, self._gap, self._rss)
+            if self._unpenalised.size:
+                self._refit_unpenalised(sub)
+            rss = sub.residual @ sub.residual
+            nonzero = record(batch, sub.done, self.columns, self._dual, self._gap, rss)
             sub.done += 1
             if nonzero > sub.max_nonzero:
                 break
@@ -41,25 +44,32 @@ class StepwiseSolver(ABC):
     def measure_gap(self, sub: Subproblem, lam: float, dual: Array) -> float:
         """The gap at `dual`, once it is projected off the unpenalised columns inside their bounds."""
         if self._unpenalised.size:
-            basis = self._free_basis(sub)
-            for _ in range(2):  # the second pass removes the rounding of the first
-                dual = dual - basis @ (dual @ basis)
+            free = self._free_columns(sub)
+            dual = free.remove(free.remove(dual))  # the second pass removes the first's rounding
         sub.correlate(dual)
         apart = sub.residual - dual
-        self._dual, self._rss = dual, sub.residual @ sub.residual
+        self._dual, rss = dual, sub.residual @ sub.residual
         self._gap = duality_gap(
-            self.columns, sub.gradient, lam, self._rss, dual @ dual, apart @ apart,
+            self.columns, sub.gradient, lam, rss, dual @ dual, apart @ apart,
             sub.rounding, sub.empty_objective,
         )  # fmt: skip
         return self._gap
 
-    def _free_basis(self, sub: Subproblem) -> Array:
+    def _free_columns(self, sub: Subproblem) -> FreeColumns:
         c = self.columns[self._unpenalised]
         free = self._unpenalised[(c["lower"] < c["coef"]) & (c["coef"] < c["upper"])]
         if self._free is None or not np.array_equal(free, self._free):
-            unit = sub.dense_columns(free) / self.columns["norm"][free, None]
-            self._free, self._basis = free, scipy.linalg.orth(unit.T)
+            self._free, self._basis = free, FreeColumns(sub.dense_columns(free).T)
         return self._basis
+
+    def _refit_unpenalised(self, sub: Subproblem) -> None:
+        """Fit them exactly, if their bounds allow. That only lowers the objective and the gap."""
+        steps = np.zeros(len(self.columns))
+        steps[self._free] = self._basis.fit(sub.residual)
+        coefs = self.columns["coef"] + steps
+        if ((self.columns["lower"] <= coefs) & (coefs <= self.columns["upper"])).all():
+            sub.step(steps)
+            self.columns["coef"] = coefs
 
     def kept(self, sub: Subproblem) -> Array:
         return self.columns[self.columns["coef"] != 0]

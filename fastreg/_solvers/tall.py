@@ -27,16 +27,15 @@ class Compressed:
         self._problem, self._rows, self.scatters = problem, rows, scatters
         _, origin, offset, self.gram = scatters.of(rows)
         included, p = scatters.columns, problem.design.shape[1]
-        self.mean, variance = np.zeros(p), np.zeros(p)
-        self.mean[included] = (origin + offset)[: len(included)]
-        variance[included] = np.maximum(self.gram.diagonal()[: len(included)], 0.0)
-        self.penalty = problem.penalty(self.mean, variance)
+        stats = np.zeros((3, p))
+        stats[:, included] = np.array([origin, offset, self.gram.diagonal()])[:, : len(included)]
+        self.origin, self.offset, variance = stats
+        self.penalty = problem.penalty(self.origin + self.offset, np.maximum(variance, 0.0))
         if not problem.centered:
             self.gram = self.gram + np.outer(origin + offset, origin + offset)
             origin = offset = np.zeros(len(origin))
-            self.mean[:] = 0.0
+            stats[:2] = 0.0
         self._origin, self._offset = origin, offset
-        self.y_means = (origin + offset)[len(included) :]
         # The columns that can be non-zero, and their places in `gram`.
         self.places = (self.penalty.l2[included] < np.inf).nonzero()[0]
         self.columns = included[self.places]
@@ -81,12 +80,12 @@ class Compressed:
     def posed(self, task: Task) -> tuple[Problem, Target]:
         """The task on the compressed rows, for the path driver."""
         Z, Y = self.triangle
-        place, p = self.scatters.place(task.y), len(self.mean)
+        place, p = self.scatters.place(task.y), len(self.origin)
         X = np.zeros((len(Z), p), order="F")
         X[:, self.columns] = Z
         y, zeros = np.ascontiguousarray(Y[:, place]), np.zeros(p)
         columns = Columns(zeros, zeros, zeros, self.penalty, np.einsum("i,ij->j", y, X))
-        target = Target(task, np.ones(len(y)), y, self.y_means[place], False, columns)
+        target = Target(task, np.ones(len(y)), y, False, columns)
         return replace(self._problem, design=DenseDesign(X)), target
 
 

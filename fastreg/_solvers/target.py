@@ -25,7 +25,6 @@ class Target(NamedTuple):
     task: Task
     root: Array
     y: Array  # weighted and centred
-    y_mean: float
     centered: bool
     columns: Columns
 
@@ -33,11 +32,11 @@ class Target(NamedTuple):
 def measure(problem: Problem, tasks: Sequence[Task]) -> list[Target]:
     """Prepare all tasks in one pass over X, which also finds any value that is not finite."""
     design: Design = problem.design
-    responses = [task.rows.center(task.y) if problem.centered else (0.0, task.y) for task in tasks]
+    responses = [problem.center(task.y, task.rows)[1] for task in tasks]
     weights = np.array([task.rows.weights for task in tasks])
-    weighted = weights * [y for _, y in responses]
+    weighted = weights * responses
     targets = []
-    for task, (y_mean, y), total, (origin, offset, square, product) in zip(
+    for task, y, total, (origin, offset, square, product) in zip(
         tasks, responses, weighted.sum(axis=1), design.moments(weights, weighted), strict=True
     ):
         reject_columns(design, square, problem.names)
@@ -48,5 +47,5 @@ def measure(problem: Problem, tasks: Sequence[Task]) -> list[Target]:
             origin = offset = mean = np.zeros(len(mean))
         root = task.rows.root
         columns = Columns(origin, offset, mean, penalty, product)
-        targets.append(Target(task, root, root * y, y_mean, problem.centered, columns))
+        targets.append(Target(task, root, root * y, problem.centered, columns))
     return targets

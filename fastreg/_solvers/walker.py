@@ -148,8 +148,7 @@ class Walker:
         indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
         matrix = scipy.sparse.csr_array((coefs, ids, indptr), (len(steps), len(stats.mean)))
         lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
-        y_mean, deviation = self.target.y_mean, stats.penalty.deviation
-        return Solution(lams, matrix, gaps, sweeps, rss, stats.mean, y_mean, deviation)
+        return Solution(lams, matrix, gaps, sweeps, rss, stats.origin, stats.offset, stats.penalty.deviation)
 
     def _solve(self, store: ColumnStore, lams: Array, limited: bool) -> None:
         sub = restrict(self.problem, self.target, store, self.candidates, self._kept)

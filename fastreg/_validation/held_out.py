@@ -54,12 +54,12 @@ class Trial:
 
 
 class HeldOut:
-    """A trial's folds on one grid: `predictions` has a row for each of `trial.folds.rows`."""
+    """A trial's folds on one grid: `residuals` has a row for each of `trial.folds.rows`."""
 
     def __init__(self, engine: Engine, trial: Trial, grid: Grid) -> None:
         self._engine, self.trial, self.grid = engine, trial, grid
         self.gaps: list[Array] = []
-        self._predictions: Array | None = None
+        self._residuals: Array | None = None
         self._selections: Any = 0  # for each lam and column, the folds that select it
         self._by_formula = False
         # On tall data a fold's models are far smaller than its predictions, and are kept instead.
@@ -87,22 +87,29 @@ class HeldOut:
         used, factor = self.model(index).coefs.nonzero()[1], self._engine.problem.factor
         return len(used) if factor is None else int(np.count_nonzero(factor[used]))
 
-    def predictions(self, models: slice = slice(None)) -> Array:
-        if self._predictions is not None:
-            return self._predictions[:, models]
-        folds, design = self.trial.folds, self._engine.problem.design
+    def residuals(self, models: slice = slice(None)) -> Array:
+        if self._residuals is not None:
+            return self._residuals[:, models]
+        parts = parallel_map(
+            lambda fold: self._test(fold, self._models[fold][models]),
+            range(len(self.trial.folds)),
+            self._engine.problem.design.entries,
+        )
+        return np.vstack(parts)
 
-        def predict(fold: int) -> Array:
-            return self._models[fold][models].predict(design, folds.rows[folds.places(fold)])
+    def _centered_y(self, fold: int) -> Array:
+        return self._engine.problem.center(self.trial.y, self.trial.folds.training(fold))[1]
 
-        return np.vstack(parallel_map(predict, range(len(folds)), design.entries))
+    def _test(self, fold: int, models: Solution) -> Array:
+        rows = self.trial.folds.rows[self.trial.folds.places(fold)]
+        return models.residuals(self._engine.problem.design, rows, self._centered_y(fold))
 
     def squared_errors(self) -> Array | None:
         """Each fold's mean squared errors from its Gram matrix, if it has one and keeps its digits."""
         if self._scatters is None:
             return None
         errors = [
-            self._scatters.mean_squared_error(self.trial.folds.testing(k), self.trial.y, models)
+            self._scatters.mean_squared_error(self.trial.folds.testing(k), self.trial.y, self._centered_y(k), models)
             for k, models in self._models.items()
         ]
         return None if any(error is None for error in errors) else np.array(errors)
@@ -115,8 +122,8 @@ class HeldOut:
             counts = np.eye(1, len(self.lams), index)[0] @ self._selections
         return counts[: problem.width] / len(folds)
 
-    def use_formula(self, predictions: Array) -> None:
-        self._predictions, self._by_formula = predictions, True
+    def use_formula(self, residuals: Array) -> None:
+        self._residuals, self._by_formula = residuals, True
 
     def add_fold(self, fold: int, solution: Solution) -> None:
         folds, engine = self.trial.folds, self._engine
@@ -127,10 +134,9 @@ class HeldOut:
         if engine.scatters is not None and not self._by_formula:
             self._scatters, self._models[fold] = engine.scatters, solution
             return
-        if self._predictions is None:
-            self._predictions = _prediction_room(len(folds.rows), len(self.lams))
-        places = folds.places(fold)
-        self._predictions[places] = solution.predict(engine.problem.design, folds.rows[places])
+        if self._residuals is None:
+            self._residuals = _prediction_room(len(folds.rows), len(self.lams))
+        self._residuals[folds.places(fold)] = self._test(fold, solution)
 
 
 def _prediction_room(rows: int, lams: int) -> Array:
@@ -204,8 +210,8 @@ def _apply_formula(engine: Engine, results: list[HeldOut]) -> dict[HeldOut, Any]
         assert not isinstance(system, IterativeRidge)
         _prediction_room(len(folds.rows) * len(same), len(lams))
         formula = RidgeFormula(problem, system, folds, lams, not fixed_alpha)
-        predictions, doubtful = formula.predictions([result.trial.y for result in same])
-        for result, own in zip(same, predictions, strict=True):
+        residuals, doubtful = formula.residuals([result.trial.y for result in same])
+        for result, own in zip(same, residuals, strict=True):
             result.use_formula(own)
             refits[result] = doubtful
     return refits

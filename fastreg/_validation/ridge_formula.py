@@ -53,10 +53,10 @@ class RidgeFormula:
         rank = len(self._values) + system.unpenalised_rank + problem.centered
         self._complete = rank == np.count_nonzero(folds.everything.weights)
 
-    def predictions(self, ys: list[Array]) -> tuple[Array, Array]:
+    def residuals(self, ys: list[Array]) -> tuple[Array, Array]:
         """An array (responses, tested rows, lams), and the folds that must be refitted instead."""
         folds, rows = self._folds, self._folds.everything
-        centered = [rows.center(y)[1] if self._problem.centered else y for y in ys]
+        centered = [self._problem.center(y, rows)[1] for y in ys]
         self._targets = np.array(centered) * rows.root
         self._along, self._along_free = map(
             np.array, zip(*map(self._system.projection, ys), strict=True)
@@ -70,8 +70,7 @@ class RidgeFormula:
             trusted[order] = np.concatenate(parallel_map(lambda k: self._rows(k, out), parts, work))
         else:
             trusted = np.array(parallel_map(lambda k: self._fold(k, out), range(len(folds)), work))
-        out /= -rows.root[folds.rows, None]
-        out += np.array(ys)[:, folds.rows, None]
+        out /= rows.root[folds.rows, None]
         return out, (~trusted).nonzero()[0]
 
     def _filters(self, lams: Array) -> Array:

@@ -21,12 +21,11 @@ class Metric:
         name = getattr(metric, "__name__", "loss") if callable(metric) else metric
         self.name = name if name.isidentifier() else "loss"
 
-    def losses(self, y: Array, predictions: Array) -> Array:
-        """The loss of each row under each column of predictions."""
+    def losses(self, y: Array, residuals: Array) -> Array:
+        """The loss of each row under each column of residuals."""
         if not callable(self._metric):
-            errors = predictions - y[:, None]
-            return (np.square if self.is_squared else np.abs)(errors, out=errors)
-        columns = [np.asarray(self._metric(y.copy(), p.copy()), float) for p in predictions.T]
+            return np.square(residuals) if self.is_squared else np.abs(residuals)
+        columns = [np.asarray(self._metric(y.copy(), y - r), float) for r in residuals.T]
         if any(column.shape != y.shape for column in columns):
             raise ValueError("metric must return one loss for each row, not their mean.")
         if not np.isfinite(columns).all():
@@ -48,7 +47,7 @@ def error_table(result: HeldOut, metric: Metric) -> Array:
     units = independent_folds(folds)
     errors = result.squared_errors() if metric.is_squared and units else None
     if errors is None:
-        losses = metric.losses(y[folds.rows], result.predictions())
+        losses = metric.losses(y[folds.rows], result.residuals())
         errors = fold_means(folds, losses)
     values, weights = (errors, folds.weights) if units else (losses, folds.row_weights)
     shares, units = weights / weights.sum(), units or np.count_nonzero(folds.times_tested)

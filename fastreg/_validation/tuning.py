@@ -65,7 +65,7 @@ def cv_all(
     def search(response: Response, folds: Folds, l1_ratio: float) -> Search:
         y, rows = response
         grid = make_grid(problem, rows.weights, asked, tuning.n_lams, tuning.lam_min_ratio)
-        empty = np.full((len(y), 1), rows.center(y)[0] if problem.centered else 0.0)
+        empty = problem.center(y, rows)[1][:, None]
         return Search(
             [Trial(y, folds, l1_ratio, limit)],
             [grid],
@@ -95,9 +95,9 @@ def cv_all(
     return results
 
 
-def _mean_loss(metric: Metric, response: Response, predictions: Array) -> Array:
+def _mean_loss(metric: Metric, response: Response, residuals: Array) -> Array:
     live = response.rows.weights > 0
-    return response.rows.weights[live] @ metric.losses(response.y[live], predictions[live])
+    return response.rows.weights[live] @ metric.losses(response.y[live], residuals[live])
 
 
 def _training_errors(
@@ -105,7 +105,8 @@ def _training_errors(
 ) -> Array:
     if metric.is_squared:
         return models.rss
-    return _mean_loss(metric, response, models.predict(problem.design, slice(None)))
+    residuals = models.residuals(problem.design, slice(None), problem.center(*response)[1])
+    return _mean_loss(metric, response, residuals)
 
 
 def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> CrossValidation:
@@ -119,14 +120,14 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
         models = models[search.order[order]]
 
     result, place = search.locate(best)
-    sums = np.bincount(folds.rows, result.predictions(slice(place, place + 1))[:, 0], len(trial.y))
+    sums = np.bincount(folds.rows, result.residuals(slice(place, place + 1))[:, 0], len(trial.y))
     return CrossValidation(
         make_path(problem, *response, trial.l1_ratio, models),
         mean[order],
         spread[order],
         _training_errors(problem, response, metric, models),
         search.table[2:, order],
-        sums / np.where(folds.times_tested, folds.times_tested, np.nan),
+        trial.y - sums / np.where(folds.times_tested, folds.times_tested, np.nan),
         result.selection_frequency(place),
         metric.name,
         int((order == best).argmax()),

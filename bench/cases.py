@@ -1,0 +1,67 @@
+"""The benchmark's problems: generated ones, and real data sets where a folder of them exists."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+DATA = Path(os.environ.get("FASTREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+# name: rows, columns, correlation, and whether all pairs or only neighbours share it
+GENERATED = {
+    "100x20": (100, 20, 0.5, False),
+    "200x20000": (200, 20_000, 0.5, True),
+    "500x50000": (500, 50_000, 0.5, False),
+    "1000x100000": (1000, 100_000, 0.8, False),
+    "50000x400": (50_000, 400, 0.5, False),
+}
+WIDE = [
+    *("riboflavin", "golub", "colon", "gasoline", "cookie"),
+    *("200x20000", "500x50000", "1000x100000"),
+]
+
+
+def generate(n, p, correlation=0.5, all_pairs=False, seed=0):
+    """50 standard normal coefficients, and noise of half the signal's standard deviation."""
+    rng = np.random.default_rng(seed)
+    columns = rng.standard_normal((p, n))
+    if all_pairs:
+        columns *= np.sqrt(1 - correlation)
+        columns += np.sqrt(correlation) * rng.standard_normal(n)
+    else:
+        for j in range(1, p):
+            columns[j] = correlation * columns[j - 1] + np.sqrt(1 - correlation**2) * columns[j]
+    causal = rng.choice(p, min(50, p), replace=False)
+    signal = rng.standard_normal(len(causal)) @ columns[causal]
+    return columns.T, signal + signal.std() / 2 * rng.standard_normal(n)
+
+
+def raw(name):
+    if name in GENERATED:
+        return generate(*GENERATED[name])
+    with np.load(DATA / f"{name}.npz") as file:
+        if "X" in file:
+            return file["X"], file["y"].astype(float)
+        parts = file["data"], file["indices"], file["indptr"]
+        return scipy.sparse.csc_matrix(parts, shape=file["shape"]), file["y"].astype(float)
+
+
+@functools.lru_cache(1)
+def standardized(name):
+    """Unit columns in Fortran order and a unit y. Sparse columns are scaled but not centred."""
+    X, y = raw(name)
+    y = (y - y.mean()) / y.std()
+    if scipy.sparse.issparse(X):
+        scale = np.sqrt(np.asarray(X.multiply(X).mean(axis=0)).ravel())
+        return (X @ scipy.sparse.diags(1 / np.where(scale > 0, scale, 1))).tocsc(), y
+    X = np.array(X, float, order="F")
+    X -= X.mean(axis=0)
+    X /= np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+    return X, y
+
+
+def grid(X, y, l1_ratio=1.0):
+    n, p = X.shape
+    return np.abs(X.T @ y).max() / n / l1_ratio * np.geomspace(1, 1e-2 if n < p else 1e-4, 100)

@@ -1,0 +1,109 @@
+"""Every solver reaches the optimum, judged by code that it shares nothing with."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from oracle import Oracle, assert_optimal, duality_gap
+from problems import OPTIONS, gaussian, options, published, real, text
+from sklearn.linear_model import ElasticNet
+
+import fastreg
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.4, 0.0])
+@pytest.mark.parametrize("shape", [(40, 1500), (900, 30)])
+def test_paths_are_optimal(shape, l1_ratio, option, store):
+    X, y = gaussian(*shape)
+    settings = options(option, *shape) | {"l1_ratio": l1_ratio}
+    path = fastreg.path(store(X), y, n_lams=12, **settings)
+    assert len(path) == 12
+    assert_optimal(X, y, path, limit=2e-9 if l1_ratio else 1e-6, **settings)
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize("name", ["riboflavin", "golub", "colon", "cookie", "wheat"])
+def test_real_data(name, option):
+    data = real(name)
+    X, y = data["X"], data["y"].astype(float)
+    settings = options(option, *X.shape, scale=0.2 * y.std() / X.std())
+    for l1_ratio in (1.0, 0.5):
+        path = fastreg.path(X, y, l1_ratio=l1_ratio, **settings)
+        small = [fit for fit in list(path)[::9] if len(fit.support) <= 450]
+        assert path.converged
+        assert_optimal(X, y, small, l1_ratio=l1_ratio, **settings)
+
+
+def test_agrees_with_scikit_learn():
+    X, y = gaussian(50, 120)
+    theirs = ElasticNet(0.1, l1_ratio=0.7, tol=1e-14, max_iter=10**6).fit(X, y)
+    ours = fastreg.fit(X, y, 0.1, l1_ratio=0.7)
+    np.testing.assert_allclose(ours.coef, theirs.coef_, atol=1e-9)
+    assert ours.train_r2 == pytest.approx(theirs.score(X, y))
+
+
+def test_orthogonal_columns_are_soft_thresholded():
+    rng = np.random.default_rng(0)
+    X, y = np.linalg.qr(rng.standard_normal((30, 8)))[0] * np.sqrt(30), rng.standard_normal(30)
+    pull = X.T @ y / 30
+    expected = np.sign(pull) * np.maximum(np.abs(pull) - 0.05, 0) / 1.05
+    fit = fastreg.fit(X, y, 0.1, l1_ratio=0.5, fit_intercept=False)
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
+def test_large_sparse_support(l1_ratio):
+    X, y = text(1500, 8000)
+    X = X @ sp.diags_array(1 / np.sqrt(1 + X.sum(axis=0)))
+    path = fastreg.path(X, y, l1_ratio=l1_ratio, n_lams=40)
+    assert path.n_nonzero[-1] > 800
+    assert max(duality_gap(X, y, fit) for fit in path) <= 1.001e-4
+
+
+@pytest.mark.parametrize("option", ["factors", "all", "all_penalized_intercept"])
+def test_large_sparse_support_equals_its_dense_copy(option):
+    X, y = text(1100, 3000)
+    settings = options(option, *X.shape, scale=5) | {"standardize": True, "n_lams": 20}
+    sparse, dense = (fastreg.path(Z, y, **settings) for Z in (X, X.toarray()))
+    oracle = Oracle(X, y, precise=False, **settings)
+    assert sparse.n_nonzero[-1] > 550
+    for ours, exact in zip(sparse, dense, strict=True):
+        assert -exact.gap - 1e-12 <= oracle.excess(ours, oracle.objective(exact)) <= ours.gap + 1e-12
+
+
+@pytest.mark.parametrize("option", ["plain", "all"])
+@pytest.mark.parametrize("l1_ratio", [0.02, 1e-6])
+def test_support_many_times_n(l1_ratio, option):
+    X, y = gaussian(50, 6000)
+    settings = options(option, *X.shape) | {"l1_ratio": l1_ratio}
+    path = fastreg.path(X, y, n_lams=30, **settings)
+    assert path.n_nonzero[-1] > 500
+    assert_optimal(X, y, path, limit=1e-6, **settings)
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_gap_bounds_the_error_of_an_unfinished_fit(l1_ratio, option):
+    X, y = gaussian(40, 900, correlation=3)
+    settings = options(option, *X.shape) | {"l1_ratio": l1_ratio}
+    exact = fastreg.fit(X, y, 0.01, **settings)
+    start = fastreg.fit(X, y[::-1], 0.01, **settings)
+    with pytest.warns(fastreg.ConvergenceWarning, match="max_iter"):
+        rough = fastreg.fit(X, y, 0.01, max_iter=1, warm_start=start, **settings)
+    oracle = Oracle(X, y, **settings)
+    assert not rough.converged
+    assert 0 < oracle.excess(rough, oracle.objective(exact)) <= rough.gap
+
+
+def test_prostate_lasso():
+    data, answers = published("prostate")
+    X = (data["X"] - data["X"].mean(axis=0)) / data["X"].std(axis=0, ddof=1)
+    train = data["train"].astype(bool)
+    fit = fastreg.fit(X[train], data["y"][train], 0.2092, standardize=True)
+    np.testing.assert_allclose([fit.intercept, *fit.coef], answers["lasso"], atol=6e-4)
+
+
+def test_diabetes_entry_order():
+    data, answers = published("diabetes")
+    path = fastreg.path(data["X"], data["y"], n_lams=1000)
+    assert list(path.entry_order + 1) == answers["entry_order_1based"]
