@@ -16,7 +16,6 @@ from ._validation.search import Search
 from .results import Fit
 
 
-
 class _Predicted(RegressorMixin, BaseEstimator):
     """Lets a scorer, which calls an estimator, score predictions that already exist."""
 

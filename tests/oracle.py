@@ -76,7 +76,9 @@ class Oracle:
         for j in list(self.norms.nonzero()[0]) * sweeps:
             pull = self.Z[:, j] @ r + self.norms[j] ** 2 * w[j]
             new = np.sign(pull) * max(abs(pull) - lam * self.l1[j], 0)
-            new = min(max(new / (self.norms[j] ** 2 + lam * self.l2[j]), self.lower[j]), self.upper[j])
+            new = min(
+                max(new / (self.norms[j] ** 2 + lam * self.l2[j]), self.lower[j]), self.upper[j]
+            )
             r -= (new - w[j]) * self.Z[:, j]
             w[j] = new
         return float(self.value(w, lam))

@@ -66,7 +66,9 @@ def options(name, n, p, scale=1.0):
         "standardize": {"standardize": True},
         "weights": {"sample_weight": rng.uniform(0.2, 3, n) * (np.arange(n) % 7 != 3)},
         "factors": {"penalty_factor": factors},
-        "bounds": {"bounds": (-scale * rng.uniform(0, 0.5, p), scale * rng.choice([0, 0.3, np.inf], p))},
+        "bounds": {
+            "bounds": (-scale * rng.uniform(0, 0.5, p), scale * rng.choice([0, 0.3, np.inf], p))
+        },
         "positive": {"bounds": (0, np.inf)},
     }
     each["all"] = each["standardize"] | each["weights"] | each["factors"] | each["bounds"]
@@ -94,7 +96,11 @@ def _wide_indices(X):
 
 def _unsorted_with_duplicates(X):
     matrix = sp.csc_array(X[::-1])
-    parts = np.repeat(matrix.data / 2, 2), np.repeat(len(X) - 1 - matrix.indices, 2), 2 * matrix.indptr
+    parts = (
+        np.repeat(matrix.data / 2, 2),
+        np.repeat(len(X) - 1 - matrix.indices, 2),
+        2 * matrix.indptr,
+    )
     return sp.csc_array(parts, X.shape)
 
 

@@ -16,7 +16,9 @@ def assert_equals_refits(tuned, X, y, pairs, loss=np.square, repeats=1, **settin
     best = list(tuned.lams).index(tuned.best.lam)
     losses, selected, sums, times = [], [], np.zeros(len(y)), np.zeros(len(y))
     for train, test in pairs:
-        path = fastreg.path(X[train], y[train], tuned.lams, sample_weight=weights[train], **settings)
+        path = fastreg.path(
+            X[train], y[train], tuned.lams, sample_weight=weights[train], **settings
+        )
         predictions = X[test] @ path.coefs.T + path.intercepts
         losses.append(loss(y[test, None] - predictions))
         selected.append(path.coefs[best] != 0)
@@ -48,7 +50,9 @@ def pairs_of(labels):
     return [((labels != k).nonzero()[0], (labels == k).nonzero()[0]) for k in np.unique(labels)]
 
 
-@pytest.mark.parametrize("option", ["plain", "no_intercept", "penalized_intercept", "weights", "factors", "all"])
+@pytest.mark.parametrize(
+    "option", ["plain", "no_intercept", "penalized_intercept", "weights", "factors", "all"]
+)
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
 @pytest.mark.parametrize("shape", [(30, 50), (1500, 15)])
 def test_k_fold(shape, l1_ratio, option, store):
@@ -182,6 +186,8 @@ def test_each_response_gets_its_own_answer(shape, l1_ratio, missing, store):
         data, share = (X[rows], column[rows]), {"l1_ratio": l1_ratio}
         alone = fastreg.cv(*data, n_lams=6, folds=labels[rows], **share)
         np.testing.assert_allclose(fits[k].coef, fastreg.fit(*data, 0.1, **share).coef, atol=1e-8)
-        np.testing.assert_allclose(paths[k].coefs, fastreg.path(*data, n_lams=6, **share).coefs, atol=1e-8)
+        np.testing.assert_allclose(
+            paths[k].coefs, fastreg.path(*data, n_lams=6, **share).coefs, atol=1e-8
+        )
         np.testing.assert_allclose(tuned[k].fold_errors, alone.fold_errors, rtol=1e-7)
         assert np.array_equal(np.isnan(tuned[k].oof_predictions), ~rows)

@@ -86,7 +86,9 @@ def test_grid_starts_at_the_largest_feasible_gradient(store):
     X[:, 0] = -10 * y
     gradient = (X - X.mean(axis=0)).T @ y / 30
     path = fastreg.path(store(X), y, bounds=(0, np.inf))
-    assert path.lams[0] == pytest.approx(gradient.max()) and path.n_nonzero[1] > path.n_nonzero[0] == 0
+    assert (
+        path.lams[0] == pytest.approx(gradient.max()) and path.n_nonzero[1] > path.n_nonzero[0] == 0
+    )
     assert not fastreg.path(store(X[:, :1]), y, bounds=(0, np.inf)).coefs.any()
 
 
@@ -111,7 +113,9 @@ def test_default_grids():
 def test_float32_with_a_large_mean(shape):
     X, y = gaussian(*shape)
     X = (1000 + X).astype(np.float32)
-    np.testing.assert_allclose(fastreg.path(X, y).coefs, fastreg.path(X.astype(float), y).coefs, atol=1e-9)
+    np.testing.assert_allclose(
+        fastreg.path(X, y).coefs, fastreg.path(X.astype(float), y).coefs, atol=1e-9
+    )
 
 
 @penalties
@@ -120,7 +124,10 @@ def test_float32_with_a_large_mean(shape):
 def test_smallest_shapes(shape, l1_ratio, fit_intercept, store):
     X, y = gaussian(*shape)
     settings = {"l1_ratio": l1_ratio, "fit_intercept": fit_intercept}
-    fits = [*fastreg.path(store(X), y, n_lams=4, **settings), fastreg.fit(store(X), y, 0, **settings)]
+    fits = [
+        *fastreg.path(store(X), y, n_lams=4, **settings),
+        fastreg.fit(store(X), y, 0, **settings),
+    ]
     assert_optimal(X, y, fits, **settings)
 
 

@@ -36,7 +36,10 @@ def compare(name, parameters, X, y, attributes=(), weights=None):
     ours = getattr(fastreg, name)(**parameters).fit(X, y, sample_weight=weights)
     tight = {} if name == "RidgeCV" else TIGHT
     theirs = getattr(linear_model, name)(**parameters, **tight).fit(X, y, sample_weight=weights)
-    pairs = {key: (getattr(ours, key), getattr(theirs, key)) for key in ("coef_", "intercept_", *attributes)}
+    pairs = {
+        key: (getattr(ours, key), getattr(theirs, key))
+        for key in ("coef_", "intercept_", *attributes)
+    }
     for key, (got, expected) in (pairs | {"predict": (ours.predict(X), theirs.predict(X))}).items():
         assert np.shape(got) == np.shape(expected), key
         np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=key)

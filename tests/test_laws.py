@@ -41,7 +41,11 @@ def solve(request, interface):
     def run(X, y, lams=LAMS, folds=None, **settings):
         folds = np.arange(len(y)) % 3 if folds is None else folds
         fits, errors = interface(X, y, lams, folds, **{"l1_ratio": request.param} | settings)
-        return np.array([f.coef for f in fits]), np.array([f.intercept for f in fits]), np.array(errors)
+        return (
+            np.array([f.coef for f in fits]),
+            np.array([f.intercept for f in fits]),
+            np.array(errors),
+        )
 
     run.l1_ratio = request.param
     return run

@@ -68,7 +68,9 @@ def test_large_sparse_support_equals_its_dense_copy(option):
     oracle = Oracle(X, y, precise=False, **settings)
     assert sparse.n_nonzero[-1] > 550
     for ours, exact in zip(sparse, dense, strict=True):
-        assert -exact.gap - 1e-12 <= oracle.excess(ours, oracle.objective(exact)) <= ours.gap + 1e-12
+        assert (
+            -exact.gap - 1e-12 <= oracle.excess(ours, oracle.objective(exact)) <= ours.gap + 1e-12
+        )
 
 
 @pytest.mark.parametrize("option", ["plain", "all"])

@@ -131,7 +131,9 @@ def test_nist(name):
     data, answers = published(name)
     X, y = data["X"], data["y"]
     for fit in (fastreg.fit(X, y, 0), fastreg.path(X, y, [1, 0], l1_ratio=0)[1]):
-        np.testing.assert_allclose([fit.intercept, *fit.coef], answers["certified_coef"], rtol=1e-10)
+        np.testing.assert_allclose(
+            [fit.intercept, *fit.coef], answers["certified_coef"], rtol=1e-10
+        )
 
 
 def test_prostate():

@@ -42,7 +42,7 @@ STATE = np.dtype(
         *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls")],
         *[(name, np.int64) for name in ("max_sweeps", "max_nonzero", "max_support")],
         *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
-        *[(name, np.float64) for name in ("tol", "rounding", "empty_objective")],
+        *[(name, np.float64) for name in ("rounding", "empty_objective")],
     ],
     align=True,
 )
@@ -238,7 +238,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         if support <= EXACT_SUPPORT:
             state.precision = PRECISION
         elif state.looks == 0:
-            state.precision = max(0.3 * min(state.tol, 1e-3), PRECISION)
+            state.precision = max(0.3 * min(step.tol, 1e-2), PRECISION)
         threshold, lookahead = lam * (1.0 + state.precision), 0.0
         if state.looks == 0 and state.earlier_lam > state.lam > lam:
             threshold = JOIN * lam
@@ -268,7 +268,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             gap = duality_gap(
                 checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
             )
-            if gap <= state.tol or spent:
+            if gap <= step.tol or spent:
                 nonzero = record(batch, state.done, columns[:members], residual, gap, rss)
                 state.done += 1
                 state.looks = state.stalls = 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._types import Array
 from .blas import fortran
-from .jit import helper, kernel
+from .jit import inlined, kernel
 
 CANDIDATE = np.dtype(
     [
@@ -31,6 +31,8 @@ CANDIDATE = np.dtype(
     ],
     align=True,
 )
+# Unsigned indices spare each access a test for a negative one.
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 
 class Block(NamedTuple):
@@ -39,27 +41,33 @@ class Block(NamedTuple):
     root: Array
 
 
-@helper
+@inlined
 def stored_dot(values: Array, rows: Array, start: int, length: int, vector: Array) -> float:
-    stored, where = values[start : start + length], rows[start : start + length]
     if length == vector.size:
-        return fortran("ddot", (length, stored, 1, vector, 1))
-    total = 0.0
-    for k in range(length):
-        total += stored[k] * vector[where[k]]
-    return total
+        return fortran("ddot", (length, values[start:], 1, vector, 1))
+    k, end = np.uint64(start), np.uint64(start + length)
+    even = odd = 0.0
+    while k + _ONE < end:
+        even += values[k] * vector[rows[k]]
+        odd += values[k + _ONE] * vector[rows[k + _ONE]]
+        k += _TWO
+    return even + odd + (values[k] * vector[rows[k]] if k < end else 0.0)
 
 
-@helper
+@inlined
 def stored_add(
     values: Array, rows: Array, start: int, length: int, times: float, vector: Array
 ) -> None:
-    stored, where = values[start : start + length], rows[start : start + length]
     if length == vector.size:
-        fortran("daxpy", (length, times, stored, 1, vector, 1))
-    else:
-        for k in range(length):
-            vector[where[k]] += times * stored[k]
+        fortran("daxpy", (length, times, values[start:], 1, vector, 1))
+        return
+    k, end = np.uint64(start), np.uint64(start + length)
+    while k + _ONE < end:  # a column's rows differ, so both loads may precede both stores
+        i, j = rows[k], rows[k + _ONE]
+        vector[i], vector[j] = vector[i] + times * values[k], vector[j] + times * values[k + _ONE]
+        k += _TWO
+    if k < end:
+        vector[rows[k]] += times * values[k]
 
 
 @kernel

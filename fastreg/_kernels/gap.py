@@ -23,6 +23,7 @@ GAP_FLOOR = 1e-10
 STEP = np.dtype(
     [
         ("lam", np.float64),
+        ("tol", np.float64),
         ("gap", np.float64),
         ("rss", np.float64),
         ("sweeps", np.int64),

@@ -71,4 +71,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper so short that a call would cost as much as its work."""
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)

@@ -48,7 +48,9 @@ def bounded_least_squares(
         rss = residual @ residual
         gap = min(gradient[steep] @ room, rss / 2) / (max(rss / 2, GAP_FLOOR * empty) or 1.0)
         lams, gaps, squares = np.array([[0.0], [gap], [rss]])
-        return replace(solution, lams=lams, coefs=scipy.sparse.csr_array(coefs[None]), gaps=gaps, rss=squares)
+        return replace(
+            solution, lams=lams, coefs=scipy.sparse.csr_array(coefs[None]), gaps=gaps, rss=squares
+        )
 
     attempts = []
     for share in SMALL_LAMS:

@@ -29,7 +29,7 @@ class CovarianceSolver:
         state, count = self._state[0], len(sub.gradient)
         state["done"], state["earlier_lam"] = sub.done, 0.0
         state["max_sweeps"], state["max_nonzero"] = sub.max_sweeps, sub.max_nonzero
-        state["tol"], state["rounding"] = sub.tol, sub.rounding
+        state["rounding"] = sub.rounding
         state["empty_objective"] = sub.empty_objective
         support = sub.columns["coef"].nonzero()[0]
         if support.size > state["max_support"]:

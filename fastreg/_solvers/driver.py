@@ -1,12 +1,15 @@
 """The path driver: many tasks advance together, and each sweep of X serves them all."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._designs.store import ColumnStore
-from .._problem import Problem, Solution
-from .._runtime import parallel_map, split
+from .._grid import Grid
+from .._kernels.active_set import EXACT_SUPPORT
+from .._problem import Problem, Solution, joined
+from .._runtime import parallel_map, split, thread_count
 from .._types import Array
 from .target import Target
 from .walker import Walker
@@ -15,6 +18,8 @@ from .walker import Walker
 MANY_SUSPECTS = 0.15
 # Products held at once while suspects are inspected.
 PRODUCT_ENTRIES = 1 << 21
+# A path is shared among threads from this size of X on, in sections of at least so many steps.
+SECTIONED_ENTRIES, LEAST_SECTION = 100_000, 16
 
 
 def follow_paths(
@@ -38,6 +43,26 @@ def follow_paths(
         for walker in active:
             walker.accept()
     return [walker.solution() for walker in walkers]
+
+
+def follow_in_sections(problem: Problem, target: Target) -> Solution:
+    """Solve one path with a section of its grid on each thread.
+
+    That pays for descent, which keeps no factor and so reaches a distant lam cheaply.
+    """
+    task, design = target.task, problem.design
+    sections = min(thread_count(), len(task.grid) // LEAST_SECTION)
+    large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
+    if sections < 2 or not large or task.max_nonzero is not None:
+        return follow_paths(problem, [target])[0]
+    if task.grid.lams is None:
+        follow_paths(problem, [target], plan_only=True)
+    assert task.grid.lams is not None
+    # The cost of a step grows about as the cube of its place on the grid.
+    cuts = (len(task.grid) * (np.arange(1, sections) / sections) ** 0.25).astype(int)
+    parts = [replace(task, grid=Grid(lams)) for lams in np.split(task.grid.lams, cuts) if lams.size]
+    solved = parallel_map(lambda t: follow_paths(problem, [target._replace(task=t)]), parts, np.inf)
+    return joined([solution for (solution,) in solved])
 
 
 def _sweep(store: ColumnStore, vectors: list[Array], columns: slice, center: Array) -> list[Array]:
@@ -72,7 +97,7 @@ def _certify(anchors: dict[Walker, Array], store: ColumnStore, center: Array) ->
         suspects = walker.certifier.screen(products, walker.candidates)
         if not walker.binding:
             continue
-        if len(suspects) > MANY_SUSPECTS * p:
+        if len(suspects) > MANY_SUSPECTS * p and not store.design.sparse:
             many.append(walker.certifier)
         elif suspects.size:
             few[walker] = suspects

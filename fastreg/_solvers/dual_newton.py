@@ -34,7 +34,7 @@ class DualNewtonSolver(StepwiseSolver):
         self._l2 = np.where(self._tied, PROXIMAL * square / stiffness, c["l2"])
         self._in_kernel, self._kernel = np.zeros(len(c), bool), np.zeros((n, n))
 
-    def solve_step(self, sub: Subproblem, lam: float, sweeps: int) -> tuple[bool, int]:
+    def solve_step(self, sub: Subproblem, lam: float, tol: float, sweeps: int) -> tuple[bool, int]:
         dual = sub.residual * (lam / (self._lam or lam))  # this scaling leaves w(t) as it is
         self._lam, used, stalls, best, length = lam, 0, 0, np.inf, 0.0
         tie = self._tied * lam * self._l2
@@ -47,7 +47,7 @@ class DualNewtonSolver(StepwiseSolver):
             stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
             # A full step that leaves the free columns as they were has solved the equation.
             settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
-            if gap <= sub.tol and (stalls >= 3 or (settled and not tie.any())):
+            if gap <= tol and (stalls >= 3 or (settled and not tie.any())):
                 return True, used
             if used >= sweeps or stalls >= STALLS:
                 return True, used

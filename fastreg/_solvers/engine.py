@@ -12,7 +12,7 @@ from .._problem import Problem, Rows, Solution, Task, joined
 from .._runtime import checkpoint, parallel_map, split, thread_count
 from .._types import Array
 from .bounded import bounded_least_squares
-from .driver import follow_paths
+from .driver import follow_in_sections, follow_paths
 from .ridge import RidgeSystem, fix_grid, ridge_system, solve_ridge, uses_gram
 from .scatter import Scatters
 from .tall import Compressed
@@ -93,6 +93,8 @@ class Engine:
 
     def _solve_wide(self, tasks: list[Task]) -> list[Solution]:
         problem, targets = self.problem, measure(self.problem, tasks)
+        if problem.design.sparse and len(tasks) == 1:
+            return [follow_in_sections(problem, targets[0])]
         if problem.design.entries > CACHED_ENTRIES or problem.design.remote or len(tasks) == 1:
             return follow_paths(problem, targets)
         leaders = self._leaders(tasks)
@@ -117,7 +119,9 @@ class Engine:
             data = compressed[task.rows]
             problem, target = data.posed(task)
             solved = follow_paths(problem, [target], plan_only)
-            return [replace(solution, origin=data.origin, offset=data.offset) for solution in solved]
+            return [
+                replace(solution, origin=data.origin, offset=data.offset) for solution in solved
+            ]
 
         if len(leaders := self._leaders(tasks)) < len(tasks):
             for k in leaders:

@@ -1,7 +1,5 @@
 """Which inner solver takes a support of which size."""
 
-from collections.abc import Iterator
-
 from .._kernels.active_set import EXACT_SUPPORT
 from .covariance import CovarianceSolver
 from .descent import DescentSolver
@@ -10,16 +8,29 @@ from .subproblem import InnerSolver
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
-UNLIMITED = 1 << 62
 
 
-def inner_solvers(n: int, sparse: bool, has_l2: bool) -> Iterator[InnerSolver]:
-    """The solvers that one path passes through, each taking over when the last gives up."""
-    # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
-    by_rows = has_l2 and n <= LARGEST_FACTOR
-    gram_limit = max(EXACT_SUPPORT, 3 * n // 2) if by_rows else LARGEST_FACTOR
-    if sparse:
-        yield CovarianceSolver(EXACT_SUPPORT, has_l2)
-        yield DescentSolver(patient_beyond=UNLIMITED if by_rows else LARGEST_FACTOR)
-    yield CovarianceSolver(gram_limit, has_l2)
-    yield DualNewtonSolver() if by_rows else DescentSolver(patient_beyond=-1)
+class SolverChoice:
+    """One path's solver. It starts with the covariance method, and changes when one gives up."""
+
+    def __init__(self, n: int, sparse: bool, has_l2: bool) -> None:
+        self._n, self._has_l2, self._prefers_descent = n, has_l2, sparse
+        # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
+        self._by_rows = has_l2 and n <= LARGEST_FACTOR
+        self.solver: InnerSolver = CovarianceSolver(self._gram_limit(), has_l2)
+
+    def _gram_limit(self) -> int:
+        if self._prefers_descent:
+            return EXACT_SUPPORT
+        return max(EXACT_SUPPORT, 3 * self._n // 2) if self._by_rows else LARGEST_FACTOR
+
+    def change(self, support: int) -> None:
+        if isinstance(self.solver, DescentSolver):
+            self._prefers_descent &= support <= EXACT_SUPPORT  # else it gave up for being slow
+            if support <= self._gram_limit():
+                self.solver = CovarianceSolver(self._gram_limit(), self._has_l2)
+                return
+        if self._by_rows and not self._prefers_descent:
+            self.solver = DualNewtonSolver()
+        else:
+            self.solver = DescentSolver(LARGEST_FACTOR, self._by_rows)

@@ -65,4 +65,6 @@ def solve_ridge(problem: Problem, system: RidgeSystem, task: Task) -> Solution:
         dof = np.sum(values / (values + lams[:, None]), axis=1) + system.unpenalised_rank
     checkpoint(len(lams))
     n_iter = np.zeros(len(lams), np.int64) + n_iter
-    return Solution(lams, coefs, gaps, n_iter, rss, system.origin, system.offset, penalty.deviation, dof)
+    return Solution(
+        lams, coefs, gaps, n_iter, rss, system.origin, system.offset, penalty.deviation, dof
+    )

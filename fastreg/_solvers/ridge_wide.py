@@ -84,7 +84,9 @@ class WideRidge(WideColumns):
         if design.sparse:
             self._kernel = (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
         else:
-            slab_kernel = functools.partial(_slab_kernel, self._live, self._stats.mean, self._inverse_l2)
+            slab_kernel = functools.partial(
+                _slab_kernel, self._live, self._stats.mean, self._inverse_l2
+            )
             self._kernel = mirrored(design.reduce_slabs(1, slab_kernel, np.add))
             self._kernel *= self._root
             self._kernel *= self._root[:, None]

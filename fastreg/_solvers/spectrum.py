@@ -101,7 +101,9 @@ class Spectrum:
             errors = self._singular * (self.free.remove(residuals.T).T @ self.vectors)
             errors -= lams[:, None] * along
             # The next step would give a dual point, and what it would gain is the gap.
-            gaps = np.sum(errors**2 / shifted, axis=1) + np.sum((residuals @ self.free.basis) ** 2, 1)
+            gaps = np.sum(errors**2 / shifted, axis=1) + np.sum(
+                (residuals @ self.free.basis) ** 2, 1
+            )
             if gaps.max() <= (100 * EPS) ** 2 * (y @ y):
                 break
         return Models(coefs, np.sum(residuals**2, axis=1), gaps / 2)

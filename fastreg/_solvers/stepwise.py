@@ -12,7 +12,7 @@ from .subproblem import Subproblem
 
 class StepwiseSolver(ABC):
     @abstractmethod
-    def solve_step(self, sub: Subproblem, lam: float, sweeps: int) -> tuple[bool, int]:
+    def solve_step(self, sub: Subproblem, lam: float, tol: float, sweeps: int) -> tuple[bool, int]:
         """Improve the coefficients until `measure_gap` is small enough, or `sweeps` are used.
 
         Returns whether this method should go on, and the sweeps that it took.
@@ -27,7 +27,8 @@ class StepwiseSolver(ABC):
         self.begin(sub)
         while sub.done < len(batch.steps):
             step = batch.steps[sub.done]
-            suited, sweeps = self.solve_step(sub, step["lam"], sub.max_sweeps - step["sweeps"])
+            left = int(sub.max_sweeps - step["sweeps"])
+            suited, sweeps = self.solve_step(sub, float(step["lam"]), float(step["tol"]), left)
             step["sweeps"] += sweeps
             if not suited:
                 sub.correlate(sub.residual)

@@ -21,6 +21,7 @@ class Subproblem:
     columns: Array  # a CANDIDATE record each, and a spare
     residual: Array
     gradient: Array
+    centered: bool
     empty_objective: float
     tol: float
     max_sweeps: int
@@ -89,6 +90,7 @@ def restrict(
         columns,
         target.y.copy(),
         np.empty(count),
+        target.centered,
         0.5 * float(target.y @ target.y),
         problem.tol,
         problem.max_iter,

@@ -12,18 +12,26 @@ from .._problem import Problem, Solution
 from .._runtime import checkpoint
 from .._types import Array
 from .certificate import Certifier
-from .inner import inner_solvers
+from .inner import SolverChoice
 from .subproblem import restrict
 from .target import Target
 
 # A distant lam is reached through hidden steps no longer than this ratio.
 HIDDEN_STEP = 0.75
+# They serve only as warm starts, so a rough solution will do.
+HIDDEN_TOL = 1e-3
 # A batch spans this ratio of lam. Longer batches save sweeps, but outrun their candidates.
 BATCH_SPAN = 0.32
+# Rare words enter with little warning, and a sparse sweep costs by the step, not by the pass.
+SPARSE_SPAN = 0.7
 BATCH_STEPS = 100
 BATCH_ENTRIES = 1 << 22
 # Candidates for a batch: so many for each column in the support, and so many besides.
 CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 300
+# Sparse candidates are cheap, and their supports grow faster.
+SPARE_SPARSE_CANDIDATES = 8000
+# A batch ends early once this share of its candidates is in use: more are surely missing.
+SATURATED = 0.6
 
 
 def with_hidden_steps(first: float, lams: Array) -> tuple[Array, Array]:
@@ -51,8 +59,7 @@ class Walker:
         self.unpenalised = (l1 == 0).nonzero()[0]
         # Without an L1 term no column can be ruled out.
         self._always = self.unpenalised if l1_ratio else (l1 < np.inf).nonzero()[0]
-        self._solvers = inner_solvers(len(target.y), problem.design.sparse, l1_ratio < 1)
-        self._solver = next(self._solvers)
+        self._choice = SolverChoice(len(target.y), problem.design.sparse, l1_ratio < 1)
         self._kept = np.zeros(0, CANDIDATE)
         self._retry = self._always[:0]
         self._position = self._sweeps_spent = 0
@@ -62,7 +69,7 @@ class Walker:
     def fit_unpenalised(self, store: ColumnStore) -> Array:
         """Solve the model that the path starts from, and return its residual."""
         self.candidates = self.unpenalised
-        self._solve(store, np.ones(1), limited=False)
+        self._solve(store, np.ones(1), self.problem.tol, limited=False)
         self._model = self._coefs_at(0)
         return self._batch.duals[0]
 
@@ -93,7 +100,10 @@ class Walker:
         """Pick the next batch's candidates: the kept columns, then the likeliest to enter."""
         kept, scores = self._kept["id"], self.certifier.scores
         usable = self.target.columns.penalty.l1 < np.inf
-        wanted = CANDIDATES_PER_NONZERO * len(self._model[0]) + SPARE_CANDIDATES
+        support = len(self._model[0])
+        wanted = CANDIDATES_PER_NONZERO * support + SPARE_CANDIDATES
+        if self.problem.design.sparse:
+            wanted += min(4 * CANDIDATES_PER_NONZERO * support, SPARE_SPARSE_CANDIDATES)
         self.complete = 3 * wanted >= 2 * len(scores) or not self.target.task.l1_ratio
         if self.complete:
             chosen = usable
@@ -108,13 +118,15 @@ class Walker:
         """Solve the batch on its candidates. Returns the vectors to sweep, if any are needed."""
         most = max(BATCH_ENTRIES // (len(self.candidates) + len(self.target.y)), 4)
         lams = self._schedule[self._position :][: min(most, BATCH_STEPS)]
-        if not self.complete and lams[-1] < BATCH_SPAN**1.25 * lams[0]:
-            lams = lams[lams >= BATCH_SPAN * lams[0]]
-        self._solve(store, lams, limited=True)
+        span = SPARSE_SPAN if self.problem.design.sparse and len(self._kept) > 100 else BATCH_SPAN
+        if not self.complete and lams[-1] < span**1.25 * lams[0]:
+            lams = lams[lams >= span * lams[0]]
+        asked = self._asked[self._position :][: len(lams)]
+        self._solve(store, lams, np.where(asked, self.problem.tol, HIDDEN_TOL), limited=True)
         if self.complete:
             return None
         # Hidden steps need no proof, but a batch of them alone is swept to rank the columns.
-        self._proven = self._asked[self._position :][: self._solved].nonzero()[0]
+        self._proven = asked[: self._solved].nonzero()[0]
         swept = self._proven if self._proven.size else np.arange(self._solved)[-2:]
         return self.certifier.begin(self._batch.duals[swept], lams[swept])
 
@@ -148,21 +160,25 @@ class Walker:
         indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
         matrix = scipy.sparse.csr_array((coefs, ids, indptr), (len(steps), len(stats.mean)))
         lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
-        return Solution(lams, matrix, gaps, sweeps, rss, stats.origin, stats.offset, stats.penalty.deviation)
+        return Solution(
+            lams, matrix, gaps, sweeps, rss, stats.origin, stats.offset, stats.penalty.deviation
+        )
 
-    def _solve(self, store: ColumnStore, lams: Array, limited: bool) -> None:
+    def _solve(self, store: ColumnStore, lams: Array, tols: Array | float, limited: bool) -> None:
         sub = restrict(self.problem, self.target, store, self.candidates, self._kept)
         if not limited:
             sub.max_nonzero = len(self.candidates)
+        elif not self.complete:
+            sub.max_nonzero = min(sub.max_nonzero, int(SATURATED * len(self.candidates)))
         steps, room = np.zeros(len(lams), STEP), len(lams) * len(self.candidates)
-        steps["lam"] = lams
+        steps["lam"], steps["tol"] = lams, tols
         steps["sweeps"][0] = self._sweeps_spent
         duals = np.empty((len(lams), len(sub.residual)))
         self._batch = Batch(steps, np.empty(room, np.int64), np.empty(room), duals)
-        while not self._solver.solve(sub, self._batch):
-            self._solver = next(self._solvers)
+        while not self._choice.solver.solve(sub, self._batch):
+            self._choice.change(int(np.count_nonzero(sub.columns["coef"])))
             sub.columns["place"] = -1
-        self._kept, self._solved = self._solver.kept(sub), sub.done
+        self._kept, self._solved = self._choice.solver.kept(sub), sub.done
 
     def _coefs_at(self, index: int) -> tuple[Array, Array]:
         step = self._batch.steps[index]
@@ -187,7 +203,7 @@ class Walker:
         self._kept = np.zeros(len(order), CANDIDATE)
         self._kept["id"], self._kept["coef"], self._kept["place"] = order, values[order], -1
         self._model = ids, coefs
-        self._solver.restart()
+        self._choice.solver.restart()
 
     def _keep(self, count: int) -> None:
         """Store those of the first `count` steps that were asked for and obey `max_nonzero`."""

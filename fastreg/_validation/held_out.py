@@ -109,7 +109,9 @@ class HeldOut:
         if self._scatters is None:
             return None
         errors = [
-            self._scatters.mean_squared_error(self.trial.folds.testing(k), self.trial.y, self._centered_y(k), models)
+            self._scatters.mean_squared_error(
+                self.trial.folds.testing(k), self.trial.y, self._centered_y(k), models
+            )
             for k, models in self._models.items()
         ]
         return None if any(error is None for error in errors) else np.array(errors)
