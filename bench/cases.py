@@ -2,6 +2,8 @@
 
 import functools
 import os
+import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +67,23 @@ def standardized(name):
 def grid(X, y, l1_ratio=1.0):
     n, p = X.shape
     return np.abs(X.T @ y).max() / n / l1_ratio * np.geomspace(1, 1e-2 if n < p else 1e-4, 100)
+
+
+def best_time(function, seconds=0.5):
+    """The best of at least two runs."""
+    times = []
+    while len(times) < 2 or sum(times) < seconds:
+        began = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def peak_memory(function):
+    """The most bytes that Python and NumPy hold at once for this call."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

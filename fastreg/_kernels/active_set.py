@@ -21,13 +21,13 @@ from .jit import helper, kernel
 # Supports up to this size are solved to PRECISION, whatever the tolerance.
 EXACT_SUPPORT = 500
 # The error allowed in an optimality condition, relative to the penalty's slope.
-PRECISION = 1e-10
+PRECISION = 5e-10
 # Join the Gram matrix at this share of the threshold, and leave it below the other. Wider margins
 # save passes over the candidates and cost Gram entries.
-JOIN, LEAVE = 0.98, 0.8
+JOIN, LEAVE = 0.99, 0.85
 # The elastic net's factor serves while lam is within this ratio of its own; each step then gains
 # a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
-STALE, FRESH_FACTOR = 0.9, 40
+STALE, FRESH_FACTOR = 0.92, 56
 # Rounds of Newton and descent between two looks at the residual.
 ROUNDS = 12
 # Looks at the residual without a lower objective, after which rounding is all that is left.
@@ -124,7 +124,7 @@ def update_factor(active: Any, lam: float) -> None:
             factor.lam = 0.0 if factor.lam == 0.0 else lam if small else STALE * lam
         elif factor.holes > 2 + factor.size // 16 or factor.holes + state.members >= order.size:
             close_holes(active.upper, order, factor, columns, active.indices)
-        count = 0
+        count = np.int64(0)  # a literal would compile `append_columns` twice
         for j in range(state.members):
             c = columns[j]
             if restart:
@@ -142,7 +142,7 @@ def update_factor(active: Any, lam: float) -> None:
 
 
 @helper
-def newton_step(active: Any, lam: float, noise: float, bold: bool) -> int:
+def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool) -> int:
     """Step towards the optimum with the signs fixed; drop what reaches zero or a bound.
 
     Returns the number dropped. Stopping at the first edge always lowers the objective. A `bold`
@@ -159,6 +159,13 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool) -> int:
         direction[k] = error[k]
     fortran("dtrsv LNN", (size, upper, stride, direction, 1))
     fortran("dtrsv LTN", (size, upper, stride, direction, 1))
+    if refine and 0.0 != factor.lam != lam:  # solve again for what the stale diagonal left over
+        for k in range(size):
+            edge[k] = (factor.lam - lam) * columns[max(order[k], 0)].l2 * direction[k]
+            error[k] += edge[k]
+        fortran("dtrsv LNN", (size, upper, stride, edge, 1))
+        fortran("dtrsv LTN", (size, upper, stride, edge, 1))
+        fortran("daxpy", (size, 1.0, edge, 1, direction, 1))
 
     length, crossing, first = 1.0, 0, -1
     for k in range(size):
@@ -269,10 +276,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
                 checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
             )
             if gap <= step.tol or spent:
-                nonzero = record(batch, state.done, columns[:members], residual, gap, rss)
+                onward = record(batch, state.done, checked, residual, gap, rss, state.max_nonzero)
                 state.done += 1
                 state.looks = state.stalls = 0
-                if nonzero > state.max_nonzero:
+                if not onward:
                     break
                 if members > 32 + support + support // 4:
                     evict_members(block, active, lam)
@@ -288,9 +295,11 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             state.stalls += 1
         state.objective = min(state.objective, objective)
 
+        moved = 1
         for turn in range(ROUNDS + 1):
             update_factor(active, lam)
-            while newton_step(active, lam, noise, state.looks < 2 and turn < ROUNDS // 2):
+            bold = state.looks < 2 and turn < ROUNDS // 2
+            while newton_step(active, lam, noise, bold, moved == 0):
                 if state.work > 2 * WORK_BUDGET:
                     break
             if turn == ROUNDS or step.sweeps >= state.max_sweeps or state.work > 2 * WORK_BUDGET:
@@ -301,9 +310,8 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
                 travelled += abs(steps[j]) * columns[j].norm
             rough = noise + state.rounding * travelled
             step.sweeps += 1
-            if descend(active, lam, rough) == 0 and is_optimal(
-                columns[:members], gradient, lam, state.precision, rough
-            ):
+            moved = descend(active, lam, rough)
+            if moved == 0 and is_optimal(columns[:members], gradient, lam, state.precision, rough):
                 break
         subtract(block, columns, members, steps, residual)
         correlate(block, columns, gradient.size, residual, gradient)

@@ -52,10 +52,13 @@ def append_columns(
 ) -> bool:
     """Border R with the `count` candidates queued in `order`. False if a pivot is not positive."""
     size, stride = factor.size, upper.shape[1]
-    for k in range(size + count):
-        for new in range(max(k, size), size + count):
+    for k in range(size):
+        for new in range(size, size + count):
             upper[k, new] = gram[order[new], order[k]] if order[k] >= 0 else 0.0
     for new in range(size, size + count):
+        source, target, later = gram[order[new]], upper[new, new:], order[new : size + count]
+        for k in range(later.size):
+            target[k] = source[np.uint64(later[k])]
         columns[order[new]].place = new
         upper[new, new] += diagonal_shift(columns[order[new]], factor)
     border, corner = upper[0, size:], upper[size, size:]

@@ -36,24 +36,35 @@ def products(
 ) -> None:
     """out[a, k] = (column chosen[k] - center[k]) . vectors[a], for k from start to stop.
 
-    Four columns meet two vectors in registers. A ragged end repeats its last column or vector.
+    Three columns meet four vectors in registers. A ragged end repeats its last column or vector.
     """
-    last_vector = vectors.shape[0] - 1
-    for k0 in range(start, stop, 4):
-        k1, k2, k3 = min(k0 + 1, stop - 1), min(k0 + 2, stop - 1), min(k0 + 3, stop - 1)
-        j0, j1, j2, j3 = chosen[k0], chosen[k1], chosen[k2], chosen[k3]
-        x0, x1, x2, x3 = columns[j0], columns[j1], columns[j2], columns[j3]
-        c0, c1, c2, c3 = center[k0], center[k1], center[k2], center[k3]
-        for a in range(0, last_vector + 1, 2):
-            b = min(a + 1, last_vector)
-            u, v = vectors[a], vectors[b]
-            u0 = u1 = u2 = u3 = v0 = v1 = v2 = v3 = 0.0
-            for i in range(u.size):
-                d0, d1, d2, d3 = x0[i] - c0, x1[i] - c1, x2[i] - c2, x3[i] - c3
-                u0, u1, u2, u3 = u0 + d0 * u[i], u1 + d1 * u[i], u2 + d2 * u[i], u3 + d3 * u[i]
-                v0, v1, v2, v3 = v0 + d0 * v[i], v1 + d1 * v[i], v2 + d2 * v[i], v3 + d3 * v[i]
-            out[a, k0], out[a, k1], out[a, k2], out[a, k3] = u0, u1, u2, u3
-            out[b, k0], out[b, k1], out[b, k2], out[b, k3] = v0, v1, v2, v3
+    last = vectors.shape[0] - 1
+    for k0 in range(start, stop, 3):
+        k1, k2 = min(k0 + 1, stop - 1), min(k0 + 2, stop - 1)
+        x0, x1, x2 = columns[chosen[k0]], columns[chosen[k1]], columns[chosen[k2]]
+        c0, c1, c2 = center[k0], center[k1], center[k2]
+        for a in range(0, last + 1, 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            s, t, u, v = vectors[a], vectors[b], vectors[c], vectors[d]
+            s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
+            for i in range(s.size):
+                d0, d1, d2, si, ti, ui, vi = (
+                    x0[i] - c0,
+                    x1[i] - c1,
+                    x2[i] - c2,
+                    s[i],
+                    t[i],
+                    u[i],
+                    v[i],
+                )
+                s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
+                t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
+                u0, u1, u2 = u0 + d0 * ui, u1 + d1 * ui, u2 + d2 * ui
+                v0, v1, v2 = v0 + d0 * vi, v1 + d1 * vi, v2 + d2 * vi
+            out[a, k0], out[a, k1], out[a, k2] = s0, s1, s2
+            out[b, k0], out[b, k1], out[b, k2] = t0, t1, t2
+            out[c, k0], out[c, k1], out[c, k2] = u0, u1, u2
+            out[d, k0], out[d, k1], out[d, k2] = v0, v1, v2
 
 
 @kernel

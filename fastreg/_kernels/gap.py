@@ -19,6 +19,8 @@ from .jit import helper, kernel
 EPS = float(np.finfo(np.float64).eps)
 # Gaps are relative to the objective, or to this share of the empty model's if that is larger.
 GAP_FLOOR = 1e-10
+# A batch ends once this many sentinels have entered: its later steps would fail their proof.
+SENTINELS = 2
 
 STEP = np.dtype(
     [
@@ -109,16 +111,20 @@ def duality_gap(
 
 
 @kernel
-def record(batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float) -> int:
-    """Store the solution of one step, and return the size of its support."""
+def record(
+    batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float, most: int
+) -> bool:
+    """Store the solution of one step, and say whether the batch should go on."""
     step = batch.steps[index]
     end = step.begin = batch.steps[index - 1].end if index else 0
+    sentinels = 0
     for j in range(columns.size):
         if columns[j].coef != 0.0:
+            sentinels += columns[j].sentinel
             batch.ids[end], batch.coefs[end] = columns[j].id, columns[j].coef
             end += 1
     step.end, step.gap, step.rss = end, gap, rss
     target = batch.duals[index]
     for i in range(dual.size):
         target[i] = dual[i]
-    return end - step.begin
+    return end - step.begin <= most and sentinels < SENTINELS

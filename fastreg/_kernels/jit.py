@@ -19,6 +19,7 @@ _OPTIONS: dict[str, Any] = {
     # Enough to vectorise sums; full fastmath would optimise NaN and infinity away.
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,  # they serve array expressions, which kernels do not have
     # Kernels own no memory, so reference counts would only cost time, at compilation too.
     "_nrt": False,
 }

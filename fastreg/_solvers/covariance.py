@@ -52,7 +52,7 @@ class CovarianceSolver:
         return status == FINISHED
 
     def kept(self, sub: Subproblem) -> Array:
-        return sub.columns[: self._state[0]["members"]].copy()
+        return sub.columns[: self._state[0]["members"]]
 
     def restart(self) -> None:
         self._factor["size"] = self._factor["holes"] = 0
@@ -80,7 +80,7 @@ class CovarianceSolver:
         require_memory(2 * capacity**2, f"A support of {members:,} columns", advice)
         self._gram = _enlarged(self._gram, members, capacity)
         self._upper = _enlarged(self._upper, size, capacity)
-        self._order = np.resize(self._order, capacity)
+        self._order = np.concatenate([self._order, np.empty(capacity - len(self._order), np.int64)])
 
 
 def _enlarged(matrix: Array, used: int, capacity: int) -> Array:

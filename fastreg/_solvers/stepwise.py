@@ -36,9 +36,11 @@ class StepwiseSolver(ABC):
             if self._unpenalised.size:
                 self._refit_unpenalised(sub)
             rss = sub.residual @ sub.residual
-            nonzero = record(batch, sub.done, self.columns, self._dual, self._gap, rss)
+            onward = record(
+                batch, sub.done, self.columns, self._dual, self._gap, rss, sub.max_nonzero
+            )
             sub.done += 1
-            if nonzero > sub.max_nonzero:
+            if not onward:
                 break
         return True
 

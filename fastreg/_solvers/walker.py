@@ -27,11 +27,15 @@ SPARSE_SPAN = 0.7
 BATCH_STEPS = 100
 BATCH_ENTRIES = 1 << 22
 # Candidates for a batch: so many for each column in the support, and so many besides.
-CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 300
+CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 280
 # Sparse candidates are cheap, and their supports grow faster.
 SPARE_SPARSE_CANDIDATES = 8000
-# A batch ends early once this share of its candidates is in use: more are surely missing.
-SATURATED = 0.6
+# The share of the candidates, from the lowest rank up, that are sentinels.
+SENTINEL_SHARE = 0.12
+# Up to this many steps back, the solver's state is a better start than a new factor.
+NO_RESTART = 3
+# Up to this many entries, checking every column at every lam is cheaper than screening.
+UNSCREENED_ENTRIES = 70_000
 
 
 def with_hidden_steps(first: float, lams: Array) -> tuple[Array, Array]:
@@ -99,19 +103,25 @@ class Walker:
     def choose(self) -> Array:
         """Pick the next batch's candidates: the kept columns, then the likeliest to enter."""
         kept, scores = self._kept["id"], self.certifier.scores
-        usable = self.target.columns.penalty.l1 < np.inf
-        support = len(self._model[0])
-        wanted = CANDIDATES_PER_NONZERO * support + SPARE_CANDIDATES
+        support, n = len(self._model[0]), len(self.target.y)
+        wanted = CANDIDATES_PER_NONZERO * support + SPARE_CANDIDATES + min(n // 3, SPARE_CANDIDATES)
         if self.problem.design.sparse:
             wanted += min(4 * CANDIDATES_PER_NONZERO * support, SPARE_SPARSE_CANDIDATES)
-        self.complete = 3 * wanted >= 2 * len(scores) or not self.target.task.l1_ratio
+        few = 3 * wanted >= 2 * len(scores) or self.problem.design.entries <= UNSCREENED_ENTRIES
+        self.complete = few or not self.target.task.l1_ratio
         if self.complete:
-            chosen = usable
+            chosen = self.target.columns.penalty.l1 < np.inf
         else:
-            chosen = scores > np.partition(scores, -wanted)[-wanted]
-            chosen[self._always] = chosen[self._retry] = True
+            best = np.sort(np.partition(scores, -wanted)[-wanted:])
+            chosen = scores > best[0]
+            chosen[self._always] = True
+            chosen[self._retry] = True
         chosen[kept] = False
         self.candidates = np.concatenate([kept, chosen.nonzero()[0]])
+        if not self.complete:
+            low = scores[self.candidates]
+            self._sentinels = (best[0] < low) & (low < best[int(SENTINEL_SHARE * wanted)])
+            self._sentinels[: len(kept)] = False
         return self.candidates
 
     def solve(self, store: ColumnStore) -> Array | None:
@@ -143,9 +153,9 @@ class Walker:
             if violators.size:
                 count = int(self._proven[passed])
                 self._sweeps_spent = int(self._batch.steps["sweeps"][count])
-                self._prepare_retry(violators)
+                self._prepare_retry(violators, count > 0)
         self._model = self._coefs_at(min(count, self._solved - 1))
-        if count < self._solved - 1:
+        if count < self._solved - NO_RESTART:
             self._restart(*self._model)
         self._keep(count)
         del self._batch
@@ -169,7 +179,7 @@ class Walker:
         if not limited:
             sub.max_nonzero = len(self.candidates)
         elif not self.complete:
-            sub.max_nonzero = min(sub.max_nonzero, int(SATURATED * len(self.candidates)))
+            sub.columns["sentinel"][:-1] = self._sentinels
         steps, room = np.zeros(len(lams), STEP), len(lams) * len(self.candidates)
         steps["lam"], steps["tol"] = lams, tols
         steps["sweeps"][0] = self._sweeps_spent
@@ -185,11 +195,12 @@ class Walker:
         part = slice(step["begin"], step["end"])
         return self._batch.ids[part].copy(), self._batch.coefs[part].copy()
 
-    def _prepare_retry(self, violators: Array) -> None:
+    def _prepare_retry(self, violators: Array, progress: bool) -> None:
         room = len(self.candidates) + SPARE_CANDIDATES
         if len(violators) > room:
             violators = violators[np.argpartition(-self.certifier.scores[violators], room)[:room]]
-        self._retry = np.concatenate([self.candidates, violators])
+        # Without progress the candidates must only grow, so that the retries end.
+        self._retry = np.concatenate([self._retry if progress else self.candidates, violators])
 
     def _restart(self, ids: Array, coefs: Array) -> None:
         """Continue from these coefficients, as far as the exclusions and bounds allow."""
@@ -213,13 +224,16 @@ class Walker:
         if not asked.any():
             return
         sizes = steps["end"] - steps["begin"]
-        ids, coefs = (array[: sizes.sum()] for array in (self._batch.ids, self._batch.coefs))
+        ids, coefs = self._batch.ids[: steps[-1]["end"]], self._batch.coefs[: steps[-1]["end"]]
         if limit is not None:
             step_of = np.repeat(np.arange(count), sizes)
             counted = np.bincount(step_of[ids < self.problem.width], minlength=count)
             if (over := asked & (counted > limit)).any():
                 asked[over.argmax() :] = False
                 self._position = len(self._schedule)
-        entries = np.repeat(asked, sizes)
-        self._accepted.append((steps[asked], ids[entries], coefs[entries]))
-        checkpoint(int(asked.sum()))
+        if asked.all():
+            self._accepted.append((steps, ids.copy(), coefs.copy()))
+        else:
+            entries = np.repeat(asked, sizes)
+            self._accepted.append((steps[asked], ids[entries], coefs[entries]))
+        checkpoint(len(self._accepted[-1][0]))

@@ -1,0 +1,70 @@
+"""The race: contenders alternate, and each keeps its best time."""
+
+import json
+import time
+from pathlib import Path
+
+import cases
+import pytest
+import report
+
+RESULTS = Path(__file__).parent / "results" / "latest.json"
+# A contender runs again until it has had this many runs or seconds, and twice if it is quick.
+ROUNDS, SECONDS, QUICK = 25, 1.5, 3.0
+_rows = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--page", action="store_true", help="rewrite docs/benchmarks.md")
+
+
+@pytest.fixture
+def case(request):
+    if request.param not in cases.GENERATED and not (cases.DATA / f"{request.param}.npz").exists():
+        pytest.skip("set FASTREG_DATA to a folder with this data set")
+    return request.param
+
+
+@pytest.fixture
+def race(benchmark):
+    """Times `contenders`, a dict of functions of which the first is fastreg, and records a row."""
+
+    def run(job, case, contenders, excess=None, **notes):
+        times, outputs = {name: [] for name in contenders}, {}
+        for turn in range(ROUNDS):
+            for name, function in contenders.items():
+                spent = times[name]
+                if sum(spent) < SECONDS or (turn < 3 and min(spent) < QUICK):
+                    if spent and min(spent) > 0.02:
+                        time.sleep(0.05)  # the last contender's BLAS threads stop spinning
+                    began = time.perf_counter()
+                    outputs[name] = function()
+                    spent.append(time.perf_counter() - began)
+        benchmark.pedantic(next(iter(contenders.values())), rounds=1)
+        row = {"job": job, "case": case, "ms": {k: 1e3 * min(v) for k, v in times.items()}, **notes}
+        row["excess"] = excess(outputs) if excess else {}
+        benchmark.extra_info.update(row)
+        _rows[f"{job}/{case}"] = row
+
+    return run
+
+
+@pytest.fixture
+def note(benchmark):
+    """Records a measurement that is not a race: `function` returns its figures."""
+
+    def run(job, case, function):
+        figures = benchmark.pedantic(function, rounds=1)
+        _rows[f"{job}/{case}"] = {"job": job, "case": case, "figures": figures}
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.write_line(report.tables(list(_rows.values())))
+    # A partial run replaces only its own rows.
+    rows = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | _rows
+    RESULTS.parent.mkdir(exist_ok=True)
+    RESULTS.write_text(json.dumps(rows, indent=1))
+    if config.getoption("--page"):
+        report.write_page(list(rows.values()))

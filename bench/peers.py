@@ -1,0 +1,76 @@
+"""The other solvers, on a given grid. Each returns its coefficients, one model a row."""
+
+import adelie
+import celer
+import numpy as np
+import scipy.sparse
+from glmnet import GaussNet
+from glmnet.paths.fastnet import FastNetControl
+from sklearn.linear_model import enet_path
+
+
+def glmstar(X, y, lams, l1_ratio, threshold=1e-7):
+    model = GaussNet(
+        lambda_values=lams,
+        alpha=l1_ratio,
+        standardize=False,
+        fit_intercept=not scipy.sparse.issparse(X),
+        control=FastNetControl(fdev=0, devmax=1, thresh=threshold, maxit=10**7),
+    )
+    return model.fit(X, y).coefs_
+
+
+def adelie_path(X, y, lams, l1_ratio, threshold=1e-7, weights=None):
+    sparse = scipy.sparse.issparse(X)
+    return adelie.grpnet(
+        adelie.matrix.sparse(X) if sparse else X,
+        adelie.glm.gaussian(y, weights=weights),
+        lmda_path=lams,
+        alpha=l1_ratio,
+        intercept=not sparse,
+        tol=threshold,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+    ).betas
+
+
+def scikit_learn(X, y, lams, l1_ratio):
+    return enet_path(X, y, l1_ratio=l1_ratio, alphas=lams)[1].T
+
+
+def celer_path(X, y, lams, l1_ratio):
+    return celer.celer_path(X, y, "lasso", alphas=lams, l1_ratio=l1_ratio)[1].T
+
+
+PATHS = {
+    "glmstar": glmstar,
+    "adelie": adelie_path,
+    "scikit-learn": scikit_learn,
+    "celer": celer_path,
+}
+
+
+def glmstar_cv(X, y, lams, labels):
+    for fold in np.unique(labels):
+        train = labels != fold
+        X[~train] @ glmstar(X.T[:, train].T, y[train], lams, 1.0).T
+    return glmstar(X, y, lams, 1.0)
+
+
+def adelie_cv(X, y, lams, labels):
+    for fold in np.unique(labels):
+        train = labels != fold
+        adelie_path(X, y, lams, 1.0, weights=train / train.sum()) @ X[~train].T
+    return adelie_path(X, y, lams, 1.0)
+
+
+def objectives(X, y, coefs, lams, l1_ratio):
+    """Each model's objective, with its best intercept if X is dense."""
+    coefs = scipy.sparse.csr_array(coefs)
+    used = np.unique(coefs.indices)
+    residuals = y[:, None] - X[:, used] @ coefs[:, used].toarray().T
+    if not scipy.sparse.issparse(X):
+        residuals -= residuals.mean(axis=0)
+    penalties = l1_ratio * abs(coefs).sum(axis=1) + (1 - l1_ratio) / 2 * coefs.power(2).sum(axis=1)
+    return np.mean(residuals**2, axis=0) / 2 + lams[: len(penalties)] * penalties

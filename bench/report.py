@@ -1,0 +1,126 @@
+"""The benchmark's tables and its page."""
+
+import importlib.metadata
+import os
+import platform
+from pathlib import Path
+
+import numpy as np
+
+DOCS = Path(__file__).parents[1] / "docs"
+# job: the target for the geometric mean of its speed-ups, and for the least of them
+TARGETS = {
+    "Wide lasso path": (10, 3),
+    "Wide elastic-net path, l1_ratio 0.5": (5, 2),
+    "Wide elastic-net path, l1_ratio 0.1": (5, 2),
+    "Path with a large support": (3, 3),
+    "Sparse path": (2, 2),
+    "Sparse path, peers tightened to 1e-6": (5, 5),
+    "Tall path": (1, 1),
+    "10-fold cv": (20, 5),
+    "10-fold cv with a large support": (4, 4),
+    "Tall 10-fold cv": (1, 1),
+    "One lasso fit": (3, 1),
+    "One ridge fit": (1, 1),
+    "Ridge leave-one-out": (2, 2),
+    "Ridge 10-fold cv": (8, 8),
+    "Call overhead": (1, 1),
+    "Estimators": (1, 1),
+}
+
+
+def speed_ups(row):
+    """The fastest peer's time over fastreg's, for each layout of X."""
+    times = {name: ms for name, ms in row["ms"].items() if name != "limit"}
+    peer = min(ms for name, ms in times.items() if not name.startswith("fastreg"))
+    return [peer / ms for name, ms in times.items() if name.startswith("fastreg")]
+
+
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def table(header, lines):
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines]
+    )
+
+
+def job_table(rows):
+    key = "ms" if "ms" in rows[0] else "figures"
+    names = list(dict.fromkeys(name for row in rows for name in row[key]))
+
+    def cell(row, name):
+        excess = row.get("excess", {}).get(name)
+        text = figure(row[key][name]) if name in row[key] else ""
+        return text if excess is None else f"{text} ({max(excess, 0):.0e})".replace("0e+00", "0")
+
+    lines = [[row["case"], *(cell(row, name) for name in names)] for row in rows]
+    if key == "figures":
+        return table(["Case", *names], lines)
+    for line, row in zip(lines, rows, strict=True):
+        line.append(
+            " / ".join(f"{ratio:.1f}" if ratio > 2 else f"{ratio:.2f}" for ratio in speed_ups(row))
+        )
+    return table(["Case", *names, "Speed-up"], lines)
+
+
+def by_job(rows):
+    jobs = dict.fromkeys([*TARGETS, *(row["job"] for row in rows)])
+    return {job: same for job in jobs if (same := [row for row in rows if row["job"] == job])}
+
+
+def summary(rows):
+    lines = []
+    for job, same in by_job(rows).items():
+        if job in TARGETS:
+            ratios = np.concatenate([speed_ups(row) for row in same])
+            found, wanted = (np.exp(np.log(ratios).mean()), ratios.min()), TARGETS[job]
+            verdict = "met" if all(np.greater_equal(found, wanted)) else "**not met**"
+            lines.append(
+                [
+                    job,
+                    *(f"{v:.1f}" if v > 2 else f"{v:.2f}" for v in found),
+                    "{} / {}".format(*wanted),
+                    verdict,
+                ]
+            )
+    return table(["Job", "Geometric mean", "Least", "Target, mean / least", ""], lines)
+
+
+def tables(rows):
+    parts = [f"### {job}\n\n{job_table(same)}" for job, same in by_job(rows).items()]
+    return "\n\n".join(
+        ["## Speed-up over the fastest peer", summary(rows), "## Every case", *parts]
+    )
+
+
+def draw(rows):
+    import matplotlib.pyplot as plt
+
+    jobs = {job: same for job, same in by_job(rows).items() if job in TARGETS}
+    _, ax = plt.subplots(figsize=(8, 5), layout="constrained")
+    for level, (job, same) in enumerate(jobs.items()):
+        ratios = np.concatenate([speed_ups(row) for row in same])
+        ax.plot(ratios, [level] * len(ratios), "o", color="C0", alpha=0.5, label="a case")
+        ax.plot(TARGETS[job][0], level, "|", color="C3", markersize=14, mew=2, label="target")
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(xscale="log", xlabel="fastest peer's time / fastreg's", ylim=(len(jobs), -1))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_yticks(range(len(jobs)), jobs)
+    ax.legend(handles=ax.lines[:2])
+    plt.savefig(DOCS / "images" / "benchmarks.png", dpi=100)
+
+
+def write_page(rows):
+    draw(rows)
+    cpu = next(
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    )
+    packages = ("numba", "numpy", "scipy", "glmstar", "adelie", "scikit-learn", "celer", "himalaya")
+    machine = (
+        f"{cpu.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores; Python {platform.python_version()}, "
+        + ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    )
+    template = (Path(__file__).parent / "page.md").read_text()
+    (DOCS / "benchmarks.md").write_text(template.format(machine=machine, tables=tables(rows)))

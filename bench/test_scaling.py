@@ -1,0 +1,105 @@
+"""fastreg on its own: what options and storage cost, memory, growth and start-up."""
+
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+
+import cases
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from cases import best_time, peak_memory
+
+import fastreg
+
+
+@pytest.mark.parametrize("shape", [(90, 3000), (330, 27_000), (30_000, 170)])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+def test_cost_of_options(note, shape, l1_ratio):
+    X, y = cases.generate(*shape, correlation=0.65, seed=23)
+    rng, (n, p) = np.random.default_rng(5), shape
+    variants = {
+        "C order": (np.ascontiguousarray(X), {}),
+        "float32": (X.astype(np.float32), {}),
+        "int8": (np.round(X).astype(np.int8), {}),
+        "pandas": (pd.DataFrame(X), {}),
+        "Polars": (pl.DataFrame(X, orient="row"), {}),
+        "raw, standardize": (X * rng.uniform(1, 100, p) + 500, {"standardize": True}),
+        "weights": (X, {"sample_weight": rng.uniform(0.5, 2, n)}),
+        "factors": (X, {"penalty_factor": rng.uniform(0.5, 2, p) * (np.arange(p) > 2)}),
+        "bounds": (X, {"bounds": (0, np.inf)}),
+    }
+
+    def measure():
+        path = partial(fastreg.path, l1_ratio=l1_ratio)
+        plain, model = best_time(partial(path, X, y), 0.2), path(X, y)
+        calls = {name: partial(path, Z, y, **extra) for name, (Z, extra) in variants.items()}
+        Y = y[:, None] + y.std() * rng.standard_normal((n, 8))
+        calls["8 responses"] = partial(fastreg.path_each, X, Y, l1_ratio=l1_ratio)
+        calls["predict"] = partial(model.predict, X)
+        return {"plain, ms": 1e3 * plain} | {k: best_time(f, 0.1) / plain for k, f in calls.items()}
+
+    note("Cost of options, over a plain path", f"{n}x{p}, l1_ratio {l1_ratio:g}", measure)
+
+
+@pytest.mark.parametrize("order", ["F", "C"])
+def test_memory(note, order):
+    X, y = cases.standardized("1000x100000")
+    lams, X = cases.grid(X, y), np.asarray(X, order=order)
+    calls = {f.__name__: partial(f, X, y, lams) for f in (fastreg.path, fastreg.cv)}
+    job = "Extra memory, % of X"
+    note(
+        job,
+        f"1000x100000, {order}",
+        lambda: {k: 100 * peak_memory(f) / X.nbytes for k, f in calls.items()},
+    )
+
+
+def test_sparse_memory(note):
+    rng, (n, p, each) = np.random.default_rng(0), (20_000, 2_000_000, 10)
+    rows = (rng.integers(0, n // each, (p, each)) + np.arange(each) * (n // each)).astype(np.int32)
+    starts = np.arange(0, p * each + 1, each, dtype=np.int32)
+    X = scipy.sparse.csc_array((rng.standard_normal(p * each), rows.ravel(), starts), (n, p))
+    signal = X[:, :50] @ rng.standard_normal(50)
+    y = signal + signal.std() / 2 * rng.standard_normal(n)
+    size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
+    job, case = "Extra memory, % of X", "20000x2000000, sparse"
+    note(job, case, lambda: {"path": 100 * peak_memory(partial(fastreg.path, X, y)) / size})
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(300, 40_000), (300, 400_000)], [(60_000, 200), (600_000, 200)]]
+)
+def test_growth(note, shapes):
+    def measure():
+        figures = []
+        for shape in shapes:
+            call = partial(fastreg.path, *cases.generate(*shape, seed=7))
+            figures.append((best_time(call), peak_memory(call)))
+        return dict(zip(("time", "memory"), np.divide(figures[1], figures[0]), strict=True))
+
+    note("Growth at ten times the size", "from {}x{}".format(*shapes[0]), measure)
+
+
+def test_start_up(note, tmp_path):
+    data = "import numpy; X = numpy.random.default_rng(0).random((50, 2000)); y = X[:, :3].sum(1); "
+    ours = data + "import fastreg; fastreg.path(X, y)"
+    theirs = data + "from sklearn.linear_model import lasso_path; lasso_path(X - 0.5, y - 1.5)"
+
+    def seconds(program):
+        began = time.perf_counter()
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        subprocess.run([sys.executable, "-W", "ignore", "-c", program], check=True, env=environment)
+        return time.perf_counter() - began
+
+    def measure():
+        figures = {"first ever": seconds(ours)}
+        for name, program in (("afterwards", ours), ("scikit-learn", theirs)):
+            figures[name] = min(seconds(program) for _ in range(3))
+        return figures
+
+    note("Start-up, seconds", "import and a 50x2000 path", measure)
