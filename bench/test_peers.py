@@ -23,7 +23,7 @@ def on(*names):
 
 
 def excess_over_optimum(X, y, lams, l1_ratio):
-    """The worst objective / optimum - 1; the optimum is the best that anyone, or a tight run, found."""
+    """The worst objective / optimum - 1; the optimum is the best that any run found."""
 
     def measure(outputs):
         settings = {"l1_ratio": l1_ratio, "fit_intercept": not scipy.sparse.issparse(X)}
@@ -68,7 +68,7 @@ def race_paths(race, job, case, l1_ratio, names, limits=None):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.1])
 @on(*cases.WIDE)
 def test_wide_path(race, case, l1_ratio):
-    X, y = cases.standardized(case)
+    X, _ = cases.standardized(case)
     names = peers.PATHS if X.size < SMALL and l1_ratio == 1 else ["glmstar", "adelie"]
     job = "Wide lasso path" if l1_ratio == 1 else f"Wide elastic-net path, l1_ratio {l1_ratio}"
     race_paths(race, job, case, l1_ratio, names)

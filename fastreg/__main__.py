@@ -25,17 +25,11 @@ def main() -> None:
     best = tuned.best
     error = np.mean((tuned.predict(X[ROWS:]) - y[ROWS:]) ** 2)
     print(f"\n{tuned}\n")
-    print(
-        f"Chosen lam:     {best.lam:.4g}, from {11 * len(tuned.lams):,} models in {seconds:.2f} s"
-    )
-    found = np.isin(truth, best.support).sum()
-    print(
-        f"Features found: {found} of the {TRUE_FEATURES} true ones, among {len(best.support)} selected"
-    )
-    print(f"Test error:     {error:.2f} (the noise alone: {NOISE**2:.2f}; no model: {y.var():.2f})")
-    print(
-        f"Certificate:    every model on the path has a duality gap under {tuned.path.gaps.max():.0e}"
-    )
+    found, selected = np.isin(truth, best.support).sum(), len(best.support)
+    print(f"Chosen lam:     {best.lam:.4g}, by 10-fold cross-validation in {seconds:.2f} s")
+    print(f"Features found: {found} of the {TRUE_FEATURES} true ones, among {selected} selected")
+    print(f"Test error:     {error:.2f} (noise alone: {NOISE**2:.2f}; no model: {y.var():.2f})")
+    print(f"Duality gap:    at most {tuned.path.gaps.max():.0e} along the path")
 
 
 if __name__ == "__main__":

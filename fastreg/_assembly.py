@@ -19,10 +19,11 @@ def callers_order(solved: Array, asked: Array | None) -> Array | None:
 
 def warn_unless_converged(problem: Problem, gaps: Array) -> None:
     if not (gaps <= problem.tol).all():
+        missed = np.sum(~(gaps <= problem.tol))
         _warn(
-            f"{np.sum(~(gaps <= problem.tol)):,} of {gaps.size:,} models missed tol={problem.tol:g}: "
-            f"the largest duality gap is {gaps.max():.2g}. Raise max_iter ({problem.max_iter:,}); if "
-            "that does not help, rounding rules out a certificate: raise tol or the smallest lam.",
+            f"{missed:,} of {gaps.size:,} models missed tol={problem.tol:g}: the largest duality "
+            f"gap is {gaps.max():.2g}. Raise max_iter ({problem.max_iter:,}). If that does not "
+            "help, rounding rules out a certificate: raise tol or the smallest lam.",
             ConvergenceWarning,
         )
 

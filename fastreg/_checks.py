@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,8 @@ def _from_objects(name: str, array: Array) -> Array:
     for index, item in np.ndenumerate(array):
         if item is None or repr(type(item)).endswith("NAType'>"):  # pandas' missing value
             out[index] = np.nan
-        elif isinstance(item, numbers.Number | np.bool_) and not np.iscomplexobj(item):
-            out[index] = item
+        elif isinstance(item, numbers.Real | Decimal | np.bool_):
+            out[index] = float(item)
         else:
             where = f" at {position(index)}" if index else ""
             raise TypeError(f"{name} holds {item!r}{where}. Encode it as real numbers.")

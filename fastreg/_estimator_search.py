@@ -91,7 +91,7 @@ def chosen_models(problem: Problem, search: Search, trials: list[int]) -> list[F
 def row_results(
     searches: list[Search], lams: Array, weights: Array | None, scoring: Any, y: Array
 ) -> Array:
-    """`RidgeCV.cv_results_`: each row's weighted squared error or, with a scorer, its prediction."""
+    """`RidgeCV.cv_results_`: each row's weighted squared error, or a scorer's prediction."""
     tables = []
     for search in searches:
         nearest = np.abs(search.lams[0] - lams[:, None]).argmin(axis=1)

@@ -88,7 +88,7 @@ def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
         raise TypeError(f"warm_start must be an earlier fit or path, not {type(earlier).__name__}.")
     if len(earlier.coef) != problem.width:
         raise ValueError(
-            f"warm_start has {len(earlier.coef):,} coefficients, but X has {problem.width:,} columns."
+            f"warm_start has {len(earlier.coef):,} coefficients for {problem.width:,} columns."
         )
     if (
         earlier.l1_ratio == 0 or earlier.lam < lam / 4

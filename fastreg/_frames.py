@@ -20,7 +20,7 @@ def is_frame(X: Any) -> bool:
 
 
 def read_frame(X: Any, select: Sequence | None) -> tuple[Any, tuple[Any, ...]]:
-    """The frame's values and column names. Missing values become NaN, which a later pass reports."""
+    """The frame's values and column names. Missing values become NaN, to be reported later."""
     import narwhals
 
     pandas = narwhals.dependencies.is_pandas_dataframe(X)

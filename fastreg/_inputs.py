@@ -59,7 +59,7 @@ def _require_matrix(shape: tuple[int, ...]) -> None:
 
 
 def _canonical(X: Any) -> scipy.sparse.csc_array:
-    """Float64 CSC without duplicate entries. It shares X's arrays only where they need no change."""
+    """Float64 CSC without duplicate entries. It shares those of X's arrays that fit already."""
     require_real("X", X.dtype)
     if X.shape[0] >= 1 << 32:
         raise ValueError(f"A sparse X may have up to 4,294,967,295 rows, not {X.shape[0]:,}.")

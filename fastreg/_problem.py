@@ -83,6 +83,7 @@ class Rows:
         scaled = base if counts is None else base * counts
         self.total = float(scaled.sum())
         self.weights = scaled / self.total
+        self.size = int(np.count_nonzero(self.weights))
 
     @cached_property
     def root(self) -> Array:

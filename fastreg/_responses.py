@@ -23,7 +23,7 @@ def read_responses(problem: Problem, Y: Any, nan_policy: str | None) -> list[Res
     columns = responses(name, Y, len(problem.weights), omit)
     if nan_policy is None and len(columns) > 1:
         raise ValueError(
-            f"y has {len(columns):,} columns. For several responses use fit_each, path_each or cv_each."
+            f"y has {len(columns):,} columns. Use fit_each, path_each or cv_each for several."
         )
     if omit:
         return list(_without_missing(problem, columns))

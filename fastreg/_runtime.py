@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 PARALLEL_WORK = 3e6
 # Multiply-adds in one piece of a long pass; Ctrl-C is seen between pieces.
 PIECE_WORK = 4e8
+THREADED_SIDE = 1100
 PROGRESS_DELAY = 2.0
 
 
@@ -39,46 +40,44 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._requests: list[int] = []
+        self._requests: dict[object, int] = {}
         self._original: list[int] = []
+        self._applied: int | None = None
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        if self._requests:  # they belong to threads that the child does not have
-            self._requests.clear()
-            self._apply()
+        self._requests.clear()  # they belong to threads that the child does not have
+        self._apply()
 
     def _apply(self) -> None:
-        for library, original in zip(_blas_libraries(), self._original, strict=True):
-            wanted = min([original, *self._requests])
-            if library.num_threads != wanted:
-                library.set_num_threads(wanted)
-
-    @contextmanager
-    def __call__(self, threads: int) -> Iterator[None]:
-        with self._lock:
-            if not self._requests:
+        cap = min(self._requests.values(), default=None)
+        if cap != self._applied:
+            if self._applied is None:
                 self._original = [library.num_threads or 1 for library in _blas_libraries()]
-            self._requests.append(threads)
-        try:
-            with self._lock:
-                self._apply()
-            yield
-        finally:
-            with self._lock:
-                self._requests.remove(threads)
-                self._apply()
+            self._applied = cap or self._applied  # if interrupted below, the next call finishes
+            for library, original in zip(_blas_libraries(), self._original, strict=True):
+                library.set_num_threads(min(original, cap or original))
+            self._applied = cap
+
+    def request(self, owner: object, threads: int | None) -> None:
+        """Replace this owner's cap, or with None withdraw it."""
+        with self._lock:
+            if threads is None:
+                self._requests.pop(owner, None)
+            else:
+                self._requests[owner] = threads
+            self._apply()
 
 
-limit_blas = _BlasLimit()
+_blas_limit = _BlasLimit()
 
 
 class _Call:
     def __init__(self, threads: int, progress: bool | None, cleanup: ExitStack) -> None:
         self.threads, self.progress, self.cleanup = threads, progress, cleanup
-        self.cancelled = False
+        self.cancelled, self.blas_threads = False, 1
         self.began = time.monotonic()
         self.total = self.done = 0
         self.lock = threading.Lock()
@@ -123,9 +122,10 @@ def running(n_threads: int | None = None, progress: bool | None = False) -> Iter
     threads = n_threads or default_threads()
     outer = _local.call, _local.shared
     with ExitStack() as cleanup:
-        cleanup.enter_context(limit_blas(threads))
         call = _Call(threads, progress, cleanup)
+        cleanup.callback(_blas_limit.request, call, None)
         try:
+            _blas_limit.request(call, 1)
             _local.call, _local.shared = call, False
             yield
         finally:
@@ -135,6 +135,27 @@ def running(n_threads: int | None = None, progress: bool | None = False) -> Iter
 
 def thread_count() -> int:
     return 1 if _local.call is None or _local.shared else _local.call.threads
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    """BLAS has one thread by default: between calls its others spin, on cores that ours need."""
+    call = _local.call
+    if call is None or _local.shared or threads == call.blas_threads:
+        yield
+        return
+    outer, call.blas_threads = call.blas_threads, threads
+    try:
+        _blas_limit.request(call, threads)
+        yield
+    finally:
+        call.blas_threads = outer
+        _blas_limit.request(call, outer)
+
+
+def factoring(side: int) -> AbstractContextManager[None]:
+    """Lend BLAS the threads for work on a matrix of this side, if that is large enough to gain."""
+    return blas_threads(thread_count() if side > THREADED_SIDE else 1)
 
 
 def expect(models: int) -> None:
@@ -172,7 +193,7 @@ def parallel_map(
             checkpoint()
             results[index] = function(items[index])
 
-    with limit_blas(1):
+    with blas_threads(1):
         others = [call.pool.submit(serve) for _ in range(threads - 1)]
         try:
             _local.shared = True

@@ -61,10 +61,10 @@ def of_path(path: Any) -> str:
 
 
 def of_cross_validation(result: Any) -> str:
-    path, folds = result.path, len(result.fold_errors)
+    path, folds, error = result.path, len(result.fold_errors), f"held-out {result.metric}"
     lines = [
         f"CrossValidation: {_penalty(path)}, {folds:,} fold{'s' * (folds > 1)}, {len(path):,} lams",
-        f"  {'':<8} {'lam':>10} {'non-zero':>9} {'held-out ' + result.metric:>14} {'std error':>10}",
+        f"  {'':<8} {'lam':>10} {'non-zero':>9} {error:>14} {'std error':>10}",
     ]
     for name, k in (("best", result.best_index), ("best_1se", result.best_1se_index)):
         lines.append(

@@ -1,4 +1,4 @@
-"""Regularisation as textbooks state it: beside the mean squared error, or as noise on the inputs."""
+"""Regularisation as textbooks state it: beside the mean squared error, or as input noise."""
 
 from dataclasses import replace
 from typing import Any
@@ -89,7 +89,7 @@ def _noisy_triangle(
     target = measure(problem, [Task(*response, 0.0, Grid())])[0]
     stats, p = target.columns, problem.width
     triangle = np.zeros((0, problem.centered + p + 1))
-    for rows, _ in tiles(np.arange(len(target.y)), p):
+    for rows in tiles(len(target.y), p):
         live = target.root[rows] > 0
         if not live.any():
             continue

@@ -28,6 +28,9 @@ from ._validation.search import Search, run_searches
 from ._validation.tuning import l1_shares
 from .results import Fit
 
+# X stays as it is stored, and its values are checked in fastreg's first pass over it.
+_AS_GIVEN: dict[str, Any] = {"accept_sparse": True, "ensure_all_finite": False}
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _LinearModel(RegressorMixin, BaseEstimator):
@@ -38,16 +41,14 @@ class _LinearModel(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite=False)
+        X = validate_data(self, X, reset=False, **_AS_GIVEN)
         predictions = predict(X, np.atleast_2d(self.coef_), self.intercept_, None)
         return predictions if self.coef_.ndim == 2 else predictions[:, 0]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
         """Check the data as scikit-learn does, and translate the parameters into options."""
         several = isinstance(self, MultiOutputMixin)
-        X, y = validate_data(
-            self, X, y, accept_sparse=True, ensure_all_finite=False, multi_output=several, y_numeric=True
-        )  # fmt: skip
+        X, y = validate_data(self, X, y, multi_output=several, y_numeric=True, **_AS_GIVEN)
         names = tuple(getattr(self, "feature_names_in_", ())) or None
         p, factor, bounds = X.shape[1], self.penalty_factor, self.bounds
         if factor is not None:
@@ -108,7 +109,8 @@ class _Descent(_LinearModel):
     def _adopt(self, models: list[Fit], y: Array) -> None:
         super()._adopt(models, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
-        self.dual_gap_, self.n_iter_ = (gaps, sweeps) if models[1:] else (gaps[0], sweeps[0])
+        self.dual_gap_: Any = gaps if models[1:] else gaps[0]
+        self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
 
 
 @dataclass(repr=False, eq=False)

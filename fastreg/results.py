@@ -160,7 +160,7 @@ class RegularizationPath(_Result):
         return predict(X, self._coefs, self.intercepts, self.feature_names)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the coefficients against lam, with the leading features labelled; return the axes."""
+        """Draw the coefficients against lam, labelling the leading features; return the axes."""
         return _plots.coefficients(self, ax)
 
     def to_frame(self) -> Any:

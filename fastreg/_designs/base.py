@@ -14,7 +14,7 @@ from .._types import Array, Selection
 Result = TypeVar("Result")
 
 # Entries in a float64 working copy of part of X: enough for BLAS 3, and about a level-3 cache.
-TILE_ENTRIES = 1 << 20
+TILE_ENTRIES = 1 << 19
 
 
 class Gathered(NamedTuple):
@@ -90,17 +90,6 @@ def indices_of(selection: Selection, length: int) -> Array:
     return np.arange(*selection.indices(length)) if isinstance(selection, slice) else selection
 
 
-def submatrix(matrix: Any, rows: Selection, columns: Selection) -> Any:
-    if isinstance(rows, slice) or isinstance(columns, slice):
-        return matrix[rows, columns]
-    return matrix[np.ix_(rows, columns)]
-
-
-def tiles(chosen: Array, breadth: int, least: int = 256) -> list[tuple[slice, Selection]]:
-    """Cut rising indices into tiles of this breadth: their places, and a slice where they allow."""
-    result: list[tuple[slice, Selection]] = []
-    for part in split(len(chosen), -(-len(chosen) // max(TILE_ENTRIES // max(breadth, 1), least))):
-        first, last = chosen[part.start], chosen[part.stop - 1]
-        unbroken = last - first == part.stop - part.start - 1
-        result.append((part, slice(first, last + 1) if unbroken else chosen[part]))
-    return result
+def tiles(length: int, breadth: int, least: int = 256) -> list[slice]:
+    """Cut range(length) into pieces that make tiles of this breadth."""
+    return split(length, -(-length // max(TILE_ENTRIES // max(breadth, 1), least)))

@@ -153,4 +153,4 @@ class LocalChunks(ChunkedDesign):
         return readable(np.hstack(pieces))
 
     def slab_count(self) -> int:
-        return max(super().slab_count(), self.entries // (4 * TILE_ENTRIES))
+        return max(super().slab_count(), self.entries // (8 * TILE_ENTRIES))

@@ -10,6 +10,7 @@ import numpy as np
 from .._runtime import checkpoint
 from .base import Result
 from .chunked import ChunkedDesign
+from .dense import readable
 
 
 class DaskDesign(ChunkedDesign):
@@ -22,7 +23,7 @@ class DaskDesign(ChunkedDesign):
             )
             array = dask.array.hstack([array, column])
         self._array = array
-        super().__init__(array.to_delayed(), *array.chunks, array.dtype)
+        super().__init__(array.to_delayed(), array.chunks[0], array.chunks[1], array.dtype)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dask.delayed(function, pure=False)(*arguments)
@@ -55,4 +56,4 @@ class DaskDesign(ChunkedDesign):
 
 
 def _apply(function: list[Callable[[Any, slice], Result]], slab: Any, part: slice) -> Result:
-    return function[0](np.asarray(slab), part)
+    return function[0](readable(np.asarray(slab)), part)

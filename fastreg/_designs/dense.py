@@ -6,9 +6,10 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
+from .._kernels.tile import copy_tile
 from .._runtime import checkpoint, parallel_map, parallel_ranges
 from .._types import Array, Selection
-from .base import Design, Gathered, indices_of, submatrix, tiles
+from .base import Design, Gathered, indices_of, tiles
 
 _NO_ROWS = np.empty(0, np.uint32)
 
@@ -28,11 +29,37 @@ def readable(array: Array) -> Array:
     return np.array(array, np.float64 if dtype.char in "eg" else dtype, order="K")
 
 
+def _kernel_view(array: Array) -> Array:
+    view = array.view(np.uint8 if array.dtype == bool else array.dtype)
+    view.flags.writeable = False  # so that one compiled signature serves all arrays
+    return view
+
+
+def shifted_tile(
+    slab: Array,
+    rows: Array,
+    columns: Array,
+    center: Array,
+    row_scale: Array | float = 1.0,
+    column_scale: Array | float = 1.0,
+    spare: int = 0,
+) -> Array:
+    """(slab[rows, columns] - center), scaled, in the slab's own order and with `spare` more columns."""
+    by_row, by_column = np.zeros((2, len(rows))), np.empty((2, len(columns)))
+    by_row[1], by_column[0], by_column[1] = row_scale, center, column_scale
+    slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
+    out = np.empty((len(rows), len(columns) + spare), order="F" if by_columns else "C")
+    if by_columns:
+        copy_tile(slab.T, columns, rows, by_column, by_row, out.T)
+    else:
+        copy_tile(slab, rows, columns, by_row, by_column, out)
+    return out
+
+
 class DenseDesign(Design):
     def __init__(self, array: Array) -> None:
         array = readable(np.asarray(array))
-        self.array = array.view(np.uint8 if array.dtype == bool else array.dtype)
-        self.array.flags.writeable = False  # so that one compiled signature serves all arrays
+        self.array = _kernel_view(array)
         self.shape = array.shape  # type: ignore[assignment]
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
@@ -67,17 +94,18 @@ class DenseDesign(Design):
         return out[:count]
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        rows = indices_of(rows, self.shape[0])
-        column_tiles = tiles(indices_of(columns, self.shape[1]), 256)
-        out = np.zeros((len(rows), coefs.shape[1]))
+        rows, columns = indices_of(rows, self.shape[0]), indices_of(columns, self.shape[1])
+        out, stripes = np.zeros((len(rows), coefs.shape[1])), tiles(len(columns), 256)
 
-        def add_rows(row_tile: tuple[slice, Selection]) -> None:
-            for places, chosen in column_tiles:
+        def add_rows(band: slice) -> None:
+            for part in stripes:
                 checkpoint()
-                tile = submatrix(self.array, row_tile[1], chosen)
-                out[row_tile[0]] += np.subtract(tile, center[places], dtype=float) @ coefs[places]
+                tile = shifted_tile(self.array, rows[band], columns[part], center[part])
+                out[band] += tile @ coefs[part]
 
-        parallel_map(add_rows, tiles(rows, len(center)), out.size * len(center))
+        parallel_map(
+            add_rows, tiles(len(rows), len(columns)), (out.size + 8 * len(rows)) * len(columns)
+        )
         return out
 
     def take(self, columns: Array) -> Array:

@@ -62,7 +62,7 @@ class SparseDesign(Design):
         if not shifted.any():
             return matrix @ coefs
         out, matrix = matrix @ (coefs * ~shifted[:, None]), matrix[:, shifted].tocsr()
-        for part, _ in tiles(np.arange(len(out)), matrix.shape[1]):
+        for part in tiles(len(out), matrix.shape[1]):
             out[part] += (matrix[part].toarray() - center[shifted]) @ coefs[shifted]
         return out
 

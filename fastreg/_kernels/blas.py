@@ -65,9 +65,13 @@ def _fortran(typing_context: Any, routine: Any, arguments: Any) -> Any:
 fortran: Any = intrinsic(prefer_literal=True)(_fortran)
 
 
+def add_gram(tile: Array, total: Array) -> None:
+    """Add tile.T @ tile to the upper triangle of `total`, without the GIL that SciPy would hold."""
+    _syrk(*((tile, False) if tile.flags.c_contiguous else (tile.T, True)), total)
+
+
 @kernel
-def add_gram(tile: Array, of_rows: bool, total: Array) -> None:
-    """Add the products of the tile's rows, or columns, to the upper triangle of `total`."""
+def _syrk(tile: Array, of_rows: bool, total: Array) -> None:
     height, width = tile.shape
     if of_rows:
         fortran("dsyrk LT", (height, width, 1.0, tile, width, 1.0, total, height))

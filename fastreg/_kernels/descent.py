@@ -108,7 +108,7 @@ def anderson_weights(moves: Array, system: Array) -> bool:
 def extrapolate(
     block: Any, columns: Array, lam: float, weights: Array, iterates: Array, residuals: Array
 ) -> None:
-    """Move row 0 to the combination of rows 2 on, if with its signs and bounds kept that is lower."""
+    """Move row 0 to the combination of rows 2 on, signs and bounds kept, if that is lower."""
     count, n = iterates.shape[1], residuals.shape[1]
     coefs, residual, trial, trial_residual = iterates[0], residuals[0], iterates[1], residuals[1]
     fortran("dgemv N", (count, DEPTH, 1.0, iterates[2], count, weights, 1, 0.0, trial, 1))

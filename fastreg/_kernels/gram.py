@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._types import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
@@ -87,4 +85,4 @@ def shortlist(
                 chosen[kept], excess[kept] = chosen[k], excess[k]
                 kept += 1
         count = kept if 0 < kept < count else limit
-    return np.int64(count)
+    return count

@@ -21,7 +21,7 @@ FLAT = 1e-11
 def bounded_least_squares(
     problem: Problem, task: Task, solve: Callable[[Problem, Task], Solution]
 ) -> Solution:
-    """The limit of ridge as lam falls: ridge finds the active bounds, and a direct solve the rest."""
+    """Ridge at a tiny lam finds the active bounds, and a direct solve the other coefficients."""
     assert problem.bounds is not None
     lower, upper = problem.bounds
     design, target = problem.design, measure(problem, [task])[0]

@@ -1,11 +1,12 @@
 """Weighted, centred columns of X in the forms that direct methods need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from .._designs.base import tiles
 from .._designs.sparse import block_matrix
 from .._problem import Problem, Rows
 from .._runtime import checkpoint
@@ -22,13 +23,14 @@ def centered(values: Any, origin: Array, offset: Array, root: Array) -> Array:
 def stack_triangles(*matrices: Array) -> Array:
     """A triangle R whose R'R is the sum of the matrices' M'M, found without squaring them."""
     checkpoint()
-    return np.linalg.qr(np.vstack(matrices), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(matrices), mode="r"))
 
 
-def triangle_of(parts: Iterable[Any], tile: Callable[[Any], Array], width: int) -> Array:
+def triangle_of(chosen: Array, tile: Callable[[Array], Array], width: int) -> Array:
+    """The R of the matrix whose rows are `tile(chosen)`, a few of them at a time."""
     triangle = np.zeros((0, width))
-    for part in parts:
-        triangle = stack_triangles(triangle, tile(part))
+    for part in tiles(len(chosen), width, least=4 * width):
+        triangle = stack_triangles(triangle, tile(chosen[part]))
     return triangle
 
 

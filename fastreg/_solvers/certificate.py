@@ -56,7 +56,7 @@ class Certifier:
         scale_duals(duals, lams, target.root, target.centered, self.vectors, self._norms)
         anchors = min(ANCHORS, count)
         self._anchors = np.array([count * (a + 1) // anchors - 1 for a in range(anchors)])
-        self._passed, self._violations = count, []
+        self._passed = count
         return self.vectors[self._anchors]
 
     def screen(self, products: Array, candidates: Array) -> Array:

@@ -13,8 +13,7 @@ import numpy as np
 from .._kernels.active_set import EXACT_SUPPORT, WORK_BUDGET
 from .._kernels.block import Block
 from .._kernels.descent import DEPTH, PACKED, accelerated_cycles, pack, project_dual
-from .._kernels.gap import Batch
-from .._runtime import checkpoint, limit_blas
+from .._runtime import checkpoint
 from .._types import Array
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
@@ -48,10 +47,6 @@ class DescentSolver(StepwiseSolver):
         self._history: list[Point] = []
         self._ids = np.zeros(0, np.int64)
         self._effort = 0.5  # the cycles' error, over the gap wanted, that has lately sufficed
-
-    def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        with limit_blas(1):  # its threads only hinder on short vectors
-            return super().solve(sub, batch)
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
@@ -132,7 +127,7 @@ class DescentSolver(StepwiseSolver):
         return slow or support < 0.8 * EXACT_SUPPORT
 
     def _balance(self, sub: Subproblem, active: Array, lam: float) -> tuple[Block, Array, Array]:
-        """Pack the active columns under the present row weights, and improve those for next time."""
+        """Pack the active columns under the present row weights, and then improve those."""
         n, entries = len(sub.residual), int(self._lengths[active].sum())
         weights = np.ones(n) if self._weights is None else self._weights
         scale, leverage = np.sqrt(weights), np.zeros(n)

@@ -9,7 +9,7 @@ from .._designs.store import ColumnStore
 from .._grid import Grid
 from .._kernels.active_set import EXACT_SUPPORT
 from .._problem import Problem, Solution, joined
-from .._runtime import limit_blas, parallel_map, split, thread_count
+from .._runtime import factoring, parallel_map, split, thread_count
 from .._types import Array
 from .target import Target
 from .walker import Walker
@@ -18,8 +18,6 @@ from .walker import Walker
 MANY_SUSPECTS = 0.15
 # Products held at once while suspects are inspected.
 PRODUCT_ENTRIES = 1 << 21
-# Only supports beyond this size gain more from BLAS threads than the sweeps lose.
-THREADED_BLAS = 1100
 # A path is shared among threads from this size of X on, in sections of at least so many steps.
 SECTIONED_ENTRIES, LEAST_SECTION = 100_000, 16
 
@@ -35,8 +33,7 @@ def follow_paths(
     _start(walkers, store, center)
     if plan_only:
         return []
-    # BLAS threads spin between calls, on the cores that the sweeps need.
-    with limit_blas(thread_count() if min(design.shape) > THREADED_BLAS else 1):
+    with factoring(0 if design.sparse else min(design.shape)):
         _advance(walkers, store, center)
     return [walker.solution() for walker in walkers]
 

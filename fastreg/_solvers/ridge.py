@@ -23,12 +23,12 @@ SPARSE_FACTOR = 2000
 
 
 def is_factored(problem: Problem, rows: Rows) -> bool:
-    side = min(int(np.count_nonzero(rows.weights)), len(problem.included))
+    side = min(rows.size, len(problem.included))
     return not problem.design.sparse or side <= SPARSE_FACTOR
 
 
 def uses_gram(problem: Problem, rows: Rows) -> bool:
-    return is_factored(problem, rows) and np.count_nonzero(rows.weights) > len(problem.included)
+    return is_factored(problem, rows) and rows.size > len(problem.included)
 
 
 def ridge_system(

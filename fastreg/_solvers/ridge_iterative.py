@@ -121,4 +121,5 @@ class IterativeRidge(WideColumns):
         residual = b - A @ x
         rss, norms = residual @ residual, self.penalty.spread * np.sqrt(self._inverse_l2)
         orthogonal = (np.abs(A.H @ residual) <= 1e-11 * norms * np.sqrt(b @ b)).all()
-        return Models(x[None], np.array([rss]), np.array([0.0 if orthogonal else rss / 2]), [count])
+        gap = 0.0 if orthogonal else rss / 2
+        return Models(x[None], np.array([rss]), np.array([gap]), np.array([count]))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._problem import Problem, Rows
+from .._runtime import factoring
 from .._types import Array
 from .spectrum import Models, Spectrum
 from .tall import MAX_CONDITION, Compressed
@@ -13,7 +14,8 @@ from .tall import MAX_CONDITION, Compressed
 
 def trusted_cholesky(system: Array, norm: float) -> Array | None:
     """Overwrite a symmetric matrix with its factor; None if solving with it would lose digits."""
-    factor, failed = lapack.dpotrf(system.T, overwrite_a=True, clean=False)
+    with factoring(len(system)):
+        factor, failed = lapack.dpotrf(system.T, overwrite_a=True, clean=False)
     return None if failed or lapack.dpocon(factor, norm)[0] < 1 / MAX_CONDITION else factor
 
 

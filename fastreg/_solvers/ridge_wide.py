@@ -8,11 +8,12 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._designs.base import submatrix, tiles
+from .._designs.base import tiles
+from .._designs.dense import shifted_tile
 from .._kernels.blas import add_gram
 from .._memory import require_memory
 from .._problem import Problem, Rows
-from .._runtime import checkpoint, thread_count
+from .._runtime import checkpoint, factoring, thread_count
 from .._types import Array
 from .centered import CenteredSparse, centered, stack_triangles, triangle_of
 from .ridge_tall import trusted_cholesky
@@ -117,7 +118,8 @@ class WideRidge(WideColumns):
     @cached_property
     def _eigen(self) -> tuple[Array, Array]:
         system = self._deflated(-(self._norm or 1.0)).T
-        values, vectors = scipy.linalg.eigh(system, overwrite_a=True, driver="evd")
+        with factoring(len(system)):
+            values, vectors = scipy.linalg.eigh(system, overwrite_a=True, driver="evd")
         skipped = self._free.basis.shape[1]
         values = np.where(values > rank_tolerance(system.shape) * self._norm, values, 0.0)
         return values[skipped:], vectors[:, skipped:]
@@ -211,14 +213,10 @@ class WideRidge(WideColumns):
 
 def _slab_kernel(live: Array, mean: Array, inverse_l2: Array, slab: Array, part: slice) -> Array:
     mean, scale = mean[part], np.sqrt(inverse_l2[part])
-    rows = slice(None) if len(live) == len(slab) else live
-    total = np.zeros((len(live), len(live)))
-    for _, columns in tiles(scale.nonzero()[0], 4 * len(live)):
+    total, used = np.zeros((len(live), len(live))), scale.nonzero()[0]
+    for columns in (used[piece] for piece in tiles(len(used), len(live))):
         checkpoint()
-        tile = np.subtract(submatrix(slab, rows, columns), mean[columns], dtype=float)
-        if (scale[columns] != 1).any():
-            tile *= scale[columns]
-        add_gram(*((tile, True) if tile.flags.c_contiguous else (tile.T, False)), total)
+        add_gram(shifted_tile(slab, live, columns, mean[columns], 1.0, scale[columns]).T, total)
     return total
 
 
@@ -227,9 +225,8 @@ def _slab_triangle(
 ) -> Array:
     origin, offset, scale = stats.origin[part], stats.offset[part], np.sqrt(inverse_l2[part])
 
-    def tile(columns: Any) -> Array:
-        values = submatrix(slab, live, columns)
+    def tile(columns: Array) -> Array:
+        values = slab[np.ix_(live, columns)]
         return (centered(values, origin[columns], offset[columns], root) * scale[columns]).T
 
-    parts = tiles(scale.nonzero()[0], len(live), least=4 * len(live))
-    return triangle_of((columns for _, columns in parts), tile, len(live))
+    return triangle_of(scale.nonzero()[0], tile, len(live))

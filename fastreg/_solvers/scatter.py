@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg.blas import daxpy
 
-from .._designs.base import indices_of, submatrix, tiles
+from .._designs.base import tiles
+from .._designs.dense import shifted_tile
 from .._kernels.blas import add_gram
 from .._memory import require_memory
 from .._problem import Problem, Rows, Solution
 from .._runtime import checkpoint, thread_count
-from .._types import Array, Selection
+from .._types import Array
 from .._values import reject_columns, require_finite
 from .centered import CenteredSparse
 
@@ -42,7 +44,7 @@ def merge(parts: Sequence[Scatter | None], counts: Any = None) -> Scatter | None
     offset = shares @ means
     covariance = (shares * (means - offset).T) @ (means - offset)
     for (part, _), share in zip(present, shares, strict=True):
-        covariance += share * part.covariance
+        daxpy(part.covariance.ravel(), covariance.ravel(), a=share)
     return Scatter(weights.sum(), origin, offset, covariance)
 
 
@@ -53,24 +55,20 @@ def mirrored(upper: Array) -> Array:
     return full
 
 
-def _scatter(slab: Array, rows: Array, columns: Selection, Y: Array, weights: Array) -> Scatter:
+def _scatter(slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) -> Scatter:
     weights = weights[rows]
-    total, uniform = weights.sum(), weights.min() == weights.max()
+    total, root = weights.sum(), np.sqrt(weights)
     probes = rows[np.searchsorted(np.cumsum(weights), _PROBES * total)]
-    sample = np.hstack([submatrix(slab, probes, columns), Y[:, probes].T], dtype=float)
+    sample = np.hstack([slab[np.ix_(probes, columns)], Y[:, probes].T], dtype=float)
     origin = np.sort(sample, axis=0)[len(probes) // 2]
-    size, p = len(origin), len(origin) - len(Y)
+    size, p = len(origin), len(columns)
     sums = np.zeros((size + 1, size + 1))
-    parts = tiles(rows, 4 * size)
-    buffer = np.empty((max(places.stop - places.start for places, _ in parts), size + 1))
-    for places, chosen in parts:
+    for part in tiles(len(rows), size):
         checkpoint()
-        tile = buffer[: places.stop - places.start]
-        np.subtract(submatrix(slab, chosen, columns), origin[:p], out=tile[:, :p], dtype=float)
-        tile[:, p:size], tile[:, size] = Y[:, chosen].T - origin[p:], 1.0
-        if not uniform:
-            tile *= np.sqrt(weights[places, None])
-        add_gram(tile, False, sums)
+        tile = shifted_tile(slab, rows[part], columns, origin[:p], root[part], spare=len(Y) + 1)
+        tile[:, p:size] = root[part, None] * (Y[:, rows[part]].T - origin[p:])
+        tile[:, size] = root[part]
+        add_gram(tile, sums)
     sums = mirrored(sums) / sums[size, size]
     offset = sums[size, :size]
     return Scatter(total, origin, offset, sums[:size, :size] - np.outer(offset, offset))
@@ -79,7 +77,7 @@ def _scatter(slab: Array, rows: Array, columns: Selection, Y: Array, weights: Ar
 def _slab_scatters(
     labels: Array,
     count: int,
-    columns: Selection,
+    columns: Array,
     Y: Array,
     weights: Array,
     slab: Array,
@@ -153,13 +151,12 @@ class Scatters:
         return scatter
 
     def _measure(self, labels: Array, count: int, weights: Array) -> list[Scatter | None]:
-        design = self._problem.design
-        columns = slice(None) if len(self.columns) == design.shape[1] else self.columns
+        design, columns = self._problem.design, self.columns
         measure = functools.partial(_slab_scatters, labels, count, columns, self.Y, weights)
         atoms = design.reduce_slabs(0, measure, _merge_each)
         for atom in filter(None, atoms):
             squares = atom.covariance.diagonal()[: len(self.columns)]
-            reject_columns(design, squares, self._problem.names, indices_of(columns, len(squares)))
+            reject_columns(design, squares, self._problem.names, columns)
         return atoms
 
 
@@ -175,7 +172,7 @@ def _atoms(weights: Array, row_sets: Sequence[Rows]) -> tuple[Array, Array]:
     if labels.any():
         _, first, labels[used] = np.unique(labels[used], return_index=True, return_inverse=True)
         return np.where(used, labels, -1), used.nonzero()[0][first]
-    return used - 1, used.argmax()[None]
+    return used - 1, used.argmax(keepdims=True)
 
 
 def _sparse_scatter(problem: Problem, rows: Rows, columns: Array, Y: Array) -> Scatter:

@@ -7,6 +7,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._kernels.gap import EPS
+from .._runtime import factoring
 from .._types import Array
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.
@@ -73,7 +74,8 @@ class Spectrum:
         self.free = FreeColumns(Z[:, ~penalised])
         norms, roots = np.linalg.norm(Z[:, penalised], axis=0), np.sqrt(l2[penalised])
         unit = self.free.remove(Z[:, penalised] / norms)
-        self.vectors, self._singular, V = ranked_svd(unit, norms / roots)
+        with factoring(min(unit.shape)):
+            self.vectors, self._singular, V = ranked_svd(unit, norms / roots)
         self.eigenvalues = self._singular**2
         # Z @ directions = U S
         self._directions = np.empty((len(l2), V.shape[1]))

@@ -45,7 +45,7 @@ class StepwiseSolver(ABC):
         return True
 
     def measure_gap(self, sub: Subproblem, lam: float, dual: Array) -> float:
-        """The gap at `dual`, once it is projected off the unpenalised columns inside their bounds."""
+        """The gap at `dual`, projected off the unpenalised columns that are inside their bounds."""
         if self._unpenalised.size:
             free = self._free_columns(sub)
             dual = free.remove(free.remove(dual))  # the second pass removes the first's rounding

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._designs.base import submatrix, tiles
 from .._designs.dense import DenseDesign
 from .._problem import Problem, Rows, Task
 from .._types import Array
@@ -53,7 +52,7 @@ class Compressed:
             return np.zeros((1, 0)), np.sqrt(np.maximum(squares, 0.0))[None]
         unit = self.gram[np.ix_(self.places, self.places)] / np.outer(norms, norms)
         factor, pivots, rank, _ = lapack.dpstrf(unit)
-        factor, pivots = np.triu(factor[:rank]), pivots - 1
+        factor, pivots = np.tril(factor.T[:, :rank]).T, pivots - 1
         if lapack.dpocon(factor[:, :rank], np.abs(unit).sum(axis=0).max())[0] < 1 / MAX_CONDITION:
             return None
         fitted = scipy.linalg.solve_triangular(factor[:, :rank], cross[pivots[:rank]], trans="T")
@@ -94,9 +93,8 @@ def _slab_triangle(
 ) -> Array:
     q, root, Y = len(columns), root[part], Y[:, part]
 
-    def tile(rows: Any) -> Array:
-        Z = centered(submatrix(slab, rows, columns), origin[:q], offset[:q], root[rows])
+    def tile(rows: Array) -> Array:
+        Z = centered(slab[np.ix_(rows, columns)], origin[:q], offset[:q], root[rows])
         return np.hstack([Z, centered(Y[:, rows].T, origin[q:], offset[q:], root[rows])])
 
-    parts = tiles(root.nonzero()[0], len(origin), least=4 * len(origin))
-    return triangle_of((rows for _, rows in parts), tile, len(origin))
+    return triangle_of(root.nonzero()[0], tile, len(origin))

@@ -31,7 +31,7 @@ CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 280
 # Sparse candidates are cheap, and their supports grow faster.
 SPARE_SPARSE_CANDIDATES = 8000
 # The share of the candidates, from the lowest rank up, that are sentinels.
-SENTINEL_SHARE = 0.12
+SENTINEL_SHARE = 0.08
 # Up to this many steps back, the solver's state is a better start than a new factor.
 NO_RESTART = 3
 # Up to this many entries, checking every column at every lam is cheaper than screening.

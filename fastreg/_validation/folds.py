@@ -42,15 +42,15 @@ def make_splits(folds: Any, groups: Any, y: Array, weights: Array, random_state:
         return _from_labels(np.bincount(live, labels, n).astype(int), live)
     if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
         raise TypeError(
-            f"folds must be a count, labels, a splitter, (train, test) pairs or 'loo', not {folds!r}."
+            f"folds must be a count, labels, a splitter, index pairs or 'loo', not {folds!r}."
         )
     if groups is not None:
         raise ValueError(
             "groups has no effect on folds given as labels or pairs. Drop one of them."
         )
-    items = folds if hasattr(folds, "__array__") and np.ndim(folds) == 1 else list(folds)  # type: ignore[call-overload]
-    first = next(iter(items), 0)
-    if np.isscalar(first) or not hasattr(first, "__len__"):
+    items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)
+    first: Any = next(iter(items), 0)
+    if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
         return _from_labels(_codes("folds", items, n), live)
     single = len(items) == 2 and all(np.ndim(index) == 0 for index in first[:1])
     return _from_pairs([items] if single else items, n)
@@ -111,7 +111,9 @@ def _indices(part: Any, n: int) -> Array:
 
 
 def _from_pairs(pairs: Iterable, n: int) -> Splits:
-    tests, trains, complements = [], [], True
+    tests: list[Array] = []
+    trains: list[Array] = []
+    complements = True
     for pair in pairs:
         if len(pair) != 2:
             raise ValueError("Each item of folds must be a (train, test) pair of row indices.")

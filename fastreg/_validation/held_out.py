@@ -60,7 +60,9 @@ class HeldOut:
         self._engine, self.trial, self.grid = engine, trial, grid
         self.gaps: list[Array] = []
         self._residuals: Array | None = None
-        self._selections: Any = 0  # for each lam and column, the folds that select it
+        # The first few folds' sparse models, and for the rest how many use each entry.
+        self._recent: list[Any] = []
+        self._counts: Any = None
         self._by_formula = False
         # On tall data a fold's models are far smaller than its predictions, and are kept instead.
         self._models: dict[int, Solution] = {}
@@ -105,7 +107,7 @@ class HeldOut:
         return models.residuals(self._engine.problem.design, rows, self._centered_y(fold))
 
     def squared_errors(self) -> Array | None:
-        """Each fold's mean squared errors from its Gram matrix, if it has one and keeps its digits."""
+        """Each fold's mean squared errors from its Gram matrix, where that keeps their digits."""
         if self._scatters is None:
             return None
         errors = [
@@ -121,7 +123,11 @@ class HeldOut:
         if self._by_formula:
             counts = selection_counts(problem, folds, self.solution.coefs[index] != 0)
         else:
-            counts = np.eye(1, len(self.lams), index)[0] @ self._selections
+            counts = np.zeros(problem.design.shape[1])
+            for coefs in self._recent:
+                counts[coefs.indices[coefs.indptr[index] : coefs.indptr[index + 1]]] += 1
+            if self._counts is not None:
+                counts += np.eye(1, len(self.lams), index)[0] @ self._counts
         return counts[: problem.width] / len(folds)
 
     def use_formula(self, residuals: Array) -> None:
@@ -132,13 +138,20 @@ class HeldOut:
         self.gaps.append(solution.gaps)
         self.trial.remember(fold, solution)
         if not self._by_formula:
-            self._selections = self._selections + (solution.coefs != 0).astype(np.int32)
+            self._count_selections(solution.coefs)
         if engine.scatters is not None and not self._by_formula:
             self._scatters, self._models[fold] = engine.scatters, solution
             return
         if self._residuals is None:
             self._residuals = _prediction_room(len(folds.rows), len(self.lams))
         self._residuals[folds.places(fold)] = self._test(fold, solution)
+
+    def _count_selections(self, coefs: Any) -> None:
+        if scipy.sparse.issparse(coefs) and len(self._recent) < FEW_FOLDS:
+            self._recent.append(coefs)
+        else:
+            used = (coefs != 0).astype(np.int32)
+            self._counts = used if self._counts is None else self._counts + used
 
 
 def _prediction_room(rows: int, lams: int) -> Array:

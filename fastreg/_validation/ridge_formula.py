@@ -28,7 +28,7 @@ def formula_applies(problem: Problem, folds: Folds, lams: int) -> bool:
         return False
     if not is_factored(problem, folds.everything):
         return False
-    sizes, n = np.diff(folds.starts).astype(float), np.count_nonzero(folds.everything.weights)
+    sizes, n = np.diff(folds.starts).astype(float), folds.everything.size
     side = min(n, len(problem.included))
     refit = len(folds) * side**2 * EIGEN_COST * side
     if not uses_gram(problem, folds.everything):
@@ -51,7 +51,7 @@ class RidgeFormula:
         self._values = system.eigenvalues(lams[-1] * (1 - shrink * folds.weights.max()))
         self._shares = 1 - shrink * folds.weights
         rank = len(self._values) + system.unpenalised_rank + problem.centered
-        self._complete = rank == np.count_nonzero(folds.everything.weights)
+        self._complete = rank == folds.everything.size
 
     def residuals(self, ys: list[Array]) -> tuple[Array, Array]:
         """An array (responses, tested rows, lams), and the folds that must be refitted instead."""
@@ -65,7 +65,7 @@ class RidgeFormula:
         work = out.size * len(self._values)
         if len(folds) == len(folds.rows):
             order = np.argsort(folds.rows)
-            parts = [order[part] for part, _ in tiles(folds.rows[order], len(self._values))]
+            parts = [order[part] for part in tiles(len(order), len(self._values))]
             trusted = np.empty(len(folds), bool)
             trusted[order] = np.concatenate(parallel_map(lambda k: self._rows(k, out), parts, work))
         else:
@@ -141,7 +141,7 @@ def selection_counts(problem: Problem, folds: Folds, selected: Array) -> Array:
     leading = ranks == np.arange(len(ranks)) - np.repeat(folds.starts[:-1], np.diff(folds.starts))
     references = live.nonzero()[0][np.add.reduceat(leading, folds.starts[:-1], dtype=int)]
     columns = suspects.nonzero()[0]
-    for part, _ in tiles(columns, len(folds.rows) + len(live)):
+    for part in tiles(len(columns), len(folds.rows) + len(live)):
         values = design.take(columns[part])
         for row in np.unique(references):
             differs = (values != (values[:, [row]] if problem.centered else 0)) & live

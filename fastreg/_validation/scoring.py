@@ -50,7 +50,7 @@ def error_table(result: HeldOut, metric: Metric) -> Array:
         losses = metric.losses(y[folds.rows], result.residuals())
         errors = fold_means(folds, losses)
     values, weights = (errors, folds.weights) if units else (losses, folds.row_weights)
-    shares, units = weights / weights.sum(), units or np.count_nonzero(folds.times_tested)
+    shares, units = weights / weights.sum(), units or float(np.count_nonzero(folds.times_tested))
     mean = np.einsum("k,kl->l", shares, values)
     deviations = values - mean
     variance = np.einsum("k,kl,kl->l", shares, deviations, deviations)

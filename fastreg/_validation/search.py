@@ -11,7 +11,7 @@ from .._types import Array
 from ..exceptions import GridEdgeWarning, _warn
 from .held_out import HeldOut, Trial, hold_out, shared_engine
 
-# A grid grows a decade at a time, while the last decade gained this share of the empty model's error.
+# A grid grows a decade at a time, while the last one gained this share of the empty model's error.
 MAX_DECADES, WORTHWHILE_GAIN = 6, 1e-6
 REFINED_POINTS = 20
 
@@ -102,9 +102,10 @@ class Search:
 
     def warn_at_edge(self) -> None:
         if not self._grows and (side := self.falling_end()):
+            end = "largest" if side > 0 else "smallest"
             _warn(
-                f"The held-out error is still falling at the {'largest' if side > 0 else 'smallest'} "
-                f"lam, {self.lams[0, self.best]:.3g}. Extend the grid, or leave it automatic.",
+                f"The held-out error is still falling at the {end} lam, "
+                f"{self.lams[0, self.best]:.3g}. Extend the grid, or leave it automatic.",
                 GridEdgeWarning,
             )
 

@@ -1,0 +1,101 @@
+"""Memory maps and Dask give the in-memory answer without holding X."""
+
+import tracemalloc
+
+import dask.array
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from problems import counts, gaussian
+
+import fastreg
+from fastreg._designs.dask import DaskDesign
+
+
+def peak(function):
+    function()  # compile first
+    tracemalloc.start()
+    function()
+    used = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return used
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.0])
+def test_a_memory_map_is_not_copied(tmp_path, order, l1_ratio):
+    X, y = counts(400, 50_000)
+    np.save(tmp_path / "X.npy", np.asarray(X, np.int8, order=order))
+    mapped, settings = np.load(tmp_path / "X.npy", mmap_mode="r"), {"l1_ratio": l1_ratio}
+    expected = fastreg.fit(X, y, 0.3, **settings).predict(X)
+    np.testing.assert_allclose(fastreg.fit(mapped, y, 0.3, **settings).predict(mapped), expected)
+    limit = mapped.nbytes if l1_ratio == 0 else mapped.nbytes / 2
+    assert (
+        peak(lambda: fastreg.fit(mapped, y, 0.3, n_threads=2, **settings).predict(mapped)) < limit
+    )
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_past_two_to_the_31_entries(tmp_path, order):
+    n, p = 2200, 1_000_000  # the file is sparse: only the last columns are written
+    X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.int8, (n, p), order == "F")
+    small, y = counts(n, 6)
+    X[:, -6:] = small
+    fit = fastreg.fit(X, y, 2.0)
+    np.testing.assert_allclose(fit.coef[-6:], fastreg.fit(small, y, 2.0).coef, atol=1e-9)
+    np.testing.assert_allclose(fit.predict(X), small @ fit.coef[-6:] + fit.intercept)
+    (tmp_path / "X.npy").unlink()
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [
+        ((40, 2400), (40, 800)),
+        ((40, 2400), (15, 2400)),
+        ((40, 2400), (20, 1300)),
+        ((3000, 20), (1100, 12)),
+    ],
+)
+def test_a_cluster_gives_the_in_memory_answer(client, shape, chunks, l1_ratio, tmp_path):
+    X, y = gaussian(*shape)
+    dask.array.from_array(X, chunks).to_zarr(tmp_path / "X.zarr")
+    remote = dask.array.from_zarr(tmp_path / "X.zarr")
+    settings = {"l1_ratio": l1_ratio, "n_lams": 6, "folds": 2, "standardize": True}
+    with dask.config.set(scheduler=client):
+        tuned, expected = (fastreg.cv(Z, y, **settings) for Z in (remote, X))
+        np.testing.assert_allclose(tuned.fold_errors, expected.fold_errors, rtol=1e-8)
+        np.testing.assert_allclose(tuned.predict(remote), expected.predict(X), atol=1e-8)
+
+
+def test_a_worker_restarts_in_the_middle_of_a_run(client, monkeypatch):
+    X = dask.array.random.default_rng(0).standard_normal((60, 6000), chunks=(30, 1500))
+    collect, taken, rounds = DaskDesign._collect, [], []
+
+    def collect_during_a_restart(design, results):
+        rounds.append(len(results))
+        if len(rounds) == 3:
+            futures = client.compute(results)
+            client.restart_workers([next(iter(client.nthreads()))])
+            return client.gather(futures)
+        return collect(design, results)
+
+    take = DaskDesign.take
+    monkeypatch.setattr(DaskDesign, "_collect", collect_during_a_restart)
+    monkeypatch.setattr(DaskDesign, "take", lambda d, c: taken.append(len(c)) or take(d, c))
+    with dask.config.set(scheduler=client):
+        local, workers = X.compute(), set(client.nthreads())
+        y = local[:, :4].sum(axis=1)
+        path = fastreg.path(X.persist(), y)
+    assert len(rounds) > 4 and set(client.nthreads()) != workers and sum(taken) < 6000 / 3
+    np.testing.assert_allclose(path.coefs, fastreg.path(local, y).coefs, atol=1e-9)
