@@ -7,24 +7,28 @@ import scipy.sparse
 from glmnet import GaussNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn.linear_model import enet_path
+from sklearn.model_selection import PredefinedSplit
 
 
-def glmstar(X, y, lams, l1_ratio, threshold=1e-7):
-    model = GaussNet(
+def glmstar_model(X, lams, l1_ratio, threshold=1e-7):
+    return GaussNet(
         lambda_values=lams,
         alpha=l1_ratio,
         standardize=False,
         fit_intercept=not scipy.sparse.issparse(X),
         control=FastNetControl(fdev=0, devmax=1, thresh=threshold, maxit=10**7),
     )
-    return model.fit(X, y).coefs_
 
 
-def adelie_path(X, y, lams, l1_ratio, threshold=1e-7, weights=None):
+def glmstar(X, y, *settings):
+    return glmstar_model(X, *settings).fit(X, y).coefs_
+
+
+def adelie_path(X, y, lams, l1_ratio, threshold=1e-7):
     sparse = scipy.sparse.issparse(X)
     return adelie.grpnet(
         adelie.matrix.sparse(X) if sparse else X,
-        adelie.glm.gaussian(y, weights=weights),
+        adelie.glm.gaussian(y),
         lmda_path=lams,
         alpha=l1_ratio,
         intercept=not sparse,
@@ -52,16 +56,30 @@ PATHS = {
 
 
 def glmstar_cv(X, y, lams, labels):
+    model = glmstar_model(X, lams, 1.0).fit(X, y)
+    model.cross_validation_path(X, y, cv=PredefinedSplit(labels))
+    return model.coefs_
+
+
+def glmstar_loop(X, y, lams, labels):
+    """The folds by hand, without the cost of either peer's own cross-validation function."""
     for fold in np.unique(labels):
         train = labels != fold
         X[~train] @ glmstar(X.T[:, train].T, y[train], lams, 1.0).T
     return glmstar(X, y, lams, 1.0)
 
 
-def adelie_cv(X, y, lams, labels):
-    for fold in np.unique(labels):
-        train = labels != fold
-        adelie_path(X, y, lams, 1.0, weights=train / train.sum()) @ X[~train].T
+def adelie_cv(X, y, lams):
+    """Its `cv_grpnet` takes no grid or folds, but makes a grid like `lams`."""
+    adelie.cv_grpnet(
+        X,
+        adelie.glm.gaussian(y),
+        n_folds=10,
+        seed=0,
+        min_ratio=lams[-1] / lams[0],
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+    )
     return adelie_path(X, y, lams, 1.0)
 
 

@@ -31,7 +31,7 @@ TARGETS = {
 
 def speed_ups(row):
     """The fastest peer's time over fastreg's, for each layout of X."""
-    times = {name: ms for name, ms in row["ms"].items() if name != "limit"}
+    times = {name: ms for name, ms in row["ms"].items() if not name.startswith("(")}
     peer = min(ms for name, ms in times.items() if not name.startswith("fastreg"))
     return [peer / ms for name, ms in times.items() if name.startswith("fastreg")]
 
@@ -118,9 +118,8 @@ def write_page(rows):
         line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
     )
     packages = ("numba", "numpy", "scipy", "glmstar", "adelie", "scikit-learn", "celer", "himalaya")
-    machine = (
-        f"{cpu.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores; Python {platform.python_version()}, "
-        + ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    )
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    cores, python = len(os.sched_getaffinity(0)), platform.python_version()
+    machine = f"{cpu.partition(': ')[2]}, {cores} cores; Python {python}, {versions}"
     template = (Path(__file__).parent / "page.md").read_text()
     (DOCS / "benchmarks.md").write_text(template.format(machine=machine, tables=tables(rows)))

@@ -106,7 +106,7 @@ def test_sparse_path_against_tightened_peers(race, case):
 
 def test_tall_path(race):
     X, _ = cases.standardized("50000x400")
-    race_paths(race, "Tall path", "50000x400", 1.0, ["scikit-learn"], {"limit": lambda: X.T @ X})
+    race_paths(race, "Tall path", "50000x400", 1.0, ["scikit-learn"], {"(syrk)": lambda: X.T @ X})
 
 
 @on(*cases.WIDE, "wheat")
@@ -114,9 +114,10 @@ def test_cv(race, case):
     X, y = cases.standardized(case)
     lams, labels = cases.grid(X, y), np.random.default_rng(0).permutation(len(y)) % 10
     contenders = ours(fastreg.cv, X, y, lams, folds=labels)
-    contenders["adelie"] = partial(peers.adelie_cv, X, y, lams, labels)
-    if X.size < 5e7:  # beyond that adelie's path is clearly the faster, and this takes minutes
+    contenders["adelie"] = partial(peers.adelie_cv, X, y, lams)
+    if X.size < 1e7:  # beyond that adelie's path is clearly the faster, and this takes minutes
         contenders["glmstar"] = partial(peers.glmstar_cv, X, y, lams, labels)
+        contenders["(glmstar loop)"] = partial(peers.glmstar_loop, X, y, lams, labels)
     job = "10-fold cv with a large support" if case == "wheat" else "10-fold cv"
     race(job, case, contenders, excess_over_optimum(X, y, lams, 1.0))
 
@@ -124,7 +125,7 @@ def test_cv(race, case):
 def test_tall_cv(race):
     X, y = cases.standardized("50000x400")
     lams = cases.grid(X, y)
-    contenders = ours(fastreg.cv, X, y, lams) | {"limit": partial(fastreg.path, X, y, lams)}
+    contenders = ours(fastreg.cv, X, y, lams) | {"(own path)": partial(fastreg.path, X, y, lams)}
     contenders["scikit-learn"] = lambda: linear_model.LassoCV(alphas=lams, cv=10).fit(X, y)
     race("Tall 10-fold cv", "50000x400", contenders)
 
@@ -150,7 +151,7 @@ def test_ridge_fit(race, case):
         for _ in range(3):
             scipy.linalg.blas.dgemv(1.0, X, y, trans=True)
 
-    contenders = ours(fastreg.fit, X, y, 1.0, l1_ratio=0) | {"limit": limit}
+    contenders = ours(fastreg.fit, X, y, 1.0, l1_ratio=0) | {"(syrk, Cholesky, 3 passes)": limit}
     contenders["scikit-learn"] = lambda: linear_model.Ridge(len(X)).fit(X, y)
     race("One ridge fit", case, contenders)
 

@@ -36,7 +36,7 @@ def fit_all(
     tasks = [
         Task(y, rows, l1_ratio, Grid(np.array([lam])), None, _warm_start(problem, start, lam), True)
         for (y, rows), start, lam in zip(
-            responses, starts, np.resize(lams, len(starts)), strict=True
+            responses, starts, np.full(len(starts), lams).tolist(), strict=True
         )
     ]
     return [path[0] for path in _solve(problem, tasks, None, options)]

@@ -54,7 +54,11 @@ class Problem:
         if self.standardize:
             reject_tiny_columns(mean, deviation, self.names)
         scale = deviation if self.standardize else np.sign(spread)
-        l1 = scale if self.factor is None else scale * np.minimum(self.factor, 1e300)
+        l1 = (
+            scale
+            if self.factor is None
+            else scale * np.where(self.factor < np.inf, self.factor, 0.0)
+        )
         l2 = l1 * scale if self.standardize else l1
         usable = scale > 0
         if self.factor is not None:
@@ -113,7 +117,7 @@ class Task:
     grid: Grid
     max_nonzero: int | None = None
     start: WarmStart | None = None
-    single: bool = False  # a lone fit, which needs no spectrum
+    single: bool = False  # a lone fit: it needs no spectrum, and its coefficients are dense
 
 
 @dataclass
@@ -121,7 +125,7 @@ class Solution:
     """A task's models, by falling lam."""
 
     lams: Array
-    coefs: Any  # (L, p): a CSR array, or a dense array for ridge
+    coefs: Any  # (L, p): a CSR array, or a dense array for ridge and lone fits
     gaps: Array
     n_iter: Array
     rss: Array  # weighted mean squared residuals

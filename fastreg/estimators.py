@@ -48,7 +48,12 @@ class _LinearModel(RegressorMixin, BaseEstimator):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
         """Check the data as scikit-learn does, and translate the parameters into options."""
         several = isinstance(self, MultiOutputMixin)
-        X, y = validate_data(self, X, y, multi_output=several, y_numeric=True, **_AS_GIVEN)
+        if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+            # scikit-learn's conversions would find nothing to do, and outlast a small fit.
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+        else:
+            X, y = validate_data(self, X, y, multi_output=several, y_numeric=True, **_AS_GIVEN)
         names = tuple(getattr(self, "feature_names_in_", ())) or None
         p, factor, bounds = X.shape[1], self.penalty_factor, self.bounds
         if factor is not None:
@@ -87,6 +92,15 @@ class _LinearModel(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_plain(array: Any, ndim: int) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.ndim == ndim
+        and array.dtype.kind == "f"
+        and array.size > 0
+    )
 
 
 def _total_weight(sample_weight: Any, n: int) -> float:

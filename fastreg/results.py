@@ -18,16 +18,16 @@ from ._types import Array
 
 
 def _frozen(array: Any) -> Any:
-    parts = (array.data, array.indices, array.indptr) if scipy.sparse.issparse(array) else (array,)
-    for part in parts:
-        part.flags.writeable = False
+    dense = isinstance(array, np.ndarray)
+    for part in (array,) if dense else (array.data, array.indices, array.indptr):
+        part.setflags(write=False)
     return array
 
 
 class _Result:
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            if isinstance(value, np.ndarray | scipy.sparse.sparray):
+            if isinstance(value, (np.ndarray, scipy.sparse.sparray)):
                 _frozen(value)
 
     def save(self, file: _archive.File) -> None:

@@ -57,23 +57,28 @@ class Oracle:
     def objective(self, fit):
         return float(self.value(self.coefs(fit), fit.lam))
 
+    def _slopes(self, w, lam):
+        """How steeply the objective falls along each coordinate."""
+        slope = self.Z.T @ (self.y - self.Z @ w) - lam * self.l2 * w
+        up = np.where(w < self.upper, slope - lam * self.l1 * np.where(w >= 0, 1, -1), 0)
+        down = np.where(w > self.lower, -slope - lam * self.l1 * np.where(w <= 0, 1, -1), 0)
+        return np.maximum(up, down)
+
     def violation(self, fit, rounding=1e-13):
         """The worst optimality error beyond rounding, relative to the penalty's slope."""
         w, lam = self.coefs(fit), fit.lam
         assert np.all((self.lower <= w) & (w <= self.upper))
-        slope = self.Z.T @ (self.y - self.Z @ w) - lam * self.l2 * w
-        up = np.where(w < self.upper, slope - lam * self.l1 * np.where(w >= 0, 1, -1), 0)
-        down = np.where(w > self.lower, -slope - lam * self.l1 * np.where(w <= 0, 1, -1), 0)
         noise = rounding * self.norms * (np.sqrt(2 * self.empty) + self.norms @ np.abs(w))
-        excess = np.maximum(np.maximum(up, down) - noise, 0)
+        excess = np.maximum(self._slopes(w, lam) - noise, 0)
         scale = np.maximum(lam * (self.l1 + self.l2 * np.abs(w)), 1e4 * noise)
         return float(np.max(excess / np.where(scale > 0, scale, 1)))
 
-    def improved(self, fit, sweeps=30):
-        """The objective after textbook coordinate descent from this fit."""
+    def improved(self, fit):
+        """The objective after a few exact coordinate steps from this fit, the steepest first."""
         w, lam = self.coefs(fit), fit.lam
         r = self.y - self.Z @ w
-        for j in list(self.norms.nonzero()[0]) * sweeps:
+        gains = self._slopes(w, lam) / np.where(self.norms > 0, self.norms, np.inf)
+        for j in [j for j in np.argsort(-gains)[:10] if self.norms[j] > 0] * 2:
             pull = self.Z[:, j] @ r + self.norms[j] ** 2 * w[j]
             new = np.sign(pull) * max(abs(pull) - lam * self.l1[j], 0)
             new = min(
@@ -102,15 +107,3 @@ def assert_optimal(X, y, fits, limit=2e-9, **options):
         assert fit.converged
         assert oracle.violation(fit) <= limit, fit
         oracle.check_intercept(fit)
-
-
-def duality_gap(X, y, fit):
-    """The relative gap of a plain lasso or elastic net with an intercept; X may stay sparse."""
-    n, w, l1, l2 = len(y), fit.coef, fit.lam * fit.l1_ratio, fit.lam * (1 - fit.l1_ratio)
-    r = y - fit.intercept - X @ w
-    g, primal = np.abs(X.T @ r) / n, r @ r / 2 / n + l1 * np.abs(w).sum() + l2 * w @ w / 2
-    scale = min(1, l1 / g.max())
-    dual = (scale * r @ y - scale**2 * r @ r / 2) / n
-    if l2:
-        dual = max(dual, (r @ y - r @ r / 2) / n - np.sum(np.maximum(g - l1, 0) ** 2) / 2 / l2)
-    return 1 - dual / primal

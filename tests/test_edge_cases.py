@@ -163,3 +163,23 @@ def test_tall_data_with_nearly_dependent_columns(noise):
     y = X[:, :4].sum(axis=1) + noise * rng.standard_normal(4000)
     path, oracle = fastreg.path(X, y, lam_min_ratio=1e-9, n_lams=20), Oracle(X, y)
     assert max(map(oracle.violation, path)) < 1e-8
+
+
+@penalties
+@pytest.mark.parametrize("shape", [(10, 1), (3, 10)])
+def test_x_of_zeros(shape, l1_ratio, store):
+    y = np.arange(shape[0])
+    path = fastreg.path(store(np.zeros(shape)), y, l1_ratio=l1_ratio)
+    assert not path.coefs.any() and np.allclose(path.intercepts, y.mean())
+
+
+def test_coefficients_made_tiny_by_the_l2_term_are_kept():
+    X, y = gaussian(5, 15)
+    assert_optimal(X * 1e-8, y, fastreg.path(X * 1e-8, y, l1_ratio=1e-6, n_lams=8), l1_ratio=1e-6)
+
+
+def test_a_support_too_near_singular_ends_and_says_so():
+    X, y = gaussian(20, 3)
+    X[:, 1] = X[:, 0] + 1e-10 * np.sin(np.arange(20))
+    with pytest.warns(fastreg.ConvergenceWarning, match="rounding"):
+        assert fastreg.fit(X, y, 0.1, penalty_factor=[0, 0, 1]).n_iter < 2000

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
-from oracle import Oracle, assert_optimal, duality_gap
+from oracle import Oracle, assert_optimal
 from problems import OPTIONS, gaussian, options, published, real, text
 from sklearn.linear_model import ElasticNet
 
@@ -51,19 +50,12 @@ def test_orthogonal_columns_are_soft_thresholded():
     np.testing.assert_allclose(fit.coef, expected, atol=1e-14)
 
 
-@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
-def test_large_sparse_support(l1_ratio):
-    X, y = text(1500, 8000)
-    X = X @ sp.diags_array(1 / np.sqrt(1 + X.sum(axis=0)))
-    path = fastreg.path(X, y, l1_ratio=l1_ratio, n_lams=40)
-    assert path.n_nonzero[-1] > 800
-    assert max(duality_gap(X, y, fit) for fit in path) <= 1.001e-4
-
-
-@pytest.mark.parametrize("option", ["factors", "all", "all_penalized_intercept"])
-def test_large_sparse_support_equals_its_dense_copy(option):
+@pytest.mark.parametrize("option", ["plain", "no_intercept", "factors", "all_penalized_intercept"])
+@pytest.mark.parametrize(("l1_ratio", "tol"), [(1.0, 1e-4), (1.0, 1e-9), (0.3, 1e-4)])
+def test_large_sparse_support_equals_its_dense_copy(option, l1_ratio, tol):
     X, y = text(1100, 3000)
     settings = options(option, *X.shape, scale=5) | {"standardize": True, "n_lams": 20}
+    settings |= {"l1_ratio": l1_ratio, "tol": tol}
     sparse, dense = (fastreg.path(Z, y, **settings) for Z in (X, X.toarray()))
     oracle = Oracle(X, y, precise=False, **settings)
     assert sparse.n_nonzero[-1] > 550
@@ -109,3 +101,10 @@ def test_diabetes_entry_order():
     data, answers = published("diabetes")
     path = fastreg.path(data["X"], data["y"], n_lams=1000)
     assert list(path.entry_order + 1) == answers["entry_order_1based"]
+
+
+def test_a_sparse_path_in_sections_equals_the_whole():
+    X, y = text(4000, 20_000, per_row=40)
+    whole, parts = (fastreg.path(X, y, standardize=True, n_threads=count) for count in (1, 3))
+    assert np.array_equal(whole.lams, parts.lams) and whole.n_nonzero[-1] > 2000
+    np.testing.assert_allclose(parts.train_r2, whole.train_r2, atol=1e-3)

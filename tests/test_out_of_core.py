@@ -72,7 +72,7 @@ def test_a_cluster_gives_the_in_memory_answer(client, shape, chunks, l1_ratio, t
     dask.array.from_array(X, chunks).to_zarr(tmp_path / "X.zarr")
     remote = dask.array.from_zarr(tmp_path / "X.zarr")
     settings = {"l1_ratio": l1_ratio, "n_lams": 6, "folds": 2, "standardize": True}
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"):
         tuned, expected = (fastreg.cv(Z, y, **settings) for Z in (remote, X))
         np.testing.assert_allclose(tuned.fold_errors, expected.fold_errors, rtol=1e-8)
         np.testing.assert_allclose(tuned.predict(remote), expected.predict(X), atol=1e-8)
@@ -93,7 +93,7 @@ def test_a_worker_restarts_in_the_middle_of_a_run(client, monkeypatch):
     take = DaskDesign.take
     monkeypatch.setattr(DaskDesign, "_collect", collect_during_a_restart)
     monkeypatch.setattr(DaskDesign, "take", lambda d, c: taken.append(len(c)) or take(d, c))
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"):
         local, workers = X.compute(), set(client.nthreads())
         y = local[:, :4].sum(axis=1)
         path = fastreg.path(X.persist(), y)

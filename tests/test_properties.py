@@ -85,7 +85,7 @@ def check(seed):
         exact = path[rng.choice([-1, rng.integers(len(path))])]
         rough = fastreg.fit(stored, y, exact.lam, max_iter=int(rng.choice([1, 2, 1000])), **options)
     oracle = Oracle(X, y, **options)
-    optimum = min(oracle.improved(exact, sweeps=3), oracle.objective(rough))
+    optimum = min(oracle.improved(exact), oracle.objective(rough))
     for fit in (exact, rough):
         oracle.check_intercept(fit)
         # Rounding X by one part in 1e15 moves the residual this far, and the objective with it.

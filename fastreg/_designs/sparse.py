@@ -83,10 +83,8 @@ class SparseDesign(Design):
 
 
 def block_matrix(block: Block, starts: Array, lengths: Array) -> Any:
-    """A block's stored columns as the rows of an array or a CSR array, in the order given."""
+    """A sparse block's stored columns as the rows of a CSR array, in the order given."""
     n = len(block.root)
-    if block.rows.size == 0:
-        return block.values.reshape(-1, n)
     indptr = np.concatenate([[0], np.cumsum(lengths)])
     where = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
     parts = block.values[where], block.rows[where].astype(np.int64), indptr

@@ -22,9 +22,9 @@ from .jit import helper, kernel
 EXACT_SUPPORT = 500
 # The error allowed in an optimality condition, relative to the penalty's slope.
 PRECISION = 5e-10
-# Join the Gram matrix at this share of the threshold, and leave it below the other. Wider margins
-# save passes over the candidates and cost Gram entries.
-JOIN, LEAVE = 0.99, 0.85
+# Shares of the threshold at which to join the Gram matrix (sooner if the support is large), and
+# to leave it. Wider margins save passes over the candidates and cost Gram entries.
+JOIN, EARLY_JOIN, LEAVE = 0.99, 0.965, 0.85
 # The elastic net's factor serves while lam is within this ratio of its own; each step then gains
 # a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
 STALE, FRESH_FACTOR = 0.92, 56
@@ -32,6 +32,8 @@ STALE, FRESH_FACTOR = 0.92, 56
 ROUNDS = 12
 # Looks at the residual without a lower objective, after which rounding is all that is left.
 STALLS = 6
+# Past this many sweeps, and four for each member, the support is too near singular to finish.
+CRAWL = 1000
 # Multiply-adds between two returns to Python, for progress and Ctrl-C.
 WORK_BUDGET = 2e8
 
@@ -40,7 +42,7 @@ FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
 STATE = np.dtype(
     [
         *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls")],
-        *[(name, np.int64) for name in ("max_sweeps", "max_nonzero", "max_support")],
+        *[(name, np.int64) for name in ("max_nonzero", "max_support")],
         *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
         *[(name, np.float64) for name in ("rounding", "empty_objective")],
     ],
@@ -174,7 +176,9 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
             c = columns[order[k]]
             wall, margin = c.upper if direction[k] > 0.0 else c.lower, 0.0
             if c.l1 > 0.0 and (c.coef > 0.0) != (direction[k] > 0.0):
-                wall, margin = 0.0, 0.01 * allowance(c, lam, PRECISION, noise) / (c.norm * c.norm)
+                # A coefficient within this margin of zero is rounding.
+                margin = 0.01 * allowance(c, lam, PRECISION, noise) / (c.norm * c.norm + lam * c.l2)
+                wall = 0.0
             if abs(direction[k]) + margin >= abs(wall - c.coef):
                 edge[k] = wall
                 crossing += 1
@@ -248,7 +252,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             state.precision = max(0.3 * min(step.tol, 1e-2), PRECISION)
         threshold, lookahead = lam * (1.0 + state.precision), 0.0
         if state.looks == 0 and state.earlier_lam > state.lam > lam:
-            threshold = JOIN * lam
+            threshold = lam * (JOIN if support <= EXACT_SUPPORT else EARLY_JOIN)
             lookahead = min((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
         count = shortlist(
             columns, gradient, state.wanted, threshold, lookahead, noise,
@@ -263,7 +267,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         state.work += (gradient.size + (state.wanted - state.members) * support) * columns[0].length
         members = state.members = state.wanted
 
-        spent = state.stalls >= STALLS or step.sweeps >= state.max_sweeps
+        spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         if state.looks == 0:
             state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
             for j in range(gradient.size):
@@ -291,8 +295,9 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             c = columns[j]
             objective += lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
             c.checked, steps[j] = gradient[j], 0.0
-        if state.objective - objective <= 1e-14 * max(objective, GAP_FLOOR * state.empty_objective):
-            state.stalls += 1
+        visible = 1e-14 * max(objective, GAP_FLOOR * state.empty_objective)
+        crawling = step.sweeps > CRAWL + 4 * members
+        state.stalls += count == 0 and (state.objective - objective <= visible or crawling)
         state.objective = min(state.objective, objective)
 
         moved = 1
@@ -302,14 +307,16 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             while newton_step(active, lam, noise, bold, moved == 0):
                 if state.work > 2 * WORK_BUDGET:
                     break
-            if turn == ROUNDS or step.sweeps >= state.max_sweeps or state.work > 2 * WORK_BUDGET:
+            if turn == ROUNDS or step.sweeps >= step.max_sweeps:
+                break
+            step.sweeps += 1
+            if state.work > 2 * WORK_BUDGET:
                 break
             # Gradients from the Gram matrix carry the rounding of the steps taken.
             travelled = 0.0
             for j in range(members):
                 travelled += abs(steps[j]) * columns[j].norm
             rough = noise + state.rounding * travelled
-            step.sweeps += 1
             moved = descend(active, lam, rough)
             if moved == 0 and is_optimal(columns[:members], gradient, lam, state.precision, rough):
                 break

@@ -29,6 +29,7 @@ STEP = np.dtype(
         ("gap", np.float64),
         ("rss", np.float64),
         ("sweeps", np.int64),
+        ("max_sweeps", np.int64),
         ("begin", np.int64),  # the range of its coefficients in the batch
         ("end", np.int64),
     ],
@@ -96,6 +97,8 @@ def duality_gap(
         total = 0.5 * ((1.0 - scale) * (rss - scale * dual_square) + scale * apart_square)
         for j in range(columns.size):
             c, g = columns[j], scale * gradient[j]
+            if c.l2 > 0.0 and violation(c, g, lam) <= noise * c.norm:
+                continue  # rounding, which a tiny lam would magnify
             # `best` attains h*(g), up to the rounding of g.
             best = soft_threshold(g, lam * c.l1 + (noise * c.norm if c.l2 == 0.0 else 0.0))
             if best != 0.0:

@@ -48,7 +48,7 @@ class CenteredSparse(NamedTuple):
     ) -> "CenteredSparse":
         block, starts, offsets = problem.design.gather(columns, origin, offset, rows.root)
         stored = block_matrix(block, starts[:-1], np.diff(starts))
-        return cls(scipy.sparse.csr_array(stored), np.asarray(offsets), origin, offset)
+        return cls(stored, np.asarray(offsets), origin, offset)
 
     @classmethod
     def measure(cls, problem: Problem, rows: Rows, columns: Array) -> "CenteredSparse":

@@ -11,7 +11,7 @@ from .target import Target
 # Dual points swept for each batch. More cost arithmetic in every sweep, and leave fewer suspects.
 ANCHORS = 4
 # How far past the last anchor, in chords, the ranking of candidates looks.
-LOOKAHEAD = 1.0
+LOOKAHEAD = 1.5
 
 
 class Certifier:

@@ -28,7 +28,7 @@ class CovarianceSolver:
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         state, count = self._state[0], len(sub.gradient)
         state["done"], state["earlier_lam"] = sub.done, 0.0
-        state["max_sweeps"], state["max_nonzero"] = sub.max_sweeps, sub.max_nonzero
+        state["max_nonzero"] = sub.max_nonzero
         state["rounding"] = sub.rounding
         state["empty_objective"] = sub.empty_objective
         support = sub.columns["coef"].nonzero()[0]

@@ -108,7 +108,7 @@ class DescentSolver(StepwiseSolver):
             if self._direct_is_faster(int(np.count_nonzero(coefs)), len(scale), used, entries):
                 return False, used
             if gap <= tol or used >= sweeps or (effort * tol < 1e-20 and gap >= best):
-                if tol == sub.tol:
+                if gap <= tol:
                     self._effort = min(max(effort * 1.15, 0.05), 10.0)
                 self._history = [*self._history[-1:], Point(lam, coefs, gradient.copy(), held)]
                 return True, used

@@ -14,7 +14,7 @@ class SolverChoice:
     """One path's solver. It starts with the covariance method, and changes when one gives up."""
 
     def __init__(self, n: int, sparse: bool, has_l2: bool) -> None:
-        self._n, self._has_l2, self._prefers_descent = n, has_l2, sparse
+        self._n, self._has_l2, self._prefers_descent = n, has_l2, sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = has_l2 and n <= LARGEST_FACTOR
         self.solver: InnerSolver = CovarianceSolver(self._gram_limit(), has_l2)

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._grid import Grid
 from .._kernels.gap import GAP_FLOOR
+from .._memory import require_memory
 from .._problem import Problem, Rows, Solution, Task
-from .._runtime import checkpoint
+from .._runtime import checkpoint, thread_count
 from .._types import Array
 from .ridge_iterative import IterativeRidge
 from .ridge_tall import TallRidge
@@ -38,8 +39,11 @@ def ridge_system(
     if uses_gram(problem, rows):
         data = Compressed(problem, rows, scatters or Scatters(problem, [rows], ys))
         return TallRidge(problem, rows, data)
+    if factored := is_factored(problem, rows):
+        held = (4 + thread_count()) * rows.size**2
+        require_memory(held, f"Ridge on {rows.size:,} rows", "Use fewer rows, or the lasso.")
     stats = measure(problem, [Task(ys[0], rows, 0.0, Grid())])[0].columns
-    return (WideRidge if is_factored(problem, rows) else IterativeRidge)(problem, rows, stats)
+    return (WideRidge if factored else IterativeRidge)(problem, rows, stats)
 
 
 def fix_grid(system: RidgeSystem, grid: Grid) -> Array:

@@ -13,7 +13,7 @@ from .._designs.dense import shifted_tile
 from .._kernels.blas import add_gram
 from .._memory import require_memory
 from .._problem import Problem, Rows
-from .._runtime import checkpoint, factoring, thread_count
+from .._runtime import checkpoint, factoring
 from .._types import Array
 from .centered import CenteredSparse, centered, stack_triangles, triangle_of
 from .ridge_tall import trusted_cholesky
@@ -80,8 +80,7 @@ class WideRidge(WideColumns):
 
     def __init__(self, problem: Problem, rows: Rows, stats: Columns) -> None:
         super().__init__(problem, rows, stats)
-        n, design = len(self._live), problem.design
-        require_memory((4 + thread_count()) * n * n, f"Ridge on {n:,} rows", "Use fewer rows.")
+        design = problem.design
         if design.sparse:
             self._kernel = (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
         else:

@@ -27,7 +27,7 @@ class StepwiseSolver(ABC):
         self.begin(sub)
         while sub.done < len(batch.steps):
             step = batch.steps[sub.done]
-            left = int(sub.max_sweeps - step["sweeps"])
+            left = int(step["max_sweeps"] - step["sweeps"])
             suited, sweeps = self.solve_step(sub, float(step["lam"]), float(step["tol"]), left)
             step["sweeps"] += sweeps
             if not suited:

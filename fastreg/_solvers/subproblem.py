@@ -23,8 +23,6 @@ class Subproblem:
     gradient: Array
     centered: bool
     empty_objective: float
-    tol: float
-    max_sweeps: int
     max_nonzero: int
     done: int = 0  # steps of the batch solved so far
 
@@ -92,8 +90,6 @@ def restrict(
         np.empty(count),
         target.centered,
         0.5 * float(target.y @ target.y),
-        problem.tol,
-        problem.max_iter,
         count if limit is None else min(count, limit + problem.ones),
     )
     sub.step(np.ascontiguousarray(kept["coef"]))

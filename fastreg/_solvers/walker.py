@@ -1,6 +1,7 @@
 """One task's way down its grid, a batch of lams at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -19,7 +20,7 @@ from .target import Target
 # A distant lam is reached through hidden steps no longer than this ratio.
 HIDDEN_STEP = 0.75
 # They serve only as warm starts, so a rough solution will do.
-HIDDEN_TOL = 1e-3
+HIDDEN_TOL, HIDDEN_SWEEPS = 1e-3, 150
 # A batch spans this ratio of lam. Longer batches save sweeps, but outrun their candidates.
 BATCH_SPAN = 0.32
 # Rare words enter with little warning, and a sparse sweep costs by the step, not by the pass.
@@ -31,7 +32,7 @@ CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 280
 # Sparse candidates are cheap, and their supports grow faster.
 SPARE_SPARSE_CANDIDATES = 8000
 # The share of the candidates, from the lowest rank up, that are sentinels.
-SENTINEL_SHARE = 0.08
+SENTINEL_SHARE = 0.15
 # Up to this many steps back, the solver's state is a better start than a new factor.
 NO_RESTART = 3
 # Up to this many entries, checking every column at every lam is cheaper than screening.
@@ -73,7 +74,7 @@ class Walker:
     def fit_unpenalised(self, store: ColumnStore) -> Array:
         """Solve the model that the path starts from, and return its residual."""
         self.candidates = self.unpenalised
-        self._solve(store, np.ones(1), self.problem.tol, limited=False)
+        self._solve(store, np.ones(1), True, limited=False)
         self._model = self._coefs_at(0)
         return self._batch.duals[0]
 
@@ -132,7 +133,7 @@ class Walker:
         if not self.complete and lams[-1] < span**1.25 * lams[0]:
             lams = lams[lams >= span * lams[0]]
         asked = self._asked[self._position :][: len(lams)]
-        self._solve(store, lams, np.where(asked, self.problem.tol, HIDDEN_TOL), limited=True)
+        self._solve(store, lams, asked, limited=True)
         if self.complete:
             return None
         # Hidden steps need no proof, but a batch of them alone is swept to rank the columns.
@@ -167,21 +168,28 @@ class Walker:
         # Joined as bytes: NumPy is slow to reconcile record types.
         steps = np.frombuffer(b"".join(part[0].tobytes() for part in self._accepted), STEP)
         ids, coefs = (np.concatenate([part[k] for part in self._accepted]) for k in (1, 2))
-        indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
-        matrix = scipy.sparse.csr_array((coefs, ids, indptr), (len(steps), len(stats.mean)))
+        shape = len(steps), len(stats.mean)
+        if self.target.task.single:
+            matrix: Any = np.zeros(shape)
+            matrix.ravel()[ids] = coefs
+        else:
+            indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
+            matrix = scipy.sparse.csr_array((coefs, ids, indptr), shape)
         lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
         return Solution(
             lams, matrix, gaps, sweeps, rss, stats.origin, stats.offset, stats.penalty.deviation
         )
 
-    def _solve(self, store: ColumnStore, lams: Array, tols: Array | float, limited: bool) -> None:
+    def _solve(self, store: ColumnStore, lams: Array, asked: Array | bool, limited: bool) -> None:
         sub = restrict(self.problem, self.target, store, self.candidates, self._kept)
         if not limited:
             sub.max_nonzero = len(self.candidates)
         elif not self.complete:
             sub.columns["sentinel"][:-1] = self._sentinels
         steps, room = np.zeros(len(lams), STEP), len(lams) * len(self.candidates)
-        steps["lam"], steps["tol"] = lams, tols
+        steps["lam"], steps["tol"] = lams, np.where(asked, self.problem.tol, HIDDEN_TOL)
+        most = self.problem.max_iter
+        steps["max_sweeps"] = np.where(asked, most, min(most, HIDDEN_SWEEPS))
         steps["sweeps"][0] = self._sweeps_spent
         duals = np.empty((len(lams), len(sub.residual)))
         self._batch = Batch(steps, np.empty(room, np.int64), np.empty(room), duals)
