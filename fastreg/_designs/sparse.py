@@ -49,13 +49,13 @@ class SparseDesign(Design):
         (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
         padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
         lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
-        out = np.empty((len(padded), len(chosen)))
+        out = np.empty((count, len(chosen)))
         parallel_ranges(
             lambda a, b: sparse.products(self._parts, chosen, a, b, lanes, out),
             len(chosen),
-            4 * out.size * self.entries / self.shape[1],
+            4 * len(padded) * len(chosen) * self.entries / self.shape[1],
         )
-        return out[:count]
+        return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
         matrix, shifted = self.matrix[:, columns][rows], center != 0

@@ -54,9 +54,9 @@ def products(matrix: tuple, chosen: Array, start: int, stop: int, lanes: Array, 
                 x, v = values[entry], lanes[b, rows[entry]]
                 s0, s1, s2, s3 = s0 + x * v[0], s1 + x * v[1], s2 + x * v[2], s3 + x * v[3]
                 s4, s5, s6, s7 = s4 + x * v[4], s5 + x * v[5], s6 + x * v[6], s7 + x * v[7]
-            a = LANES * b
-            out[a, k], out[a + 1, k], out[a + 2, k], out[a + 3, k] = s0, s1, s2, s3
-            out[a + 4, k], out[a + 5, k], out[a + 6, k], out[a + 7, k] = s4, s5, s6, s7
+            sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+            for a in range(min(LANES, out.shape[0] - LANES * b)):
+                out[LANES * b + a, k] = sums[a]
 
 
 @kernel

@@ -18,8 +18,9 @@ from .walker import Walker
 MANY_SUSPECTS = 0.15
 # Products held at once while suspects are inspected.
 PRODUCT_ENTRIES = 1 << 21
-# A path is shared among threads from this size of X on, in sections of at least so many steps.
-SECTIONED_ENTRIES, LEAST_SECTION = 100_000, 16
+# A sparse path is cut in two from this size of X and length of grid on. The late steps cost the
+# most, so the first section has this share of them.
+SECTIONED_ENTRIES, SECTIONED_STEPS, FIRST_SECTION = 100_000, 32, 0.82
 
 
 def follow_paths(
@@ -51,23 +52,22 @@ def _advance(walkers: list[Walker], store: ColumnStore, center: Array) -> None:
 
 
 def follow_in_sections(problem: Problem, target: Target) -> Solution:
-    """Solve one path with a section of its grid on each thread.
+    """Solve the two ends of one sparse path on two threads.
 
-    That pays for descent, which keeps no factor and so reaches a distant lam cheaply.
+    That pays for descent, which keeps no factor and so can start far down the path.
     """
     task, design = target.task, problem.design
-    sections = min(thread_count(), len(task.grid) // LEAST_SECTION)
     large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
-    if sections < 2 or not large or task.max_nonzero is not None:
+    long = len(task.grid) >= SECTIONED_STEPS and task.max_nonzero is None
+    if not (large and long and thread_count() > 1):
         return follow_paths(problem, [target])[0]
     if task.grid.lams is None:
         follow_paths(problem, [target], plan_only=True)
     assert task.grid.lams is not None
-    # The cost of a step grows about as the cube of its place on the grid.
-    cuts = (len(task.grid) * (np.arange(1, sections) / sections) ** 0.25).astype(int)
-    parts = [replace(task, grid=Grid(lams)) for lams in np.split(task.grid.lams, cuts) if lams.size]
-    solved = parallel_map(lambda t: follow_paths(problem, [target._replace(task=t)]), parts, np.inf)
-    return joined([solution for (solution,) in solved])
+    sections = np.split(task.grid.lams, [int(FIRST_SECTION * len(task.grid))])
+    parts = [[target._replace(task=replace(task, grid=Grid(lams)))] for lams in sections]
+    solved = parallel_map(lambda part: follow_paths(problem, part)[0], parts, np.inf)
+    return joined(solved)
 
 
 def _sweep(store: ColumnStore, vectors: list[Array], columns: slice, center: Array) -> list[Array]:

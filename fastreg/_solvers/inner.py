@@ -8,6 +8,8 @@ from .subproblem import InnerSolver
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
+# Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
+GRAM_ROWS = 2.5
 
 
 class SolverChoice:
@@ -22,7 +24,8 @@ class SolverChoice:
     def _gram_limit(self) -> int:
         if self._prefers_descent:
             return EXACT_SUPPORT
-        return max(EXACT_SUPPORT, 3 * self._n // 2) if self._by_rows else LARGEST_FACTOR
+        beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * self._n)), 3 * LARGEST_FACTOR // 2)
+        return beside_rows if self._by_rows else LARGEST_FACTOR
 
     def change(self, support: int) -> None:
         if isinstance(self.solver, DescentSolver):

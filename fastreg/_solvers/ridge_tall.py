@@ -64,7 +64,7 @@ class TallRidge:
 
     def _by_cholesky(self, place: int, lam: float) -> Models | None:
         data = self._data
-        gram, at = data.gram[np.ix_(data.places, data.places)], len(data.scatters.columns) + place
+        gram, at = data.column_gram(), len(data.scatters.columns) + place
         scale = 1 / np.sqrt(gram.diagonal() + lam * self._l2)
         if lam not in self._factors:
             system = gram * np.outer(scale, scale)

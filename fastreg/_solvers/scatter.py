@@ -38,6 +38,8 @@ def merge(parts: Sequence[Scatter | None], counts: Any = None) -> Scatter | None
     present = [(part, part.weight * t) for part, t in zip(parts, times, strict=True) if part and t]
     if not present:
         return None
+    if len(present) == 1:
+        return present[0][0]._replace(weight=present[0][1])
     weights = np.array([weight for _, weight in present])
     shares, origin = weights / weights.sum(), present[weights.argmax()][0].origin
     means = np.array([part.origin - origin + part.offset for part, _ in present])
@@ -55,40 +57,52 @@ def mirrored(upper: Array) -> Array:
     return full
 
 
-def _scatter(slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) -> Scatter:
-    weights = weights[rows]
-    total, root = weights.sum(), np.sqrt(weights)
-    probes = rows[np.searchsorted(np.cumsum(weights), _PROBES * total)]
-    sample = np.hstack([slab[np.ix_(probes, columns)], Y[:, probes].T], dtype=float)
-    origin = np.sort(sample, axis=0)[len(probes) // 2]
-    size, p = len(origin), len(columns)
-    sums = np.zeros((size + 1, size + 1))
-    for part in tiles(len(rows), size):
-        checkpoint()
-        tile = shifted_tile(slab, rows[part], columns, origin[:p], root[part], spare=len(Y) + 1)
-        tile[:, p:size] = root[part, None] * (Y[:, rows[part]].T - origin[p:])
-        tile[:, size] = root[part]
-        add_gram(tile, sums)
-    sums = mirrored(sums) / sums[size, size]
-    offset = sums[size, :size]
-    return Scatter(total, origin, offset, sums[:size, :size] - np.outer(offset, offset))
+class _Sums:
+    """The scatter of some rows of a slab, added up a band of the slab at a time."""
+
+    def __init__(self, slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) -> None:
+        self._slab, self._rows, self._columns, self._Y = slab, rows, columns, Y
+        self._root, running = np.sqrt(weights[rows]), np.cumsum(weights[rows])
+        probes = rows[np.searchsorted(running, _PROBES * running[-1])]
+        sample = np.hstack([slab[np.ix_(probes, columns)], Y[:, probes].T], dtype=float)
+        self._origin = np.sort(sample, axis=0)[len(probes) // 2]
+        self._sums = np.zeros((len(self._origin) + 1,) * 2)  # of [X, Y, 1], about the origin
+
+    def add(self, band: slice) -> None:
+        part = slice(*np.searchsorted(self._rows, [band.start, band.stop]))
+        rows, root, p = self._rows[part], self._root[part], len(self._columns)
+        if rows.size:
+            checkpoint()
+            spare = len(self._Y) + 1
+            tile = shifted_tile(
+                self._slab, rows, self._columns, self._origin[:p], root, spare=spare
+            )
+            tile[:, p:-1] = root[:, None] * (self._Y[:, rows].T - self._origin[p:])
+            tile[:, -1] = root
+            add_gram(tile, self._sums)
+
+    def scatter(self) -> Scatter:
+        total = self._sums[-1, -1]
+        offset, covariance = self._sums[:-1, -1] / total, mirrored(self._sums[:-1, :-1])
+        covariance /= total
+        covariance -= offset[:, None] * offset
+        return Scatter(total, self._origin, offset, covariance)
 
 
 def _slab_scatters(
-    labels: Array,
-    count: int,
-    columns: Array,
-    Y: Array,
-    weights: Array,
-    slab: Array,
-    part: slice,
+    labels: Array, count: int, columns: Array, Y: Array, weights: Array, slab: Array, part: slice
 ) -> list[Scatter | None]:
     members = [(labels[part] == label).nonzero()[0] for label in range(count)]
+    sums = [
+        _Sums(slab, rows, columns, Y[:, part], weights[part]) if rows.size else None
+        for rows in members
+    ]
     with np.errstate(all="ignore"):  # bad values are reported from the result
-        return [
-            _scatter(slab, rows, columns, Y[:, part], weights[part]) if rows.size else None
-            for rows in members
-        ]
+        # A band stays in cache while each atom takes its rows from it.
+        for band in tiles(len(slab), len(columns) + len(Y), least=256 * count):
+            for atom in filter(None, sums):
+                atom.add(band)
+        return [atom.scatter() if atom else None for atom in sums]
 
 
 def _merge_each(first: list, second: list) -> list:

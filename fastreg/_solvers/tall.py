@@ -39,22 +39,31 @@ class Compressed:
         self.places = (self.penalty.l2[included] < np.inf).nonzero()[0]
         self.columns = included[self.places]
 
+    def column_gram(self) -> Array:
+        """Z'Z, over the columns that can be non-zero."""
+        p = len(self.scatters.columns)
+        return (
+            self.gram[:p, :p]
+            if len(self.places) == p
+            else self.gram[np.ix_(self.places, self.places)]
+        )
+
     @functools.cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R's columns for Z, and for Y. Below Z's rows, each response keeps only its norm."""
         return self._from_gram() or self._from_rows()
 
     def _from_gram(self) -> tuple[Array, Array] | None:
-        """By pivoted Cholesky, unless squaring has cost digits that the solution needs."""
+        """By Cholesky, unless squaring has cost digits that the solution needs."""
         p, norms = len(self.scatters.columns), self.penalty.spread[self.columns]
         cross, squares = self.gram[self.places, p:] / norms[:, None], self.gram.diagonal()[p:]
         if not norms.size:
             return np.zeros((1, 0)), np.sqrt(np.maximum(squares, 0.0))[None]
-        unit = self.gram[np.ix_(self.places, self.places)] / np.outer(norms, norms)
-        factor, pivots, rank, _ = lapack.dpstrf(unit)
-        factor, pivots = np.tril(factor.T[:, :rank]).T, pivots - 1
-        if lapack.dpocon(factor[:, :rank], np.abs(unit).sum(axis=0).max())[0] < 1 / MAX_CONDITION:
+        unit = self.column_gram() / norms / norms[:, None]
+        if (factored := _ranked_cholesky(unit)) is None:
             return None
+        factor, pivots = factored
+        rank = len(factor)
         fitted = scipy.linalg.solve_triangular(factor[:, :rank], cross[pivots[:rank]], trans="T")
         left = squares - np.sum(fitted**2, axis=0)
         # Columns cut off as dependent must be so exactly, or y would still see them.
@@ -86,6 +95,21 @@ class Compressed:
         columns = Columns(zeros, zeros, zeros, self.penalty, np.einsum("i,ij->j", y, X))
         target = Target(task, np.ones(len(y)), y, False, columns)
         return replace(self._problem, design=DenseDesign(X)), target
+
+
+def _ranked_cholesky(gram: Array) -> tuple[Array, Array] | None:
+    """R and the order of its columns, with a row for each independent one; None if ill-conditioned."""
+    try:  # pivoting is rarely needed, and is several times slower
+        factor, pivots = np.linalg.cholesky(gram).T, np.arange(len(gram))
+    except np.linalg.LinAlgError:
+        factor = np.zeros((1, 1))
+    norm = np.abs(gram).sum(axis=0).max()
+    if lapack.dpocon(factor, norm)[0] * MAX_CONDITION >= 1:
+        return factor, pivots
+    factor, pivots, rank, _ = lapack.dpstrf(gram)
+    factor = np.triu(factor[:rank])
+    trusted = lapack.dpocon(factor[:, :rank], norm)[0] * MAX_CONDITION >= 1
+    return (factor, pivots - 1) if trusted else None
 
 
 def _slab_triangle(
