@@ -1,8 +1,10 @@
 """fastreg on its own: what options and storage cost, memory, growth and start-up."""
 
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -103,3 +105,25 @@ def test_start_up(note, tmp_path):
         return figures
 
     note("Start-up, seconds", "import and a 50x2000 path", measure)
+
+
+@pytest.mark.parametrize("case", ["mice", "newsgroups", "50000x400"], indirect=True)
+def test_ctrl_c(note, case):
+    X, y = cases.standardized(case)
+
+    def wait(function, delay, **settings):
+        timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+        began = time.perf_counter()
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            while True:
+                function(X, y, **settings)
+        return 1e3 * (time.perf_counter() - began - delay)
+
+    def measure():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        calls = {"path": partial(wait, fastreg.path), "cv": partial(wait, fastreg.cv)}
+        calls["ridge cv"] = partial(wait, fastreg.cv, l1_ratio=0)
+        return {name: max(map(call, (0.4, 1.3))) for name, call in calls.items()}
+
+    note("Longest wait after Ctrl-C, ms", case, measure)

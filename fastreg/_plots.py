@@ -36,7 +36,8 @@ def coefficients(path: Any, ax: Any) -> Any:
         ax.plot(lams, coefs[:, ranked[LABELLED:DRAWN]], color="0.78", linewidth=0.6)
     leading = [ax.plot(lams, coefs[:, k], linewidth=1.8)[0] for k in ranked[:LABELLED]]
     if leading:
-        legend = ax.legend(leading, ["name"] * len(leading), fontsize="small", loc="upper left")
+        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
+        legend = ax.legend(leading, ["name"] * len(leading), fontsize="small", **beside)
         for text, column in zip(legend.get_texts(), path.entry_order[ranked], strict=False):
             # Set afterwards, so that a name with "$" or a leading "_" stays the text that it is.
             text.set(text=display_name(path.feature_names, column), parse_math=False, usetex=False)

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 PARALLEL_WORK = 3e6
 # Multiply-adds in one piece of a long pass; Ctrl-C is seen between pieces.
 PIECE_WORK = 4e8
+# A matrix must be this large for BLAS threads to gain more than their spinning then costs.
 THREADED_SIDE = 1100
 PROGRESS_DELAY = 2.0
 

@@ -36,7 +36,7 @@ def of_fit(fit: Any) -> str:
     lines = [
         f"Fit: {_penalty(fit)}, lam={fit.lam:.4g}",
         f"  {len(fit.support):,} of {len(fit.coef):,} coefficients are non-zero; "
-        f"training R^2 {fit.train_r2:.3f}; gap {_certificate(fit.gap, fit.converged)}",
+        f"training R^2 {fit.train_r2:z.3f}; gap {_certificate(fit.gap, fit.converged)}",
         f"  {'(intercept)':<{width}} {fit.intercept:>11.4g}",
         *(
             f"  {name:<{width}} {fit.coef[j]:>11.4g}"
@@ -54,7 +54,7 @@ def of_path(path: Any) -> str:
         lines.append(f"  {'index':>6} {'lam':>10} {'non-zero':>9} {'train R^2':>10}")
         for k in np.unique(np.linspace(0, len(path) - 1, SHOWN).round().astype(int)):
             lines.append(
-                f"  {k:>6} {path.lams[k]:>10.4g} {path.n_nonzero[k]:>9,} {path.train_r2[k]:>10.3f}"
+                f"  {k:>6} {path.lams[k]:>10.4g} {path.n_nonzero[k]:>9,} {path.train_r2[k]:>z10.3f}"
             )
         lines.append(f"  largest gap {_certificate(path.gaps.max(), path.converged)}")
     return "\n".join(lines)

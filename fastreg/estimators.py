@@ -51,7 +51,7 @@ class _LinearModel(RegressorMixin, BaseEstimator):
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
             # scikit-learn's conversions would find nothing to do, and outlast a small fit.
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             X, y = validate_data(self, X, y, multi_output=several, y_numeric=True, **_AS_GIVEN)
         names = tuple(getattr(self, "feature_names_in_", ())) or None

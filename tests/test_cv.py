@@ -163,7 +163,7 @@ def test_a_fixed_grid_warns_only_where_the_error_still_falls():
 
 def test_max_nonzero_ends_the_grid_for_all_folds():
     X, y = gaussian(40, 700)
-    tuned = fastreg.cv(X, y, max_nonzero=6, folds=np.arange(40) % 4)
+    tuned = fastreg.cv(X, y, max_nonzero=6, folds=np.arange(40)[:, None] % 4)
     assert np.array_equal(tuned.lams, fastreg.path(X, y, max_nonzero=6).lams)
     assert_equals_refits(tuned, X, y, pairs_of(np.arange(40) % 4))
 

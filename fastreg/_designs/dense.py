@@ -44,7 +44,7 @@ def shifted_tile(
     column_scale: Array | float = 1.0,
     spare: int = 0,
 ) -> Array:
-    """(slab[rows, columns] - center), scaled, in the slab's own order and with `spare` more columns."""
+    """slab[rows, columns] - center, scaled, in the slab's order and with `spare` more columns."""
     by_row, by_column = np.zeros((2, len(rows))), np.empty((2, len(columns)))
     by_row[1], by_column[0], by_column[1] = row_scale, center, column_scale
     slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])

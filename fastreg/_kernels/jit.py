@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
     # Kernels own no memory, so reference counts would only cost time, at compilation too.
     "_nrt": False,
 }
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba's own key covers one file, but a kernel's machine code includes its callees'.
 _BUILD = hashlib.sha256(
@@ -72,9 +73,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so short that a call would cost as much as its work."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)

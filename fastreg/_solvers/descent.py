@@ -46,7 +46,7 @@ class DescentSolver(StepwiseSolver):
         self._weights: Array | None = None
         self._history: list[Point] = []
         self._ids = np.zeros(0, np.int64)
-        self._effort = 0.5  # the cycles' error, over the gap wanted, that has lately sufficed
+        self._effort = 0.5  # the cycles' error over the gap wanted, as has lately sufficed
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
@@ -135,7 +135,7 @@ class DescentSolver(StepwiseSolver):
         block = Block(np.empty(entries), np.empty(entries, np.uint32), root / np.sqrt(root @ root))
         columns = np.empty(len(active), PACKED)
         pack(sub.block, sub.columns, active, scale, sub.centered, lam, block, columns, leverage)
-        most = LEVERAGE * max(1.0, len(active) / max(np.count_nonzero(leverage), 1))
+        most = LEVERAGE * max(1.0, len(active) / max(int(np.count_nonzero(leverage)), 1))
         self._weights = np.clip(most * weights / (leverage + 1e-300), WEIGHT_FLOOR, 1.0) ** DAMPING
         return block, columns, scale
 

@@ -186,7 +186,7 @@ def _atoms(weights: Array, row_sets: Sequence[Rows]) -> tuple[Array, Array]:
     if labels.any():
         _, first, labels[used] = np.unique(labels[used], return_index=True, return_inverse=True)
         return np.where(used, labels, -1), used.nonzero()[0][first]
-    return used - 1, used.argmax(keepdims=True)
+    return used - 1, used.nonzero()[0][:1]
 
 
 def _sparse_scatter(problem: Problem, rows: Rows, columns: Array, Y: Array) -> Scatter:

@@ -98,7 +98,7 @@ class Compressed:
 
 
 def _ranked_cholesky(gram: Array) -> tuple[Array, Array] | None:
-    """R and the order of its columns, with a row for each independent one; None if ill-conditioned."""
+    """R, with a row for each independent column, and its column order; None if ill-conditioned."""
     try:  # pivoting is rarely needed, and is several times slower
         factor, pivots = np.linalg.cholesky(gram).T, np.arange(len(gram))
     except np.linalg.LinAlgError:

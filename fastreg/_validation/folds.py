@@ -48,6 +48,8 @@ def make_splits(folds: Any, groups: Any, y: Array, weights: Array, random_state:
         raise ValueError(
             "groups has no effect on folds given as labels or pairs. Drop one of them."
         )
+    if getattr(folds, "shape", ())[1:] == (1,):
+        folds = np.asarray(folds)[:, 0]
     items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)
     first: Any = next(iter(items), 0)
     if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
