@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from oracle import Oracle
 
@@ -99,6 +99,8 @@ def check(seed):
 
 @settings(max_examples=EXAMPLES)
 @given(st.integers(0, 2**32))
+@example(140726)  # large trial steps left their rounding in the residual
+@example(160300)
 def test_answers_are_optimal_and_gaps_are_bounds(seed):
     check(seed)
 

@@ -99,11 +99,8 @@ class DescentSolver(StepwiseSolver):
                 if expected <= tol * objective or cycles == most or attempts % 4 == 0:
                     break
                 effort *= 0.5
-            steps = np.zeros(len(coefs))
-            steps[active] = iterates[0] - coefs[active]
-            coefs[active] = iterates[0]
-            sub.step(steps)
-            self.columns["coef"], held = coefs, residuals[0] * scale
+            coefs[active], held = iterates[0], residuals[0] * scale
+            sub.move_to(coefs)
             gap, gradient = self.measure_gap(sub, lam, dual * scale), sub.gradient
             if self._direct_is_faster(int(np.count_nonzero(coefs)), len(scale), used, entries):
                 return False, used
@@ -149,6 +146,5 @@ class DescentSolver(StepwiseSolver):
             new + ahead * (new - old) for old, new in zip(before[1:], last[1:], strict=True)
         )
         coefs = np.clip(coefs * (coefs * last.coefs > 0), self._lower, self._upper)
-        sub.step(coefs - self.columns["coef"])
-        self.columns["coef"] = coefs
+        sub.move_to(coefs)
         return Point(lam, coefs, gradient, dual)

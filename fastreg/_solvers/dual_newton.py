@@ -62,8 +62,7 @@ class DualNewtonSolver(StepwiseSolver):
 
     def _move(self, sub: Subproblem, gradient: Array, lam: float) -> Array:
         coefs = self._coefs(gradient, lam)
-        sub.step(coefs - self.columns["coef"])
-        self.columns["coef"] = coefs
+        sub.move_to(coefs)
         return coefs
 
     def _is_free(self, coefs: Array) -> Array:

@@ -67,12 +67,10 @@ class StepwiseSolver(ABC):
 
     def _refit_unpenalised(self, sub: Subproblem) -> None:
         """Fit them exactly, if their bounds allow. That only lowers the objective and the gap."""
-        steps = np.zeros(len(self.columns))
-        steps[self._free] = self._basis.fit(sub.residual)
-        coefs = self.columns["coef"] + steps
+        coefs = self.columns["coef"].copy()
+        coefs[self._free] += self._basis.fit(sub.residual)
         if ((self.columns["lower"] <= coefs) & (coefs <= self.columns["upper"])).all():
-            sub.step(steps)
-            self.columns["coef"] = coefs
+            sub.move_to(coefs)
 
     def kept(self, sub: Subproblem) -> Array:
         return self.columns[self.columns["coef"] != 0]

@@ -19,6 +19,7 @@ from .target import Target
 class Subproblem:
     block: Block
     columns: Array  # a CANDIDATE record each, and a spare
+    y: Array
     residual: Array
     gradient: Array
     centered: bool
@@ -30,9 +31,13 @@ class Subproblem:
     def rounding(self) -> float:
         return rounding_level(len(self.residual))
 
-    def step(self, steps: Array) -> None:
-        """Update the residual for a change of the leading coefficients by `steps`."""
-        subtract(self.block, self.columns, len(steps), steps, self.residual)
+    def move_to(self, coefs: Array) -> None:
+        """Set the leading coefficients, where the others are zero, and compute the residual anew.
+
+        Updating it instead would keep the rounding of any large trial step.
+        """
+        self.columns["coef"][: len(coefs)], self.residual[:] = coefs, self.y
+        subtract(self.block, self.columns, len(coefs), coefs, self.residual)
 
     def correlate(self, vector: Array) -> None:
         correlate(self.block, self.columns, len(self.gradient), vector, self.gradient)
@@ -80,18 +85,19 @@ def restrict(
     else:
         fields["lower"], fields["upper"] = problem.bounds[0][ids], problem.bounds[1][ids]
     fields["place"] = -1
-    fields["place"][: len(kept)], fields["coef"][: len(kept)] = kept["place"], kept["coef"]
+    fields["place"][: len(kept)] = kept["place"]
 
     limit = target.task.max_nonzero
     sub = Subproblem(
         block,
         columns,
-        target.y.copy(),
+        target.y,
+        np.empty(len(target.y)),
         np.empty(count),
         target.centered,
         0.5 * float(target.y @ target.y),
         count if limit is None else min(count, limit + problem.ones),
     )
-    sub.step(np.ascontiguousarray(kept["coef"]))
+    sub.move_to(np.ascontiguousarray(kept["coef"]))
     sub.correlate(sub.residual)
     return sub
