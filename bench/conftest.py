@@ -9,8 +9,10 @@ import pytest
 import report
 
 RESULTS = Path(__file__).parent / "results" / "latest.json"
-# A contender runs again until it has had this many runs or seconds, and three times if it is quick.
+# A contender goes on for this many turns or seconds, and for three turns if it is quick.
 ROUNDS, SECONDS, QUICK = 25, 0.5, 1.5
+# Runs shorter than this come in threes, or they would measure only cold caches.
+BRIEF = 0.04
 _rows = {}
 
 
@@ -37,9 +39,12 @@ def race(benchmark):
         for turn in range(ROUNDS):
             for name, function in contenders.items():
                 spent = times[name]
-                if sum(spent) < SECONDS or (turn < 3 and min(spent) < QUICK):
-                    if spent and min(spent) > 0.02:
-                        time.sleep(0.05)  # the last contender's BLAS threads stop spinning
+                if sum(spent) > SECONDS and (turn >= 3 or min(spent) > QUICK):
+                    continue
+                brief = bool(spent) and min(spent) < BRIEF
+                if not brief:
+                    time.sleep(0.05)  # the last contender's BLAS threads stop spinning
+                for _ in range(3 if brief else 1):
                     began = time.perf_counter()
                     outputs[name] = function()
                     spent.append(time.perf_counter() - began)

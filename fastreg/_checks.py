@@ -67,6 +67,10 @@ def require(name: str, values: Array, valid: Array, rule: str) -> None:
         raise ValueError(f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.")
 
 
+def require_non_negative(name: str, values: Array) -> None:
+    require(name, values, (values >= 0) & (values < np.inf), "must be finite and >= 0")
+
+
 def require_length(name: str, length: int, expected: int, unit: str) -> None:
     if length != expected:
         raise ValueError(f"{name} has {length:,} entries, but X has {expected:,} {unit}.")

@@ -16,6 +16,9 @@ from ._frames import is_frame, read_frame
 
 Names = tuple[Any, ...] | None
 
+# Converting an X this small is quicker than reading it in place, and needs no kernels of its own.
+SMALL_ENTRIES = 1 << 16
+
 
 def as_design(X: Any, ones: bool = False, select: Sequence | None = None) -> tuple[Design, Names]:
     """X's design, with a last column of ones if asked, and its column names if it is a frame.
@@ -43,6 +46,8 @@ def as_design(X: Any, ones: bool = False, select: Sequence | None = None) -> tup
     _require_matrix(array.shape)
     if ones:
         return LocalChunks([array, np.ones((len(array), 1), array.dtype)]), names
+    if array.size <= SMALL_ENTRIES:
+        return DenseDesign(np.asfortranarray(array, float)), names
     if is_readable(array) or array.size <= TILE_ENTRIES:
         return DenseDesign(array), names
     return LocalChunks([array]), names

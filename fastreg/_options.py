@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import flag, floats, integer, number, require, require_length
+from ._checks import flag, floats, integer, number, require, require_length, require_non_negative
 from ._grid import Grid
 from ._inputs import Names, as_design
 from ._memory import require_memory
@@ -132,9 +132,7 @@ def row_weights(value: Any, n: int) -> Array:
     if weights.shape[1:] not in ((), (1,)):
         raise ValueError(f"sample_weight has shape {weights.shape}. Pass one weight for each row.")
     require_length("sample_weight", len(weights), n, "rows")
-    require(
-        "sample_weight", weights, (weights >= 0) & (weights < np.inf), "must be finite and >= 0"
-    )
+    require_non_negative("sample_weight", weights)
     if not weights.any():
         raise ValueError("sample_weight is zero for every row. Give some row a positive weight.")
     return weights.ravel() / weights.max()
@@ -197,11 +195,11 @@ def _require_few(count: int) -> int:
 def given_lams(lams: Any, name: str = "lams") -> Array | None:
     if lams is None:
         return None
-    _require_few(len(lams) if isinstance(lams, Sequence) else int(np.size(lams)))
+    _require_few(len(lams) if isinstance(lams, list | tuple | range) else int(np.size(lams)))
     values = np.atleast_1d(floats(name, lams))
     if values.ndim > 1 or not values.size:
         raise ValueError(f"{name} has shape {values.shape}. Pass a sequence of one or more values.")
-    require(name, values, (values >= 0) & (values < np.inf), "must be finite and >= 0")
+    require_non_negative(name, values)
     return values
 
 

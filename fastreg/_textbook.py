@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ._api import fit
 from ._archive import label_array
-from ._checks import integer, number, require
+from ._checks import integer, number, require_non_negative
 from ._designs.base import TILE_ENTRIES, tiles
 from ._grid import Grid
 from ._memory import require_memory
@@ -53,9 +53,7 @@ def fit_noisy(
     shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
     problem = make_problem(X, DEFAULTS | shared)
     variances = per_column("variance", variance, problem.width, problem.names, 0.0)
-    require(
-        "variance", variances, (variances >= 0) & (variances < np.inf), "must be finite and >= 0"
-    )
+    require_non_negative("variance", variances)
     lam = float(variances.max())
     if copies is None:
         factor = variances / lam if variances.min() < lam else None

@@ -16,6 +16,8 @@ def store(request):
 
 
 @pytest.fixture(autouse=True)
-def screen_small_problems_too(monkeypatch):
-    """Screening is skipped on small X for speed alone, and the tests' X are small."""
-    monkeypatch.setattr("fastreg._solvers.walker.UNSCREENED_ENTRIES", 0)
+def treat_small_problems_as_large(request, monkeypatch):
+    """Small X is converted and not screened, for speed alone, and the tests' X are small."""
+    if request.module.__name__ not in ("test_docs", "test_estimators", "test_results"):
+        monkeypatch.setattr("fastreg._solvers.walker.UNSCREENED_ENTRIES", 0)
+        monkeypatch.setattr("fastreg._inputs.SMALL_ENTRIES", 0)

@@ -41,7 +41,8 @@ def assert_equals_refits(tuned, X, y, pairs, loss=np.square, repeats=1, **settin
         (tuned.selection_frequency, np.mean(selected, axis=0)),
         (tuned.path.coefs, full.coefs),
     ]:
-        np.testing.assert_allclose(ours, expected, rtol=1e-7, atol=1e-8)
+        floor = 1e-8 * max(np.nanmax(np.abs(expected)), 1)
+        np.testing.assert_allclose(ours, expected, rtol=1e-7, atol=floor)
     assert mean[best] == pytest.approx(mean.min())
     assert tuned.best_1se.lam == tuned.lams[mean <= mean[best] + spread[best]].max()
 

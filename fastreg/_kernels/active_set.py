@@ -55,6 +55,7 @@ class ActiveSet(NamedTuple):
     factor: Array
     columns: Array  # one record a candidate, members first, and a spare
     gradient: Array
+    earlier: Array  # the gradient at the previous lam
     residual: Array
     gram: Array
     upper: Array
@@ -224,6 +225,7 @@ def evict_members(block: Any, active: Any, lam: float) -> None:
         if columns[j].coef == 0.0 and abs(gradient[j]) < LEAVE * lam * columns[j].l1:
             last = state.wanted = state.members = state.members - 1
             swap_candidates(block, columns, gradient, j, last)
+            active.earlier[j], active.earlier[last] = active.earlier[last], active.earlier[j]
             replace_member(active.gram, j, last)
             if columns[j].place >= 0:
                 active.order[columns[j].place] = j
@@ -234,7 +236,9 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
     """Solve the batch's remaining steps on the candidates. Call again after PAUSED or GRAM_FULL."""
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual, steps = active.gradient, active.residual, active.steps
-    state.work = 0.0
+    state.work, least_l1 = 0.0, np.inf
+    for j in range(gradient.size):
+        least_l1 = min(least_l1, columns[j].l1)
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
         lam, support = step.lam, factor.size - factor.holes
@@ -255,7 +259,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             threshold = lam * (JOIN if support <= EXACT_SUPPORT else EARLY_JOIN)
             lookahead = min((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
         count = shortlist(
-            columns, gradient, state.wanted, threshold, lookahead, noise,
+            columns, gradient, active.earlier, state.wanted, least_l1, threshold, lookahead, noise,
             16 + support // 4, active.indices, active.scratch[0],
         )  # fmt: skip
         if state.wanted + count >= active.order.size:
@@ -270,8 +274,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         if state.looks == 0:
             state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
-            for j in range(gradient.size):
-                columns[j].earlier = gradient[j]
+            fortran("dcopy", (gradient.size, gradient, 1, active.earlier, 1))
         elif spent or (
             count == 0 and is_optimal(columns[:members], gradient, lam, state.precision, noise)
         ):

@@ -26,7 +26,6 @@ CANDIDATE = np.dtype(
         ("upper", np.float64),
         ("coef", np.float64),
         ("checked", np.float64),  # its gradient when last taken from the residual
-        ("earlier", np.float64),  # its gradient at the previous lam
         ("place", np.int64),  # its row in the Cholesky factor, or -1
         ("sentinel", np.int64),  # ranked so low that, if it enters, non-candidates soon will
     ],

@@ -56,7 +56,9 @@ def replace_member(gram: Array, leaving: int, last: int) -> None:
 def shortlist(
     columns: Array,
     gradient: Array,
+    earlier: Array,
     first: int,
+    least_l1: float,
     threshold: float,
     lookahead: float,
     noise: float,
@@ -66,12 +68,16 @@ def shortlist(
 ) -> int:
     """List at most `limit` candidates from `first` on whose gradient passes `threshold` * l1.
 
-    A non-zero `lookahead` extrapolates each gradient from the previous lam.
+    A non-zero `lookahead` extrapolates each gradient from its `earlier` value.
     """
     count = 0
-    for j in range(first, gradient.size):
+    now, before = gradient[first:], earlier[first:]
+    for k in range(now.size):
+        expected = now[k] + lookahead * (now[k] - before[k])
+        if abs(expected) <= threshold * least_l1:  # most are far off: spare reading their records
+            continue
+        j = first + k
         c = columns[j]
-        expected = gradient[j] + lookahead * (gradient[j] - c.earlier)
         over = abs(expected) - threshold * c.l1
         if over > noise * c.norm and (c.upper if expected > 0.0 else c.lower) != 0.0:
             chosen[count], excess[count] = j, over / c.norm

@@ -37,12 +37,13 @@ class CovarianceSolver:
         if support.size and support[-1] >= state["members"]:
             self._admit_support(sub, support)
         status = GRAM_FULL if state["wanted"] >= len(self._order) else None
+        earlier = np.zeros(count)
         while status not in (FINISHED, OUTGROWN):
             if status == GRAM_FULL:
                 self._grow(count)
             length = max(count, len(self._order))
             active = ActiveSet(
-                self._state, self._factor, sub.columns, sub.gradient, sub.residual,
+                self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
                 self._gram, self._upper, self._order, np.empty(len(self._order)),
                 np.empty((3, length)), np.empty(length, np.int64), np.zeros(len(sub.residual)),
             )  # fmt: skip

@@ -37,7 +37,8 @@ class Subproblem:
         Updating it instead would keep the rounding of any large trial step.
         """
         self.columns["coef"][: len(coefs)], self.residual[:] = coefs, self.y
-        subtract(self.block, self.columns, len(coefs), coefs, self.residual)
+        if coefs.size:
+            subtract(self.block, self.columns, len(coefs), coefs, self.residual)
 
     def correlate(self, vector: Array) -> None:
         correlate(self.block, self.columns, len(self.gradient), vector, self.gradient)

@@ -34,7 +34,7 @@ def measure(problem: Problem, tasks: Sequence[Task]) -> list[Target]:
     design: Design = problem.design
     responses = [problem.center(task.y, task.rows)[1] for task in tasks]
     weights = np.array([task.rows.weights for task in tasks])
-    weighted = weights * responses
+    weighted = weights * np.array(responses)
     targets = []
     for task, y, total, (origin, offset, square, product) in zip(
         tasks, responses, weighted.sum(axis=1), design.moments(weights, weighted), strict=True

@@ -42,7 +42,7 @@ UNSCREENED_ENTRIES = 70_000
 def with_hidden_steps(first: float, lams: Array) -> tuple[Array, Array]:
     """The way from `first` through `lams`, and which of its steps were asked for."""
     above = np.minimum(np.concatenate([[first], lams[:-1]]), first)
-    if (lams >= HIDDEN_STEP * above).all():
+    if not np.count_nonzero(lams < HIDDEN_STEP * above):
         return lams, np.ones(len(lams), bool)
     schedule, asked = [], []
     for upper, lam in zip(above.tolist(), lams.tolist(), strict=True):
@@ -173,7 +173,8 @@ class Walker:
             matrix: Any = np.zeros(shape)
             matrix.ravel()[ids] = coefs
         else:
-            indptr = np.concatenate([[0], np.cumsum(steps["end"] - steps["begin"])])
+            indptr = np.zeros(len(steps) + 1, np.int64)
+            (steps["end"] - steps["begin"]).cumsum(out=indptr[1:])
             matrix = scipy.sparse.csr_array((coefs, ids, indptr), shape)
         lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
         return Solution(
@@ -229,7 +230,7 @@ class Walker:
         steps, limit = self._batch.steps[:count], self.target.task.max_nonzero
         asked = self._asked[self._position :][:count].copy()
         self._position += count
-        if not asked.any():
+        if not np.count_nonzero(asked):
             return
         sizes = steps["end"] - steps["begin"]
         ids, coefs = self._batch.ids[: steps[-1]["end"]], self._batch.coefs[: steps[-1]["end"]]
@@ -239,7 +240,7 @@ class Walker:
             if (over := asked & (counted > limit)).any():
                 asked[over.argmax() :] = False
                 self._position = len(self._schedule)
-        if asked.all():
+        if np.count_nonzero(asked) == count:
             self._accepted.append((steps, ids.copy(), coefs.copy()))
         else:
             entries = np.repeat(asked, sizes)
