@@ -8,11 +8,14 @@ import cases
 import pytest
 import report
 
+from fastreg._runtime import default_threads
+
 RESULTS = Path(__file__).parent / "results" / "latest.json"
 # A contender goes on for this many turns or seconds, and for three turns if it is quick.
-ROUNDS, SECONDS, QUICK = 25, 0.5, 1.5
+ROUNDS, SECONDS, QUICK = 25, 0.4, 1.0
 # Runs shorter than this come in threes, or they would measure only cold caches.
 BRIEF = 0.04
+CORES = default_threads()
 _rows = {}
 
 
@@ -31,7 +34,8 @@ def case(request):
 def race(benchmark):
     """Times `contenders`, a dict of functions of which the first is fastreg, and records a row."""
 
-    def run(job, case, contenders, excess=None, **notes):
+    def run(job, case, contenders, excess=None):
+        assert default_threads() == CORES, "something has taken cores from the contenders"
         times, outputs = {name: [] for name in contenders}, {}
         for name, function in contenders.items():
             if name.startswith("fastreg"):
@@ -42,14 +46,14 @@ def race(benchmark):
                 if sum(spent) > SECONDS and (turn >= 3 or min(spent) > QUICK):
                     continue
                 brief = bool(spent) and min(spent) < BRIEF
-                if not brief:
+                if not spent or min(spent) > BRIEF / 4:
                     time.sleep(0.05)  # the last contender's BLAS threads stop spinning
                 for _ in range(3 if brief else 1):
                     began = time.perf_counter()
                     outputs[name] = function()
                     spent.append(time.perf_counter() - began)
         benchmark.pedantic(next(iter(contenders.values())), rounds=1)
-        row = {"job": job, "case": case, "ms": {k: 1e3 * min(v) for k, v in times.items()}, **notes}
+        row = {"job": job, "case": case, "ms": {k: 1e3 * min(v) for k, v in times.items()}}
         row["excess"] = excess(outputs) if excess else {}
         benchmark.extra_info.update(row)
         _rows[f"{job}/{case}"] = row

@@ -1,6 +1,8 @@
 """The other solvers, on a given grid. Each returns its coefficients, one model a row."""
 
-import adelie
+import importlib
+import os
+
 import celer
 import numpy as np
 import scipy.sparse
@@ -8,6 +10,19 @@ from glmnet import GaussNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn.linear_model import enet_path
 from sklearn.model_selection import PredefinedSplit
+
+
+def _import_adelie():
+    """Importing it sets OpenMP variables and pins this thread to one core, for every contender."""
+    environment, cores = dict(os.environ), os.sched_getaffinity(0)
+    module = importlib.import_module("adelie")
+    os.environ.clear()
+    os.environ.update(environment)
+    os.sched_setaffinity(0, cores)
+    return module
+
+
+adelie = _import_adelie()
 
 
 def glmstar_model(X, lams, l1_ratio, threshold=1e-7):

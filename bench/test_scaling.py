@@ -87,8 +87,9 @@ def test_growth(note, shapes):
     note("Growth at ten times the size", "from {}x{}".format(*shapes[0]), measure)
 
 
-def test_start_up(note, tmp_path):
-    data = "import numpy; X = numpy.random.default_rng(0).random((50, 2000)); y = X[:, :3].sum(1); "
+@pytest.mark.parametrize("p", [1000, 2000])  # the larger is screened, which takes more kernels
+def test_start_up(note, tmp_path, p):
+    data = f"import numpy; X = numpy.random.default_rng(0).random((50, {p})); y = X[:, :3].sum(1); "
     ours = data + "import fastreg; fastreg.path(X, y)"
     theirs = data + "from sklearn.linear_model import lasso_path; lasso_path(X - 0.5, y - 1.5)"
 
@@ -104,7 +105,7 @@ def test_start_up(note, tmp_path):
             figures[name] = min(seconds(program) for _ in range(3))
         return figures
 
-    note("Start-up, seconds", "import and a 50x2000 path", measure)
+    note("Start-up, seconds", f"import and a 50x{p} path", measure)
 
 
 @pytest.mark.parametrize("case", ["mice", "newsgroups", "50000x400"], indirect=True)
