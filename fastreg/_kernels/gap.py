@@ -28,6 +28,7 @@ STEP = np.dtype(
         ("tol", np.float64),
         ("gap", np.float64),
         ("rss", np.float64),
+        ("asked", np.bool_),  # else it is hidden: only a warm start for the next
         ("sweeps", np.int64),
         ("max_sweeps", np.int64),
         ("begin", np.int64),  # the range of its coefficients in the batch

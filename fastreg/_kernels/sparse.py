@@ -5,7 +5,7 @@ from .column_major import column_sums
 from .jit import kernel
 
 # Vectors that meet a column at once, each in its own register.
-LANES = 8
+LANES = 4
 
 
 @kernel
@@ -43,18 +43,17 @@ def moments(
 
 @kernel
 def products(matrix: tuple, chosen: Array, start: int, stop: int, lanes: Array, out: Array) -> None:
-    """out[8 b + a, k] = column chosen[k] . lanes[b, :, a]."""
+    """out[4 b + a, k] = column chosen[k] . lanes[b, :, a]."""
     data, indices, indptr = matrix
     for k in range(start, stop):
         begin, end = indptr[chosen[k]], indptr[chosen[k] + 1]
         values, rows = data[begin:end], indices[begin:end]
         for b in range(lanes.shape[0]):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+            s0 = s1 = s2 = s3 = 0.0
             for entry in range(values.size):
                 x, v = values[entry], lanes[b, rows[entry]]
                 s0, s1, s2, s3 = s0 + x * v[0], s1 + x * v[1], s2 + x * v[2], s3 + x * v[3]
-                s4, s5, s6, s7 = s4 + x * v[4], s5 + x * v[5], s6 + x * v[6], s7 + x * v[7]
-            sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+            sums = (s0, s1, s2, s3)
             for a in range(min(LANES, out.shape[0] - LANES * b)):
                 out[LANES * b + a, k] = sums[a]
 

@@ -20,7 +20,7 @@ MANY_SUSPECTS = 0.15
 PRODUCT_ENTRIES = 1 << 21
 # A sparse path is cut in two from this size of X and length of grid on. The late steps cost the
 # most, so the first section has this share of them.
-SECTIONED_ENTRIES, SECTIONED_STEPS, FIRST_SECTION = 100_000, 32, 0.82
+SECTIONED_ENTRIES, SECTIONED_STEPS, FIRST_SECTION = 100_000, 32, 0.85
 
 
 def follow_paths(

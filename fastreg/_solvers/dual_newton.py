@@ -5,6 +5,8 @@ The optimum solves t = y - Z w(t). That equation is the gradient of a convex, pi
 function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the free columns.
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
@@ -34,9 +36,10 @@ class DualNewtonSolver(StepwiseSolver):
         self._l2 = np.where(self._tied, PROXIMAL * square / stiffness, c["l2"])
         self._in_kernel, self._kernel = np.zeros(len(c), bool), np.zeros((n, n))
 
-    def solve_step(self, sub: Subproblem, lam: float, tol: float, sweeps: int) -> tuple[bool, int]:
+    def solve_step(self, sub: Subproblem, step: Any) -> bool:
+        lam, tol = float(step["lam"]), float(step["tol"])
         dual = sub.residual * (lam / (self._lam or lam))  # this scaling leaves w(t) as it is
-        self._lam, used, stalls, best, length = lam, 0, 0, np.inf, 0.0
+        self._lam, stalls, best, length = lam, 0, np.inf, 0.0
         tie = self._tied * lam * self._l2
         anchors = self.columns["coef"].copy()
         while True:
@@ -48,16 +51,16 @@ class DualNewtonSolver(StepwiseSolver):
             # A full step that leaves the free columns as they were has solved the equation.
             settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
             if gap <= tol and (stalls >= 3 or (settled and not tie.any())):
-                return True, used
-            if used >= sweeps or stalls >= STALLS:
-                return True, used
+                return True
+            if step["sweeps"] >= step["max_sweeps"] or stalls >= STALLS:
+                return True
             if settled and tie.any():
                 gradient += tie * (coefs - anchors)
                 anchors, coefs = coefs, self._move(sub, gradient, lam)
             direction = self._direction(sub, coefs, lam, sub.residual - dual)
             length = self._line_search(sub, lam, dual, direction, gradient, coefs)
             dual = dual + length * direction
-            used += 1
+            step["sweeps"] += 1
             checkpoint()
 
     def _move(self, sub: Subproblem, gradient: Array, lam: float) -> Array:

@@ -10,28 +10,33 @@ from .subproblem import InnerSolver
 LARGEST_FACTOR = 4000
 # Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
 GRAM_ROWS = 2.5
+# Each time that descent hands a support back, the covariance method may take this much more.
+HYSTERESIS = 1.25
 
 
 class SolverChoice:
-    """One path's solver. It starts with the covariance method, and changes when one gives up."""
+    """One path's solver, which changes when one gives up."""
 
     def __init__(self, n: int, sparse: bool, has_l2: bool) -> None:
-        self._n, self._has_l2, self._prefers_descent = n, has_l2, sparse and n > EXACT_SUPPORT
+        self._has_l2, self._prefers_descent = has_l2, sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = has_l2 and n <= LARGEST_FACTOR
-        self.solver: InnerSolver = CovarianceSolver(self._gram_limit(), has_l2)
-
-    def _gram_limit(self) -> int:
-        if self._prefers_descent:
-            return EXACT_SUPPORT
-        beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * self._n)), 3 * LARGEST_FACTOR // 2)
-        return beside_rows if self._by_rows else LARGEST_FACTOR
+        beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
+        self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
+        self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
+        self.solver: InnerSolver = (
+            DescentSolver(LARGEST_FACTOR, self._by_rows)
+            if self._prefers_descent
+            else CovarianceSolver(self._gram_limit, has_l2)
+        )
 
     def change(self, support: int) -> None:
         if isinstance(self.solver, DescentSolver):
-            self._prefers_descent &= support <= EXACT_SUPPORT  # else it gave up for being slow
-            if support <= self._gram_limit():
-                self.solver = CovarianceSolver(self._gram_limit(), self._has_l2)
+            if self.solver.too_slow:
+                self._prefers_descent, self._gram_limit = False, self._largest_gram
+            if support <= self._gram_limit:
+                self.solver = CovarianceSolver(self._gram_limit, self._has_l2)
+                self._gram_limit = min(int(HYSTERESIS * self._gram_limit), self._largest_gram)
                 return
         if self._by_rows and not self._prefers_descent:
             self.solver = DualNewtonSolver()

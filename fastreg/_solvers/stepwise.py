@@ -1,6 +1,7 @@
 """What the solvers for large supports share: a loop over lam in Python, and its stopping test."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from .subproblem import Subproblem
 
 class StepwiseSolver(ABC):
     @abstractmethod
-    def solve_step(self, sub: Subproblem, lam: float, tol: float, sweeps: int) -> tuple[bool, int]:
-        """Improve the coefficients until `measure_gap` is small enough, or `sweeps` are used.
+    def solve_step(self, sub: Subproblem, step: Any) -> bool:
+        """Improve the coefficients until `measure_gap` is small enough, or the sweeps are used.
 
-        Returns whether this method should go on, and the sweeps that it took.
+        `step` is a STEP record, which counts them. False asks for another method.
         """
 
     def begin(self, sub: Subproblem) -> None:
@@ -26,11 +27,7 @@ class StepwiseSolver(ABC):
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         self.begin(sub)
         while sub.done < len(batch.steps):
-            step = batch.steps[sub.done]
-            left = int(step["max_sweeps"] - step["sweeps"])
-            suited, sweeps = self.solve_step(sub, float(step["lam"]), float(step["tol"]), left)
-            step["sweeps"] += sweeps
-            if not suited:
+            if not self.solve_step(sub, batch.steps[sub.done]):
                 sub.correlate(sub.residual)
                 return False
             if self._unpenalised.size:

@@ -18,9 +18,9 @@ from .subproblem import restrict
 from .target import Target
 
 # A distant lam is reached through hidden steps no longer than this ratio.
-HIDDEN_STEP = 0.75
+HIDDEN_STEP = 0.78
 # They serve only as warm starts, so a rough solution will do.
-HIDDEN_TOL, HIDDEN_SWEEPS = 1e-3, 150
+HIDDEN_TOL, HIDDEN_SWEEPS = 1e-2, 150
 # A batch spans this ratio of lam. Longer batches save sweeps, but outrun their candidates.
 BATCH_SPAN = 0.32
 # Rare words enter with little warning, and a sparse sweep costs by the step, not by the pass.
@@ -30,7 +30,7 @@ BATCH_ENTRIES = 1 << 22
 # Candidates for a batch: so many for each column in the support, and so many besides.
 CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 280
 # Sparse candidates are cheap, and their supports grow faster.
-SPARE_SPARSE_CANDIDATES = 8000
+SPARE_SPARSE_CANDIDATES = 4000
 # The share of the candidates, from the lowest rank up, that are sentinels.
 SENTINEL_SHARE = 0.15
 # Up to this many steps back, the solver's state is a better start than a new factor.
@@ -191,7 +191,7 @@ class Walker:
         steps["lam"], steps["tol"] = lams, np.where(asked, self.problem.tol, HIDDEN_TOL)
         most = self.problem.max_iter
         steps["max_sweeps"] = np.where(asked, most, min(most, HIDDEN_SWEEPS))
-        steps["sweeps"][0] = self._sweeps_spent
+        steps["asked"], steps["sweeps"][0] = asked, self._sweeps_spent
         duals = np.empty((len(lams), len(sub.residual)))
         self._batch = Batch(steps, np.empty(room, np.int64), np.empty(room), duals)
         while not self._choice.solver.solve(sub, self._batch):
@@ -228,7 +228,7 @@ class Walker:
     def _keep(self, count: int) -> None:
         """Store those of the first `count` steps that were asked for and obey `max_nonzero`."""
         steps, limit = self._batch.steps[:count], self.target.task.max_nonzero
-        asked = self._asked[self._position :][:count].copy()
+        asked = steps["asked"].copy()
         self._position += count
         if not np.count_nonzero(asked):
             return

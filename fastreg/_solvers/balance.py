@@ -1,0 +1,79 @@
+"""A metric on the residual in which coordinate descent is fast.
+
+In text, a few long documents dominate many columns, and all frequent words share one direction.
+Both make columns nearly parallel. The *balanced* problem takes weight from those rows and from that
+direction, and holds the missing share of the residual at a predicted value. Its weighted residual
+is a dual point of the true problem, and the true gap says when the prediction was good enough.
+"""
+
+import numpy as np
+
+from .._kernels.descent import PACKED, Packed, pack, survey
+from .._types import Array
+from .subproblem import Subproblem
+
+# Rows are weighted down, at most to the floor, until none has more than this total leverage.
+LEVERAGE, WEIGHT_FLOOR = 0.8, 0.003
+# Weights short of full balance: the smaller they are, the more rests on the prediction.
+DAMPING = 0.8
+# The weight taken from the columns' principal direction.
+DEFLATION = 0.9
+
+
+class Balance:
+    """The metric, and the candidates that have been packed under it, in the order `cycled`."""
+
+    def __init__(self, sub: Subproblem) -> None:
+        n = len(sub.residual)
+        # Counts share a positive direction; the ripple leaves something of it after centring.
+        self._adopt(sub, np.ones(n), 1 + np.cos(np.arange(n)), DEFLATION)
+
+    def _adopt(self, sub: Subproblem, weights: Array, principal: Array, deflation: float) -> None:
+        self._weights, self._deflation, self.scale = weights, deflation, np.sqrt(weights)
+        centering = _unit(self.scale * sub.block.root) * sub.centered
+        common = self.scale * principal
+        common = _unit(common - (centering @ common) * centering) * np.sqrt(deflation)
+        self._axes = np.array([centering, common])
+        self.cycled, self.age = np.zeros(0, np.int64), 0
+
+    def include(self, sub: Subproblem, wanted: Array) -> None:
+        """Pack those of the `wanted` candidates, a mask, that are not packed yet."""
+        if not self.cycled.size:
+            room = len(sub.block.values)
+            self.packed = Packed(np.empty(room), np.empty(room, np.uint32), self.cycled, self._axes)
+            self._records = np.empty(len(wanted), PACKED)
+        joining = np.setdiff1d(wanted.nonzero()[0], self.cycled, assume_unique=True)
+        # Columns of equal length in a row let the processor predict the end of each loop.
+        joining = joining[np.argsort(sub.columns["length"][joining], kind="stable")]
+        self.cycled = np.concatenate([self.cycled, joining])
+        self.packed = self.packed._replace(columns=self._records[: len(self.cycled)])
+        pack(sub.block, sub.columns, joining, self.scale, self.packed)
+        self.age += 1
+
+    def residual(self, true_residual: Array, held: Array) -> Array:
+        """The balanced problem's residual. Times `scale`, it is a dual point."""
+        moved = self.scale * (true_residual - held)
+        total = moved + held / self.scale
+        return total - [self._axes[0] @ total, self._axes[1] @ moved] @ self._axes
+
+    def renew(self, sub: Subproblem) -> None:
+        """Fit the metric to the packed columns that are in use, and unpack them all."""
+        if not self.cycled.size:
+            return
+        usage = np.zeros((len(self.scale), 2))
+        survey(self.packed, sub.columns["coef"][self.cycled], usage)
+        leverage, principal = usage.T
+        most = LEVERAGE * max(1.0, len(self.cycled) / max(int(np.count_nonzero(leverage)), 1))
+        weights = np.clip(most * self._weights / (leverage + 1e-300), WEIGHT_FLOOR, 1.0) ** DAMPING
+        self._adopt(sub, weights, principal / self.scale, DEFLATION)
+
+    def relax(self, sub: Subproblem, misses: Array) -> None:
+        """Rely less on the prediction, where it has missed the residual by `misses`."""
+        squares, along = misses**2, _unit(self.scale * self._axes[1]) @ misses
+        weights = np.where(squares > squares.mean(), np.sqrt(self.scale), self._weights)
+        deflation = self._deflation / (2 if 4 * along**2 > squares.sum() else 1)
+        self._adopt(sub, weights, self._axes[1] / self.scale, deflation)
+
+
+def _unit(vector: Array) -> Array:
+    return vector / (np.sqrt(vector @ vector) or 1.0)
