@@ -99,7 +99,8 @@ class DescentSolver(StepwiseSolver):
             if gap <= tol or used >= sweeps or (self._trial_effort * tol < 1e-20 and gap >= best):
                 point = Point(lam, coefs, gradient.copy(), held, sub.residual.copy())
                 # A step that failed its proof comes again, and replaces its first solution.
-                self._history = [old for old in self._history if old.lam != lam][-1:] + [point]
+                earlier = [old for old in self._history if old.lam != lam]
+                self._history = [*earlier[-1:], point]
                 return True
             best, outside = min(best, gap), np.abs(gradient) > lam * self._l1
             outside[balance.cycled] = False
@@ -134,13 +135,15 @@ class DescentSolver(StepwiseSolver):
                 return cycles, residuals[0] * scale, dual * scale
             self._trial_effort *= 0.5
 
+    def _support(self) -> int:
+        return int(np.count_nonzero(self.columns["coef"] != 0))
+
     def _is_small(self) -> bool:
         """Whether the support is one of those that must be solved exactly."""
-        return np.count_nonzero(self.columns["coef"]) <= EXACT_SUPPORT
+        return self._support() <= EXACT_SUPPORT
 
     def _is_slow(self, n: int, cycles: int, entries: int) -> bool:
-        support = np.count_nonzero(self.columns["coef"])
-        side = min(support, n) if self._by_rows else support
+        side = min(self._support(), n) if self._by_rows else self._support()
         costly = cycles >= PATIENCE and cycles * entries * ENTRY_COST > FACTORINGS * side**3
         return costly and side <= self._largest_factor
 
