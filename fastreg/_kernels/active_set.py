@@ -24,7 +24,7 @@ EXACT_SUPPORT = 500
 PRECISION = 5e-10
 # Shares of the threshold at which to join the Gram matrix (sooner if the support is large), and
 # to leave it. Wider margins save passes over the candidates and cost Gram entries.
-JOIN, EARLY_JOIN, LEAVE = 0.99, 0.965, 0.85
+JOIN, EARLY_JOIN, LEAVE = 0.99, 0.98, 0.88
 # The elastic net's factor serves while lam is within this ratio of its own; each step then gains
 # a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
 STALE, FRESH_FACTOR = 0.92, 56
@@ -41,7 +41,7 @@ FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
 
 STATE = np.dtype(
     [
-        *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls")],
+        *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls", "unfinished")],
         *[(name, np.int64) for name in ("max_nonzero", "max_support")],
         *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
         *[(name, np.float64) for name in ("rounding", "empty_objective")],
@@ -258,6 +258,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         if state.looks == 0 and state.earlier_lam > state.lam > lam:
             threshold = lam * (JOIN if support <= EXACT_SUPPORT else EARLY_JOIN)
             lookahead = min((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
+        elif state.looks == 0 and support > 100:
+            threshold = max(lam, state.lam) * (1.0 + state.precision)
+        elif state.unfinished:  # the gradients of a half-solved system would admit the wrong ones
+            threshold = 1e300
         count = shortlist(
             columns, gradient, active.earlier, state.wanted, least_l1, threshold, lookahead, noise,
             16 + support // 4, active.indices, active.scratch[0],
@@ -276,7 +280,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
             fortran("dcopy", (gradient.size, gradient, 1, active.earlier, 1))
         elif spent or (
-            count == 0 and is_optimal(columns[:members], gradient, lam, state.precision, noise)
+            count == 0 and not state.unfinished and is_optimal(columns[:members], gradient, lam, state.precision, noise)
         ):
             checked = columns[: gradient.size if spent else members]
             gap = duality_gap(
@@ -303,17 +307,17 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         state.stalls += count == 0 and (state.objective - objective <= visible or crawling)
         state.objective = min(state.objective, objective)
 
-        moved = 1
+        moved, deadline = 1, state.work + 5 * WORK_BUDGET
         for turn in range(ROUNDS + 1):
             update_factor(active, lam)
             bold = state.looks < 2 and turn < ROUNDS // 2
             while newton_step(active, lam, noise, bold, moved == 0):
-                if state.work > 2 * WORK_BUDGET:
+                if state.work > deadline:
                     break
             if turn == ROUNDS or step.sweeps >= step.max_sweeps:
                 break
             step.sweeps += 1
-            if state.work > 2 * WORK_BUDGET:
+            if state.work > deadline:
                 break
             # Gradients from the Gram matrix carry the rounding of the steps taken.
             travelled = 0.0
@@ -326,4 +330,5 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         subtract(block, columns, members, steps, residual)
         correlate(block, columns, gradient.size, residual, gradient)
         state.looks += 1
+        state.unfinished = state.work > deadline
     return FINISHED

@@ -11,7 +11,9 @@ from .._types import Array
 from .subproblem import Subproblem
 
 # Rows first given to the Gram matrix, and its growth when they run out.
-FIRST_CAPACITY, GROWTH = 136, 1.4
+FIRST_CAPACITY, GROWTH = 136, 2.0
+# The lasso's members seldom pass this multiple of n, so growth pauses there.
+LASSO_MEMBERS = 1.3
 
 
 class CovarianceSolver:
@@ -40,7 +42,7 @@ class CovarianceSolver:
         earlier = np.zeros(count)
         while status not in (FINISHED, OUTGROWN):
             if status == GRAM_FULL:
-                self._grow(count)
+                self._grow(count, len(sub.residual))
             length = max(count, len(self._order))
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
@@ -72,9 +74,10 @@ class CovarianceSolver:
             matrix[there] = matrix[back]
             sub.columns["start"][there] = there * matrix.shape[1]
 
-    def _grow(self, candidates: int) -> None:
+    def _grow(self, candidates: int, n: int) -> None:
         members, size = int(self._state[0]["members"]), int(self._factor[0]["size"])
-        needed = GROWTH * max(len(self._order), self._state[0]["wanted"])
+        present = max(len(self._order), self._state[0]["wanted"])
+        needed = min(GROWTH * present, max(LASSO_MEMBERS * n, 1.3 * present))
         # An odd multiple of 8 keeps a column's entries in different cache sets.
         capacity = int(min(max(needed, FIRST_CAPACITY), candidates + 16)) // 16 * 16 + 24
         advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
