@@ -138,11 +138,15 @@ class Solution:
         fields = {name: getattr(self, name) for name in _PER_MODEL}
         return replace(self, **{k: v[chosen] for k, v in fields.items() if v is not None})
 
-    def residuals(self, design: Design, rows: Selection, centered_y: Array) -> Array:
-        """The errors on these rows, one column a model. Large means cost them no digits."""
+    def fitted(self, design: Design, rows: Selection) -> Array:
+        """These rows' centred predictions, one column a model. Large means cost them no digits."""
         columns, coefs = used_columns(self.coefs)
         fitted = design.multiply(rows, columns, self.origin[columns], coefs)
         fitted -= self.offset[columns] @ coefs
+        return fitted
+
+    def residuals(self, design: Design, rows: Selection, centered_y: Array) -> Array:
+        fitted = self.fitted(design, rows)
         return np.subtract(centered_y[rows, None], fitted, out=fitted)
 
 

@@ -1,12 +1,11 @@
 """A contiguous NumPy array or memory map, read in place."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._kernels.tile import copy_tile
 from .._runtime import checkpoint, parallel_map, parallel_ranges
 from .._types import Array, Selection
 from .base import Design, Gathered, indices_of, tiles
@@ -35,25 +34,31 @@ def _kernel_view(array: Array) -> Array:
     return view
 
 
-def shifted_tile(
-    slab: Array,
-    rows: Array,
-    columns: Array,
-    center: Array,
-    row_scale: Array | float = 1.0,
-    column_scale: Array | float = 1.0,
-    spare: int = 0,
-) -> Array:
-    """slab[rows, columns] - center, scaled, in the slab's order and with `spare` more columns."""
-    by_row, by_column = np.zeros((2, len(rows))), np.empty((2, len(columns)))
-    by_row[1], by_column[0], by_column[1] = row_scale, center, column_scale
-    slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
-    out = np.empty((len(rows), len(columns) + spare), order="F" if by_columns else "C")
-    if by_columns:
-        copy_tile(slab.T, columns, rows, by_column, by_row, out.T)
-    else:
-        copy_tile(slab, rows, columns, by_row, by_column, out)
-    return out
+class Tile(NamedTuple):
+    """Part of X, centred and then scaled. The rows between two `cuts` share a row of `centers`."""
+
+    rows: Array
+    columns: Array
+    cuts: Array
+    centers: Array
+    row_scale: Array
+    column_scale: Array
+
+    @classmethod
+    def centered(cls, rows: Array, columns: Array, center: Array) -> "Tile":
+        cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
+        return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
+
+    def of(self, slab: Array, spare: int = 0) -> Array:
+        """Its values as float64, in the slab's order and with `spare` more columns."""
+        slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
+        shape = len(self.rows), len(self.columns) + spare
+        out = np.empty(shape, order="F" if by_columns else "C")
+        if by_columns:
+            column_major.copy_tile(slab.T, self, out.T)
+        else:
+            row_major.copy_tile(slab, self, out)
+        return out
 
 
 class DenseDesign(Design):
@@ -100,7 +105,7 @@ class DenseDesign(Design):
         def add_rows(band: slice) -> None:
             for part in stripes:
                 checkpoint()
-                tile = shifted_tile(self.array, rows[band], columns[part], center[part])
+                tile = Tile.centered(rows[band], columns[part], center[part]).of(self.array)
                 out[band] += tile @ coefs[part]
 
         parallel_map(

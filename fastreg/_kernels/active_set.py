@@ -17,6 +17,8 @@ from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
 from .gap import GAP_FLOOR, duality_gap, record, soft_threshold, violation
 from .gram import grow_gram, replace_member, shortlist, swap_candidates
 from .jit import helper, kernel
+from .scalars import larger, smaller
+from .triangular import solve_backward, solve_forward
 
 # Supports up to this size are solved to PRECISION, whatever the tolerance.
 EXACT_SUPPORT = 500
@@ -41,7 +43,10 @@ FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
 
 STATE = np.dtype(
     [
-        *[(name, np.int64) for name in ("members", "wanted", "done", "looks", "stalls", "unfinished")],
+        *[
+            (name, np.int64)
+            for name in ("members", "wanted", "done", "looks", "stalls", "unfinished")
+        ],
         *[(name, np.int64) for name in ("max_nonzero", "max_support")],
         *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
         *[(name, np.float64) for name in ("rounding", "empty_objective")],
@@ -53,10 +58,11 @@ STATE = np.dtype(
 class ActiveSet(NamedTuple):
     state: Array
     factor: Array
-    columns: Array  # one record a candidate, members first, and a spare
+    columns: Array  # one record a candidate, members first
     gradient: Array
     earlier: Array  # the gradient at the previous lam
     residual: Array
+    known: Array  # the Gram matrix of all of X, or empty
     gram: Array
     upper: Array
     order: Array
@@ -77,7 +83,7 @@ def move(
     column: Any, j: int, coef: float, gram: Array, members: int, gradient: Array, steps: Array
 ) -> None:
     """Set member j's coefficient, with the covariance update of all members' gradients."""
-    fortran("daxpy", (members, column.coef - coef, gram[j], 1, gradient, 1))
+    fortran("daxpy", (members, column.coef - coef, (gram, j, 0), 1, gradient, 1))
     steps[j] += coef - column.coef
     column.coef = coef
 
@@ -93,7 +99,7 @@ def descend(active: Any, lam: float, noise: float) -> int:
     members, moved = state.members, 0
     for j in range(members):
         if columns[j].place < 0:
-            change = fortran("ddot", (members, gram[j], 1, active.steps, 1))
+            change = fortran("ddot", (members, (gram, j, 0), 1, active.steps, 1))
             gradient[j] = columns[j].checked - change
     for j in range(members):
         c = columns[j]
@@ -108,7 +114,9 @@ def descend(active: Any, lam: float, noise: float) -> int:
                 duplicate |= columns[k].coef != 0.0
         if not duplicate:
             coef = soft_threshold(gradient[j] + gram[j, j] * c.coef, lam * c.l1) / curvature
-            move(c, j, min(max(coef, c.lower), c.upper), gram, members, gradient, active.steps)
+            move(
+                c, j, smaller(larger(coef, c.lower), c.upper), gram, members, gradient, active.steps
+            )
             moved += 1
     return moved
 
@@ -152,7 +160,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
     step drops everything that the full step would carry past its edge, which saves many solves.
     """
     factor, columns, order, upper = active.factor[0], active.columns, active.order, active.upper
-    gradient, steps, size, stride = active.gradient, active.steps, factor.size, upper.shape[1]
+    gradient, steps, size = active.gradient, active.steps, factor.size
     error, direction, edge = active.scratch[0], active.scratch[1], active.scratch[2]
     for k in range(size):
         error[k] = 0.0
@@ -160,14 +168,16 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
             c = columns[order[k]]
             error[k] = gradient[order[k]] - lam * (math.copysign(c.l1, c.coef) + c.l2 * c.coef)
         direction[k] = error[k]
-    fortran("dtrsv LNN", (size, upper, stride, direction, 1))
-    fortran("dtrsv LTN", (size, upper, stride, direction, 1))
+    solve_forward(upper, size, direction)
+    solve_backward(upper, size, direction)
     if refine and 0.0 != factor.lam != lam:  # solve again for what the stale diagonal left over
+        # The second factor makes two solves exact on the Gram matrix's null space too.
+        staleness = (factor.lam - lam) * (factor.lam / lam)
         for k in range(size):
-            edge[k] = (factor.lam - lam) * columns[max(order[k], 0)].l2 * direction[k]
+            edge[k] = staleness * columns[larger(order[k], 0)].l2 * direction[k]
             error[k] += edge[k]
-        fortran("dtrsv LNN", (size, upper, stride, edge, 1))
-        fortran("dtrsv LTN", (size, upper, stride, edge, 1))
+        solve_forward(upper, size, edge)
+        solve_backward(upper, size, edge)
         fortran("daxpy", (size, 1.0, edge, 1, direction, 1))
 
     length, crossing, first = 1.0, 0, -1
@@ -184,7 +194,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
                 edge[k] = wall
                 crossing += 1
                 if first < 0 or (wall - c.coef) / direction[k] < length:
-                    length, first = min((wall - c.coef) / direction[k], 1.0), k
+                    length, first = smaller((wall - c.coef) / direction[k], 1.0), k
     # Very many crossings mean a null direction, along which only the first one matters.
     bold = bold and crossing <= size // 8
 
@@ -194,7 +204,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
             columns[j].coef += change
             steps[j] += change
             gradient[j] -= length * error[k] - diagonal_shift(columns[j], factor) * change
-    dropped = 0
+    dropped = np.int64(0)
     for k in range(size if crossing else 0):
         if edge[k] == edge[k]:
             j = order[k]
@@ -204,15 +214,16 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
                 active.indices[dropped] = k
                 dropped += 1
     if dropped:
-        drop_columns(upper, order, factor, active.indices[:dropped])
+        drop_columns(upper, order, factor, active.indices, dropped)
     active.state[0].work += (1 + dropped) * size * size
     return dropped
 
 
 @helper
-def is_optimal(columns: Array, gradient: Array, lam: float, precision: float, noise: float) -> bool:
-    for j in range(columns.size):
-        if violation(columns[j], gradient[j], lam) > allowance(columns[j], lam, precision, noise):
+def is_optimal(state: Any, columns: Array, gradient: Array, lam: float, noise: float) -> bool:
+    for j in range(state.members):
+        c = columns[j]
+        if violation(c, gradient[j], lam) > allowance(c, lam, state.precision, noise):
             return False
     return True
 
@@ -238,7 +249,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
     gradient, residual, steps = active.gradient, active.residual, active.steps
     state.work, least_l1 = 0.0, np.inf
     for j in range(gradient.size):
-        least_l1 = min(least_l1, columns[j].l1)
+        least_l1 = smaller(least_l1, columns[j].l1)
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
         lam, support = step.lam, factor.size - factor.holes
@@ -253,13 +264,13 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         if support <= EXACT_SUPPORT:
             state.precision = PRECISION
         elif state.looks == 0:
-            state.precision = max(0.3 * min(step.tol, 1e-2), PRECISION)
+            state.precision = larger(0.3 * smaller(step.tol, 1e-2), PRECISION)
         threshold, lookahead = lam * (1.0 + state.precision), 0.0
         if state.looks == 0 and state.earlier_lam > state.lam > lam:
             threshold = lam * (JOIN if support <= EXACT_SUPPORT else EARLY_JOIN)
-            lookahead = min((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
+            lookahead = smaller((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
         elif state.looks == 0 and support > 100:
-            threshold = max(lam, state.lam) * (1.0 + state.precision)
+            threshold = larger(lam, state.lam) * (1.0 + state.precision)
         elif state.unfinished:  # the gradients of a half-solved system would admit the wrong ones
             threshold = 1e300
         count = shortlist(
@@ -271,7 +282,9 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         for k in range(count):
             swap_candidates(block, columns, gradient, state.wanted, active.indices[k])
             state.wanted += 1
-        grow_gram(block, columns, active.gram, state.members, state.wanted, active.zeros)
+        grow_gram(
+            block, columns, active.gram, state.members, state.wanted, active.known, active.zeros
+        )
         state.work += (gradient.size + (state.wanted - state.members) * support) * columns[0].length
         members = state.members = state.wanted
 
@@ -280,7 +293,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
             fortran("dcopy", (gradient.size, gradient, 1, active.earlier, 1))
         elif spent or (
-            count == 0 and not state.unfinished and is_optimal(columns[:members], gradient, lam, state.precision, noise)
+            count == 0 and not state.unfinished and is_optimal(state, columns, gradient, lam, noise)
         ):
             checked = columns[: gradient.size if spent else members]
             gap = duality_gap(
@@ -302,10 +315,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             c = columns[j]
             objective += lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
             c.checked, steps[j] = gradient[j], 0.0
-        visible = 1e-14 * max(objective, GAP_FLOOR * state.empty_objective)
+        visible = 1e-14 * larger(objective, GAP_FLOOR * state.empty_objective)
         crawling = step.sweeps > CRAWL + 4 * members
         state.stalls += count == 0 and (state.objective - objective <= visible or crawling)
-        state.objective = min(state.objective, objective)
+        state.objective = smaller(state.objective, objective)
 
         moved, deadline = 1, state.work + 5 * WORK_BUDGET
         for turn in range(ROUNDS + 1):
@@ -325,7 +338,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
                 travelled += abs(steps[j]) * columns[j].norm
             rough = noise + state.rounding * travelled
             moved = descend(active, lam, rough)
-            if moved == 0 and is_optimal(columns[:members], gradient, lam, state.precision, rough):
+            if moved == 0 and is_optimal(state, columns, gradient, lam, rough):
                 break
         subtract(block, columns, members, steps, residual)
         correlate(block, columns, gradient.size, residual, gradient)

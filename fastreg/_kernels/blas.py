@@ -1,7 +1,8 @@
 """SciPy's BLAS and LAPACK, callable from kernels.
 
 Routines are linked by name, not by address, so that their callers can be cached.
-They see a C-ordered matrix as its transpose.
+They see a C-ordered matrix as its transpose. An argument (array, i, j) is the address of that
+entry, which compiles much faster than a slice.
 """
 
 from typing import Any
@@ -9,9 +10,6 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic
-
-from .._types import Array
-from .jit import kernel
 
 _ROUTINES = {
     "cython_blas": (
@@ -35,6 +33,13 @@ for _module, _names in _ROUTINES.items():
 
 
 def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        (array, *indices), (whole, *kinds) = cgutils.unpack_tuple(builder, value), kind
+        array = context.make_array(whole)(context, builder, array)
+        indices = [
+            context.cast(builder, *pair, types.intp) for pair in zip(indices, kinds, strict=True)
+        ]
+        return cgutils.get_item_pointer(context, builder, whole, array, indices)
     if isinstance(kind, types.Array):
         return context.make_array(kind)(context, builder, value).data
     target = types.int32 if isinstance(kind, types.Integer) else types.float64
@@ -63,17 +68,3 @@ def _fortran(typing_context: Any, routine: Any, arguments: Any) -> Any:
 
 
 fortran: Any = intrinsic(prefer_literal=True)(_fortran)
-
-
-def add_gram(tile: Array, total: Array) -> None:
-    """Add tile.T @ tile to the upper triangle of `total`, without the GIL that SciPy would hold."""
-    _syrk(*((tile, False) if tile.flags.c_contiguous else (tile.T, True)), total)
-
-
-@kernel
-def _syrk(tile: Array, of_rows: bool, total: Array) -> None:
-    height, width = tile.shape
-    if of_rows:
-        fortran("dsyrk LT", (height, width, 1.0, tile, width, 1.0, total, height))
-    else:
-        fortran("dsyrk LN", (width, height, 1.0, tile, width, 1.0, total, width))

@@ -44,7 +44,7 @@ class Block(NamedTuple):
 @inlined
 def stored_dot(values: Array, rows: Array, start: int, length: int, vector: Array) -> float:
     if length == vector.size:
-        return fortran("ddot", (length, values[start:], 1, vector, 1))
+        return fortran("ddot", (length, (values, start), 1, vector, 1))
     k, end = np.uint64(start), np.uint64(start + length)
     even = odd = 0.0
     while k + _ONE < end:
@@ -59,7 +59,7 @@ def stored_add(
     values: Array, rows: Array, start: int, length: int, times: float, vector: Array
 ) -> None:
     if length == vector.size:
-        fortran("daxpy", (length, times, values[start:], 1, vector, 1))
+        fortran("daxpy", (length, times, (values, start), 1, vector, 1))
         return
     k, end = np.uint64(start), np.uint64(start + length)
     while k + _ONE < end:  # a column's rows differ, so both loads may precede both stores

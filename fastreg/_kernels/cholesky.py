@@ -12,6 +12,8 @@ import numpy as np
 from .._types import Array
 from .blas import fortran
 from .jit import helper
+from .scalars import larger, smaller
+from .triangular import solve_forward
 
 # A share of each diagonal entry that is added to it. It makes dependent columns ordinary: their
 # Newton step runs far along the null direction and stops where a coefficient reaches zero.
@@ -40,9 +42,9 @@ def close_holes(upper: Array, order: Array, factor: Any, columns: Array, live: A
             columns[order[k]].place = size
             size += 1
     for k in range(size):
-        source, target, kept = upper[live[k]], upper[k, k:size], live[k:size]
-        for i in range(kept.size):
-            target[i] = source[np.uint64(kept[i])]
+        source, target = upper[live[k]], upper[k]
+        for i in range(np.uint64(k), np.uint64(size)):
+            target[i] = source[np.uint64(live[i])]
     factor.size, factor.holes = size, 0
 
 
@@ -52,42 +54,41 @@ def append_columns(
 ) -> bool:
     """Border R with the `count` candidates queued in `order`. False if a pivot is not positive."""
     size, stride = factor.size, upper.shape[1]
-    for k in range(size):
-        for new in range(size, size + count):
-            upper[k, new] = gram[order[new], order[k]] if order[k] >= 0 else 0.0
-    for new in range(size, size + count):
-        source, target, later = gram[order[new]], upper[new, new:], order[new : size + count]
-        for k in range(later.size):
-            target[k] = source[np.uint64(later[k])]
+    end = factor.size = size + count
+    # The border is solved in the unused rows below the triangle, where it is contiguous.
+    for new in range(size, end):
+        source, target = gram[order[new]], upper[new]
+        for k in range(end):
+            target[k] = source[order[k]] if order[k] >= 0 else 0.0
         columns[order[new]].place = new
-        upper[new, new] += diagonal_shift(columns[order[new]], factor)
-    border, corner = upper[0, size:], upper[size, size:]
-    if count < BLOCK_COLUMNS:
-        for new in range(count):
-            fortran("dtrsv LNN", (size, upper, stride, border[new:], stride))
-    else:
-        fortran("dtrsm RLTN", (count, size, 1.0, upper, stride, border, stride))
-    fortran("dsyrk LN", (count, size, -1.0, border, stride, 1.0, corner, stride))
-    factor.size += count
+        target[new] += diagonal_shift(columns[order[new]], factor)
+        if count < BLOCK_COLUMNS:
+            solve_forward(upper, size, target)
+    border, corner = (upper, size, 0), (upper, size, size)
+    if count >= BLOCK_COLUMNS:
+        fortran("dtrsm LLNN", (size, count, 1.0, upper, stride, border, stride))
+    for new in range(size, end):
+        fortran("dcopy", (size, (upper, new, 0), 1, (upper, 0, new), stride))
+    fortran("dsyrk LT", (count, size, -1.0, border, stride, 1.0, corner, stride))
     return fortran("dpotrf L", (count, corner, stride, 0)) == 0.0
 
 
 @helper
-def drop_columns(upper: Array, order: Array, factor: Any, dropped: Array) -> None:
-    """Rotate the rows `dropped` (rising, already marked as holes) into the live rows below them."""
+def drop_columns(upper: Array, order: Array, factor: Any, dropped: Array, count: int) -> None:
+    """Rotate the `count` rows in `dropped` (rising, marked as holes) into the live ones below."""
     size = factor.size
     for i in range(dropped[0] + 1, size):
         if order[i] < 0:
             continue
-        for d in range(dropped.size):
+        for d in range(count):
             k = dropped[d]
             if k < i and upper[k, i] != 0.0:
                 inverse = 1.0 / math.sqrt(upper[i, i] * upper[i, i] + upper[k, i] * upper[k, i])
                 cosine, sine = upper[i, i] * inverse, upper[k, i] * inverse
-                fortran("drot", (size - i, upper[i, i:], 1, upper[k, i:], 1, cosine, sine))
-    for d in range(dropped.size):
+                fortran("drot", (size - i, (upper, i, i), 1, (upper, k, i), 1, cosine, sine))
+    for d in range(count):
         k = dropped[d]
         for i in range(size):
-            upper[min(i, k), max(i, k)] = 0.0
+            upper[smaller(i, k), larger(i, k)] = 0.0
         upper[k, k] = 1.0
-    factor.holes += dropped.size
+    factor.holes += count

@@ -1,7 +1,12 @@
 """Passes over a dense X whose columns are contiguous. `columns[j]` is column j, of any dtype."""
 
+from typing import Any
+
+import numpy as np
+
 from .._types import Array
 from .jit import helper, kernel
+from .scalars import smaller
 
 
 @helper
@@ -36,27 +41,21 @@ def products(
 ) -> None:
     """out[a, k] = (column chosen[k] - center[k]) . vectors[a], for k from start to stop.
 
-    Three columns meet four vectors in registers. A ragged end repeats its last column or vector.
+    Three columns meet four vectors in registers. They come from three thirds of the range, so that
+    the processor sees long runs to prefetch. A ragged end repeats its last column or vector.
     """
-    last = vectors.shape[0] - 1
-    for k0 in range(start, stop, 3):
-        k1, k2 = min(k0 + 1, stop - 1), min(k0 + 2, stop - 1)
+    last, third = vectors.shape[0] - 1, (stop - start + 2) // 3
+    for k0 in range(start, start + third):
+        k1, k2 = smaller(k0 + third, stop - 1), smaller(k0 + 2 * third, stop - 1)
         x0, x1, x2 = columns[chosen[k0]], columns[chosen[k1]], columns[chosen[k2]]
         c0, c1, c2 = center[k0], center[k1], center[k2]
         for a in range(0, last + 1, 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            b, c, d = smaller(a + 1, last), smaller(a + 2, last), smaller(a + 3, last)
             s, t, u, v = vectors[a], vectors[b], vectors[c], vectors[d]
             s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
             for i in range(s.size):
-                d0, d1, d2, si, ti, ui, vi = (
-                    x0[i] - c0,
-                    x1[i] - c1,
-                    x2[i] - c2,
-                    s[i],
-                    t[i],
-                    u[i],
-                    v[i],
-                )
+                d0, d1, d2 = x0[i] - c0, x1[i] - c1, x2[i] - c2
+                si, ti, ui, vi = s[i], t[i], u[i], v[i]
                 s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
                 t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
                 u0, u1, u2 = u0 + d0 * ui, u1 + d1 * ui, u2 + d2 * ui
@@ -76,3 +75,14 @@ def gather(
         column, target, large, small = columns[chosen[k]], out[k], origin[k], offset[k]
         for i in range(root.size):
             target[i] = root[i] * (column[i] - large) - root[i] * small
+
+
+@kernel
+def copy_tile(columns: Array, tile: Any, out: Array) -> None:
+    """out[k] = column k of the `Tile`."""
+    for k in range(tile.columns.size):
+        column, target, scale = columns[tile.columns[k]], out[k], tile.column_scale[k]
+        for group in range(tile.centers.shape[0]):
+            center = tile.centers[group, k]
+            for i in range(np.uint64(tile.cuts[group]), np.uint64(tile.cuts[group + 1])):
+                target[i] = (column[np.uint64(tile.rows[i])] - center) * (scale * tile.row_scale[i])

@@ -16,6 +16,7 @@ from .blas import fortran
 from .block import stored_add, stored_dot
 from .gap import soft_threshold
 from .jit import helper, inlined, kernel
+from .scalars import larger, smaller
 
 # Cycles between two Anderson extrapolations.
 DEPTH = 4
@@ -108,7 +109,7 @@ def cycle(packed: Any, lam: float, coefs: Array, residual: Array) -> float:
         c = packed.columns[j]
         curvature, gradient = c.square + lam * c.l2, gradient_of(packed, c, residual, shift)
         coef = soft_threshold(gradient + c.square * coefs[j], lam * c.l1) * (1.0 / curvature)
-        coef = min(max(coef, c.lower), c.upper)
+        coef = smaller(larger(coef, c.lower), c.upper)
         step = coef - coefs[j]
         if step != 0.0:
             shift = take_step(packed, c, step, residual, shift)
@@ -148,7 +149,9 @@ def extrapolate(packed: Any, lam: float, weights: Array, iterates: Array, residu
     shift, change = (0.0, 0.0), 0.0
     for j in range(count):
         c, old = packed.columns[j], coefs[j]
-        new = min(max(trial[j] if trial[j] * old > 0.0 or c.l1 == 0.0 else 0.0, c.lower), c.upper)
+        new = smaller(
+            larger(trial[j] if trial[j] * old > 0.0 or c.l1 == 0.0 else 0.0, c.lower), c.upper
+        )
         if new != trial[j]:
             shift = take_step(packed, c, new - trial[j], trial_residual, shift)
             trial[j] = new
@@ -210,7 +213,7 @@ def project_dual(packed: Any, coefs: Array, lam: float, margin: float, dual: Arr
             excess = abs(gradient) - limit
             if limit == 0.0 or coefs[j] == (c.upper if gradient > 0.0 else c.lower):
                 continue
-            worst, penalty = max(worst, excess / limit), penalty + limit * abs(coefs[j])
+            worst, penalty = larger(worst, excess / limit), penalty + limit * abs(coefs[j])
             gap -= excess * abs(coefs[j])
             if excess > margin * limit:
                 step = excess + OVERSHOOT * (excess - 2.0 * margin * limit)

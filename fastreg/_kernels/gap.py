@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import Array
+from .blas import fortran
 from .jit import helper, kernel
+from .scalars import larger, smaller
 
 EPS = float(np.finfo(np.float64).eps)
 # Gaps are relative to the objective, or to this share of the empty model's if that is larger.
@@ -54,7 +56,7 @@ def rounding_level(n: int) -> float:
 
 @helper
 def soft_threshold(value: float, threshold: float) -> float:
-    return math.copysign(max(abs(value) - threshold, 0.0), value)
+    return math.copysign(larger(abs(value) - threshold, 0.0), value)
 
 
 @helper
@@ -63,7 +65,7 @@ def violation(column: Any, gradient: float, lam: float) -> float:
     slope, l1 = gradient - lam * column.l2 * column.coef, lam * column.l1
     up = slope - (l1 if column.coef >= 0.0 else -l1) if column.coef < column.upper else 0.0
     down = -slope - (l1 if column.coef <= 0.0 else -l1) if column.coef > column.lower else 0.0
-    return max(up, down)
+    return larger(up, down)
 
 
 @kernel
@@ -90,9 +92,9 @@ def duality_gap(
         objective += lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
         bound = c.upper if gradient[j] > 0.0 else c.lower
         if abs(gradient[j]) - noise * c.norm > lam * c.l1 and bound != c.coef:
-            optional = min(optional, lam * c.l1 / abs(gradient[j]))
+            optional = smaller(optional, lam * c.l1 / abs(gradient[j]))
             if c.l2 == 0.0 and abs(bound) == np.inf:
-                required = min(required, lam * c.l1 / abs(gradient[j]))
+                required = smaller(required, lam * c.l1 / abs(gradient[j]))
     gap, scale = objective, required  # t = 0 gives the objective itself
     while True:
         total = 0.5 * ((1.0 - scale) * (rss - scale * dual_square) + scale * apart_square)
@@ -103,15 +105,15 @@ def duality_gap(
             # `best` attains h*(g), up to the rounding of g.
             best = soft_threshold(g, lam * c.l1 + (noise * c.norm if c.l2 == 0.0 else 0.0))
             if best != 0.0:
-                best = min(max(best / (lam * c.l2), c.lower), c.upper)
+                best = smaller(larger(best / (lam * c.l2), c.lower), c.upper)
             total += (best - c.coef) * (g - 0.5 * lam * c.l2 * (best + c.coef))
             total -= lam * c.l1 * (abs(best) - abs(c.coef))
         if total < gap:
-            gap = max(total, 0.0)
+            gap = larger(total, 0.0)
         if scale == optional:
             break
         scale = optional
-    return gap / max(objective, GAP_FLOOR * empty_objective) if gap > 0.0 else 0.0
+    return gap / larger(objective, GAP_FLOOR * empty_objective) if gap > 0.0 else 0.0
 
 
 @kernel
@@ -128,7 +130,5 @@ def record(
             batch.ids[end], batch.coefs[end] = columns[j].id, columns[j].coef
             end += 1
     step.end, step.gap, step.rss = end, gap, rss
-    target = batch.duals[index]
-    for i in range(dual.size):
-        target[i] = dual[i]
+    fortran("dcopy", (dual.size, dual, 1, (batch.duals, index, 0), 1))
     return end - step.begin <= most and sentinels < SENTINELS

@@ -2,36 +2,48 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._types import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS
 from .jit import helper
+from .scalars import larger
 
 
 @helper
 def swap_candidates(block: Any, columns: Array, gradient: Array, a: int, b: int) -> None:
-    """Exchange two candidates. The last record of `columns` is a spare."""
-    columns[-1] = columns[a]
-    columns[a] = columns[b]
-    columns[b] = columns[-1]
+    # Numba would copy the records a byte at a time.
+    fortran("dswap", (columns.itemsize // 8, (columns, a), 1, (columns, b), 1))
     gradient[a], gradient[b] = gradient[b], gradient[a]
     if block.rows.size == 0:
         first, second = columns[a].start, columns[b].start
         columns[a].start, columns[b].start = second, first
-        fortran("dswap", (block.root.size, block.values[first:], 1, block.values[second:], 1))
+        fortran("dswap", (block.root.size, (block.values, first), 1, (block.values, second), 1))
 
 
 @helper
-def grow_gram(block: Any, columns: Array, gram: Array, old: int, new: int, zeros: Array) -> None:
-    """Add the rows and columns from `old` to `new`. `zeros` is scratch, and is left zero."""
+def grow_gram(
+    block: Any, columns: Array, gram: Array, old: int, new: int, known: Array, zeros: Array
+) -> None:
+    """Add the rows and columns from `old` to `new`. `zeros` is scratch, and is left zero.
+
+    `known` is the Gram matrix of all of X, or is empty.
+    """
     values, rows, n, stride = block.values, block.rows, block.root.size, gram.shape[1]
-    if rows.size == 0 and new - old >= BLOCK_COLUMNS:
-        fresh = values[old * n :]
-        fortran("dgemm TN", (new, new - old, n, 1.0, values, n, fresh, n, 0.0, gram[old], stride))
+    if known.size:
+        for j in range(old, new):
+            for k in range(j + 1):
+                gram[j, k] = known[columns[j].id, columns[k].id]
+    elif rows.size == 0 and new - old >= BLOCK_COLUMNS:
+        fresh = (values, old * n)
+        fortran(
+            "dgemm TN", (new, new - old, n, 1.0, values, n, fresh, n, 0.0, (gram, old, 0), stride)
+        )
     elif rows.size == 0:
         for j in range(old, new):
-            fortran("dgemv T", (n, j + 1, 1.0, values, n, values[j * n :], 1, 0.0, gram[j], 1))
+            fortran("dgemv T", (n, j + 1, 1.0, values, n, (values, j * n), 1, 0.0, (gram, j, 0), 1))
     else:
         for j in range(old, new):
             c = columns[j]
@@ -41,7 +53,7 @@ def grow_gram(block: Any, columns: Array, gram: Array, old: int, new: int, zeros
                 gram[j, k] = product - c.offset * columns[k].offset
             stored_add(values, rows, c.start, c.length, -1.0, zeros)
     for k in range(new):
-        for j in range(max(old, k + 1), new):
+        for j in range(larger(old, k + 1), new):
             gram[k, j] = gram[j, k]
 
 
@@ -71,12 +83,10 @@ def shortlist(
     A non-zero `lookahead` extrapolates each gradient from its `earlier` value.
     """
     count = 0
-    now, before = gradient[first:], earlier[first:]
-    for k in range(now.size):
-        expected = now[k] + lookahead * (now[k] - before[k])
+    for j in range(np.uint64(first), np.uint64(gradient.size)):
+        expected = gradient[j] + lookahead * (gradient[j] - earlier[j])
         if abs(expected) <= threshold * least_l1:  # most are far off: spare reading their records
             continue
-        j = first + k
         c = columns[j]
         over = abs(expected) - threshold * c.l1
         if over > noise * c.norm and (c.upper if expected > 0.0 else c.lower) != 0.0:

@@ -1,6 +1,7 @@
 """The decorators for all compiled code, and a disk cache that cannot go stale."""
 
 import contextlib
+import gc
 import hashlib
 import os
 import pickle
@@ -61,9 +62,25 @@ class _CheckedFiles:
             os.replace(draft, self._file(key[:2]))
 
 
+def _without_collector(compile_signature: Callable[..., Any]) -> Callable[..., Any]:
+    """The compiler makes millions of objects, and collecting them takes a tenth of its time."""
+
+    def compile_quickly(signature: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return compile_signature(signature)
+        finally:
+            if collecting:
+                gc.enable()
+
+    return compile_quickly
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It must return a scalar or nothing."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher.compile = _without_collector(dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
         cache: Any = FunctionCache(function)
         cache._cache_file = _CheckedFiles(os.path.join(cache.cache_path, cache._impl.filename_base))

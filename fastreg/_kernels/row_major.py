@@ -1,7 +1,12 @@
 """Passes over a dense X whose rows are contiguous, in tiles of columns and four rows at a time."""
 
+from typing import Any
+
+import numpy as np
+
 from .._types import Array
 from .jit import kernel
+from .scalars import larger, smaller
 
 # Running sums in a tile. Wider tiles read longer runs of X; the sums must stay in cache.
 TILE_SUMS = 16384
@@ -13,15 +18,19 @@ def moments(
 ) -> None:
     """The sums of `column_major.moments`, added to a zeroed `out`."""
     last_row = rows.shape[0] - 1
-    width = max(256, TILE_SUMS // (4 * pivots.size))
+    width = larger(256, TILE_SUMS // (4 * pivots.size))
     for left in range(start, stop, width):
-        right = min(left + width, stop)
+        right = smaller(left + width, stop)
         for task in range(pivots.size):
             origin, pivot = out[task, 0, left:right], rows[pivots[task], left:right]
             for j in range(origin.size):
                 origin[j] = pivot[j]
         for i0 in range(0, last_row + 1, 4):
-            i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
+            i1, i2, i3 = (
+                smaller(i0 + 1, last_row),
+                smaller(i0 + 2, last_row),
+                smaller(i0 + 3, last_row),
+            )
             x0, x1 = rows[i0, left:right], rows[i1, left:right]
             x2, x3 = rows[i2, left:right], rows[i3, left:right]
             for task in range(pivots.size):
@@ -45,12 +54,16 @@ def products(
 ) -> None:
     """out[a, k] += (column first + k - center[k]) . vectors[a], for an even number of vectors."""
     last_row = rows.shape[0] - 1
-    width = max(256, TILE_SUMS // vectors.shape[0])
+    width = larger(256, TILE_SUMS // vectors.shape[0])
     for left in range(start, stop, width):
-        right = min(left + width, stop)
+        right = smaller(left + width, stop)
         shift, begin, end = center[left:right], first + left, first + right
         for i0 in range(0, last_row + 1, 4):
-            i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
+            i1, i2, i3 = (
+                smaller(i0 + 1, last_row),
+                smaller(i0 + 2, last_row),
+                smaller(i0 + 3, last_row),
+            )
             x0, x1 = rows[i0, begin:end], rows[i1, begin:end]
             x2, x3 = rows[i2, begin:end], rows[i3, begin:end]
             for a in range(0, vectors.shape[0], 2):
@@ -74,3 +87,15 @@ def copy_columns(rows: Array, chosen: Array, slots: Array, out: Array) -> None:
             target, j = out[slots[k], top : top + 16], chosen[k]
             for i in range(target.size):
                 target[i] = band[i, j]
+
+
+@kernel
+def copy_tile(rows: Array, tile: Any, out: Array) -> None:
+    """out[i] = row i of the `Tile`."""
+    for group in range(tile.centers.shape[0]):
+        center = tile.centers[group]
+        for i in range(tile.cuts[group], tile.cuts[group + 1]):
+            row, target, scale = rows[tile.rows[i]], out[i], tile.row_scale[i]
+            for k in range(center.size):
+                value = row[np.uint64(tile.columns[k])] - center[k]
+                target[k] = value * (scale * tile.column_scale[k])

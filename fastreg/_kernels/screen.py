@@ -10,6 +10,7 @@ import math
 from .._types import Array
 from .blas import fortran
 from .jit import kernel
+from .scalars import larger, smaller
 
 
 @kernel
@@ -18,33 +19,31 @@ def scale_duals(
 ) -> None:
     """Centre and scale the dual points in place; `vectors` get the weights too, to meet raw X."""
     for step in range(lams.size):
-        dual, vector = duals[step], vectors[step]
+        dual, vector, inverse = duals[step], vectors[step], 1.0 / lams[step]
         along = fortran("ddot", (root.size, root, 1, dual, 1)) if centered else 0.0
-        inverse, square = 1.0 / lams[step], 0.0
         for i in range(root.size):
-            dual[i] = (dual[i] - along * root[i]) * inverse
-            vector[i] = dual[i] * root[i]
-            square += dual[i] * dual[i]
-        norms[step] = math.sqrt(square)
+            value = dual[i] = (dual[i] - along * root[i]) * inverse
+            vector[i] = value * root[i]
+        norms[step] = math.sqrt(fortran("ddot", (root.size, dual, 1, dual, 1)))
 
 
 @kernel
-def chord_radii(previous: Array, duals: Array, anchors: Array, radii: Array) -> None:
+def chord_radii(previous: Array, duals: Array, anchors: Array, radii: Array, room: Array) -> None:
     """Raise radii[a] and radii[a + 1] to the largest |e| on the chord that ends at anchor a."""
-    left, first = previous, 0
+    n, left, first, chord, error = previous.size, previous, 0, (room, 0, 0), (room, 1, 0)
     for a in range(anchors.size):
         right = duals[anchors[a]]
+        fortran("dcopy", (n, right, 1, chord, 1))
+        fortran("daxpy", (n, -1.0, left, 1, chord, 1))
+        span, radius = fortran("ddot", (n, chord, 1, chord, 1)), 0.0
         for step in range(first, anchors[a]):
-            dual, along, span, square = duals[step], 0.0, 0.0, 0.0
-            for i in range(dual.size):
-                along += (dual[i] - left[i]) * (right[i] - left[i])
-                span += (right[i] - left[i]) * (right[i] - left[i])
-            share = min(max(along / span, 0.0), 1.0) if span > 0.0 else 0.0
-            for i in range(dual.size):
-                error = dual[i] - left[i] - share * (right[i] - left[i])
-                square += error * error
-            radii[a] = max(radii[a], math.sqrt(square))
-            radii[a + 1] = max(radii[a + 1], math.sqrt(square))
+            fortran("dcopy", (n, (duals, step, 0), 1, error, 1))
+            fortran("daxpy", (n, -1.0, left, 1, error, 1))
+            along = fortran("ddot", (n, error, 1, chord, 1))
+            if along > 0.0:
+                fortran("daxpy", (n, -smaller(along / span, 1.0), chord, 1, error, 1))
+            radius = larger(radius, math.sqrt(fortran("ddot", (n, error, 1, error, 1))))
+        radii[a], radii[a + 1] = larger(radii[a], radius), radius
         left, first = right, anchors[a] + 1
 
 

@@ -3,6 +3,7 @@
 from .._types import Array
 from .column_major import column_sums
 from .jit import kernel
+from .scalars import smaller
 
 # Vectors that meet a column at once, each in its own register.
 LANES = 4
@@ -54,7 +55,7 @@ def products(matrix: tuple, chosen: Array, start: int, stop: int, lanes: Array, 
                 x, v = values[entry], lanes[b, rows[entry]]
                 s0, s1, s2, s3 = s0 + x * v[0], s1 + x * v[1], s2 + x * v[2], s3 + x * v[3]
             sums = (s0, s1, s2, s3)
-            for a in range(min(LANES, out.shape[0] - LANES * b)):
+            for a in range(smaller(LANES, out.shape[0] - LANES * b)):
                 out[LANES * b + a, k] = sums[a]
 
 

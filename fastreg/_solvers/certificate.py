@@ -63,7 +63,7 @@ class Certifier:
         """The columns that the anchors' products leave in doubt."""
         self._fresh = products
         radii = np.zeros(len(self._anchors) + 1)
-        chord_radii(self._dual, self._duals, self._anchors, radii)
+        chord_radii(self._dual, self._duals, self._anchors, radii, np.empty((2, len(self._dual))))
         radii += self._rounding * max(self._norm, self._norms.max())
         self._bounds = np.zeros(products.shape[1])
         self._raise(products, radii[1:], self._bounds)

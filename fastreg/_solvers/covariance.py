@@ -46,7 +46,7 @@ class CovarianceSolver:
             length = max(count, len(self._order))
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
-                self._gram, self._upper, self._order, np.empty(len(self._order)),
+                sub.gram, self._gram, self._upper, self._order, np.empty(len(self._order)),
                 np.empty((3, length)), np.empty(length, np.int64), np.zeros(len(sub.residual)),
             )  # fmt: skip
             status = solve_batch(sub.block, active, batch)

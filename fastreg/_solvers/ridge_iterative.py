@@ -1,12 +1,12 @@
 """Ridge on sparse X that is too large to factor: one Krylov space serves every lam."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr, svds
 
 from .._kernels.gap import GAP_FLOOR
+from .._lazy import lazy
 from .._runtime import checkpoint
 from .._types import Array
 from .ridge_wide import WideColumns
@@ -58,7 +58,7 @@ def shifted_cg(
 class IterativeRidge(WideColumns):
     """Works with A, the columns off the unpenalised ones and divided by sqrt(l2)."""
 
-    @cached_property
+    @lazy
     def _operator(self) -> LinearOperator:
         scaled = (self._stored * np.sqrt(self._inverse_l2)[:, None]).tocsr()
         transposed = scaled.T.tocsr()

@@ -1,10 +1,9 @@
 """Ridge through the p x p system."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import lapack
 
+from .._lazy import lazy
 from .._problem import Problem, Rows
 from .._runtime import factoring
 from .._types import Array
@@ -26,7 +25,7 @@ class TallRidge:
         self._l2 = self.penalty.l2[data.columns]
         self._factors: dict[float, Array | None] = {}
 
-    @cached_property
+    @lazy
     def _spectrum(self) -> Spectrum:
         return Spectrum(self._data.triangle[0], self._l2)
 

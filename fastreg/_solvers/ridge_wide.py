@@ -1,7 +1,6 @@
 """Ridge through the n x n system: w = Z'a / l2, where (K + lam I) a = y and K = Z Z' / l2."""
 
 import functools
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,16 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._designs.base import tiles
-from .._designs.dense import shifted_tile
-from .._kernels.blas import add_gram
+from .._designs.dense import Tile
+from .._kernels.symmetric import add_gram, mirror
+from .._lazy import lazy
 from .._memory import require_memory
 from .._problem import Problem, Rows
 from .._runtime import checkpoint, factoring
 from .._types import Array
 from .centered import CenteredSparse, centered, stack_triangles, triangle_of
 from .ridge_tall import trusted_cholesky
-from .scatter import mirrored
+from .skeleton import skeleton
 from .spectrum import FreeColumns, Models, Spectrum, rank_tolerance
 from .tall import MAX_CONDITION
 from .target import Columns
@@ -51,7 +51,7 @@ class WideColumns:
     def _target(self, y: Array) -> Array:
         return self._root * self._problem.center(y, self._rows)[1][self._live]
 
-    @cached_property
+    @lazy
     def _stored(self) -> Any:
         """Sparse columns, one a row. Their offsets lie along the intercept, so they are ignored."""
         stats, columns = self._stats, np.arange(len(self.origin))
@@ -62,14 +62,15 @@ class WideColumns:
 
     def _lift(self, duals: Array, inverse_l2: Array) -> Array:
         """The coefficients Z'a / l2 of each row a, which must be orthogonal to the intercept."""
+        duals, mixtures = skeleton(duals)
         if self._problem.design.sparse:
-            coefs = np.ascontiguousarray((self._stored @ duals.T).T)
+            coefs = (self._stored @ duals.T).T
         else:
             vectors = np.zeros((len(duals), len(self._rows.root)))
             vectors[:, self._live] = duals * self._root
             coefs = self._problem.design.products(vectors, slice(None), self._stats.mean)
         coefs *= inverse_l2
-        return coefs
+        return mixtures @ coefs
 
     def _fit_unpenalised(self, coefs: Array, leftovers: Array) -> None:
         coefs[:, self._unpenalised] = self._free.fit(leftovers.T)[: len(self._unpenalised)].T
@@ -87,7 +88,8 @@ class WideRidge(WideColumns):
             slab_kernel = functools.partial(
                 _slab_kernel, self._live, self._stats.mean, self._inverse_l2
             )
-            self._kernel = mirrored(design.reduce_slabs(1, slab_kernel, np.add))
+            self._kernel = design.reduce_slabs(1, slab_kernel, np.add)
+            mirror(self._kernel, 1.0, np.zeros(len(self._live)), self._kernel)
             self._kernel *= self._root
             self._kernel *= self._root[:, None]
         if problem.centered and self._needs_recentering():
@@ -114,7 +116,7 @@ class WideRidge(WideColumns):
             system = dgemm(-1.0, *pair, 1.0, system, trans_b=True, overwrite_c=True)
         return system.T
 
-    @cached_property
+    @lazy
     def _eigen(self) -> tuple[Array, Array]:
         system = self._deflated(-(self._norm or 1.0)).T
         with factoring(len(system)):
@@ -174,7 +176,7 @@ class WideRidge(WideColumns):
             self._factors = {lam: trusted_cholesky(system, self._norm + lam)}
         return self._factors[lam]
 
-    @cached_property
+    @lazy
     def _reduced(self) -> tuple[Spectrum, Array, Array, Array]:
         """The same problem on few columns: the heaviest as they are, and n that stand for the rest.
 
@@ -215,7 +217,8 @@ def _slab_kernel(live: Array, mean: Array, inverse_l2: Array, slab: Array, part:
     total, used = np.zeros((len(live), len(live))), scale.nonzero()[0]
     for columns in (used[piece] for piece in tiles(len(used), len(live))):
         checkpoint()
-        add_gram(shifted_tile(slab, live, columns, mean[columns], 1.0, scale[columns]).T, total)
+        tile = Tile.centered(live, columns, mean[columns])._replace(column_scale=scale[columns])
+        add_gram(tile.of(slab).T, slice(None), total)
     return total
 
 

@@ -6,21 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg.blas import daxpy
 
 from .._designs.base import tiles
-from .._designs.dense import shifted_tile
-from .._kernels.blas import add_gram
+from .._designs.dense import Tile
+from .._kernels.symmetric import add_gram, add_multiple, mirror
 from .._memory import require_memory
 from .._problem import Problem, Rows, Solution
-from .._runtime import checkpoint, thread_count
+from .._runtime import checkpoint, parallel_map, thread_count
 from .._types import Array
 from .._values import reject_columns, require_finite
+from .atoms import Atoms, find_atoms
 from .centered import CenteredSparse
 
 # Weighted quantiles of the rows whose median is the origin: typical values, and exact for a
 # constant column.
 _PROBES = np.linspace(0.05, 0.95, 9)
+# The fewest rows of each atom in one update of its Gram matrix.
+BAND_ROWS = 400
 
 
 class Scatter(NamedTuple):
@@ -46,94 +48,88 @@ def merge(parts: Sequence[Scatter | None], counts: Any = None) -> Scatter | None
     offset = shares @ means
     covariance = (shares * (means - offset).T) @ (means - offset)
     for (part, _), share in zip(present, shares, strict=True):
-        daxpy(part.covariance.ravel(), covariance.ravel(), a=share)
+        add_multiple(share, part.covariance, covariance)
     return Scatter(weights.sum(), origin, offset, covariance)
 
 
-def mirrored(upper: Array) -> Array:
-    """The symmetric matrix of a triangle whose other half is zero."""
-    full = upper + upper.T
-    np.fill_diagonal(full, upper.diagonal())
-    return full
+def _origin(slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) -> Array:
+    running = np.cumsum(weights[rows])
+    probes = rows[np.searchsorted(running, _PROBES * running[-1])]
+    sample = np.hstack([slab[np.ix_(probes, columns)], Y[:, probes].T], dtype=float)
+    return np.sort(sample, axis=0)[len(probes) // 2]
 
 
-class _Sums:
-    """The scatter of some rows of a slab, added up a band of the slab at a time."""
-
-    def __init__(self, slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) -> None:
-        self._slab, self._rows, self._columns, self._Y = slab, rows, columns, Y
-        self._root, running = np.sqrt(weights[rows]), np.cumsum(weights[rows])
-        probes = rows[np.searchsorted(running, _PROBES * running[-1])]
-        sample = np.hstack([slab[np.ix_(probes, columns)], Y[:, probes].T], dtype=float)
-        self._origin = np.sort(sample, axis=0)[len(probes) // 2]
-        self._sums = np.zeros((len(self._origin) + 1,) * 2)  # of [X, Y, 1], about the origin
-
-    def add(self, band: slice) -> None:
-        part = slice(*np.searchsorted(self._rows, [band.start, band.stop]))
-        rows, root, p = self._rows[part], self._root[part], len(self._columns)
-        if rows.size:
-            checkpoint()
-            spare = len(self._Y) + 1
-            tile = shifted_tile(
-                self._slab, rows, self._columns, self._origin[:p], root, spare=spare
-            )
-            tile[:, p:-1] = root[:, None] * (self._Y[:, rows].T - self._origin[p:])
-            tile[:, -1] = root
-            add_gram(tile, self._sums)
-
-    def scatter(self) -> Scatter:
-        total = self._sums[-1, -1]
-        offset, covariance = self._sums[:-1, -1] / total, mirrored(self._sums[:-1, :-1])
-        covariance /= total
-        covariance -= offset[:, None] * offset
-        return Scatter(total, self._origin, offset, covariance)
+def _from_sums(origin: Array, sums: Array) -> Scatter:
+    """`sums` is the upper triangle of the Gram matrix of [X, Y, 1], about the origin."""
+    total = sums[-1, -1]
+    offset, covariance = sums[:-1, -1] / total, np.empty((len(origin), len(origin)))
+    mirror(sums, 1 / total, offset, covariance)
+    return Scatter(total, origin, offset, covariance)
 
 
 def _slab_scatters(
     labels: Array, count: int, columns: Array, Y: Array, weights: Array, slab: Array, part: slice
 ) -> list[Scatter | None]:
-    members = [(labels[part] == label).nonzero()[0] for label in range(count)]
-    sums = [
-        _Sums(slab, rows, columns, Y[:, part], weights[part]) if rows.size else None
-        for rows in members
-    ]
+    """Each atom's scatter over one slab, which is read once, a band of rows at a time."""
+    labels, Y, weights, p = labels[part], Y[:, part], weights[part], len(columns)
+    members = [(labels == label).nonzero()[0] for label in range(count)]
+    origins = np.zeros((count, p + len(Y)))
+    sums = np.zeros((count, p + len(Y) + 1, p + len(Y) + 1))
+    for label, rows in enumerate(members):
+        if rows.size:
+            origins[label] = _origin(slab, rows, columns, Y, weights)
     with np.errstate(all="ignore"):  # bad values are reported from the result
-        # A band stays in cache while each atom takes its rows from it.
-        for band in tiles(len(slab), len(columns) + len(Y), least=256 * count):
-            for atom in filter(None, sums):
-                atom.add(band)
-        return [atom.scatter() if atom else None for atom in sums]
+        for band in tiles(len(slab), p + len(Y), least=BAND_ROWS * count):
+            groups = [m[slice(*np.searchsorted(m, [band.start, band.stop]))] for m in members]
+            rows, cuts = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
+            root = np.sqrt(weights[rows])
+            tile = Tile(rows, columns, cuts, origins[:, :p].copy(), root, np.ones(p))
+            values = tile.of(slab, spare=len(Y) + 1)
+            values[:, p:-1] = root[:, None] * (Y[:, rows].T - origins[labels[rows], p:])
+            values[:, -1] = root
+            for label in np.diff(cuts).nonzero()[0]:
+                checkpoint()
+                add_gram(values, slice(cuts[label], cuts[label + 1]), sums[label])
+        return [
+            _from_sums(origin, total) if rows.size else None
+            for origin, total, rows in zip(origins, sums, members, strict=True)
+        ]
 
 
 def _merge_each(first: list, second: list) -> list:
-    with np.errstate(all="ignore"):
-        return [merge(pair) for pair in zip(first, second, strict=True)]
+    def merge_pair(pair: tuple) -> Scatter | None:
+        with np.errstate(all="ignore"):
+            return merge(pair)
+
+    work = 10 * sum(part.covariance.size for part in first if part)
+    return parallel_map(merge_pair, list(zip(first, second, strict=True)), work)
 
 
 class Scatters:
     """The scatters of several sets of rows, over the columns that are not excluded.
 
-    Rows that every set uses equally often form an *atom*. When the atoms are few, as with K folds,
-    one pass finds their scatters and each set is a sum of them.
+    When their atoms are few, one pass finds the atoms' scatters and each set is a sum of them.
     """
 
-    def __init__(self, problem: Problem, row_sets: Sequence[Rows], ys: Sequence[Array]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        row_sets: Sequence[Rows],
+        ys: Sequence[Array],
+        atoms: Atoms | None = None,
+    ) -> None:
         self._problem, self.columns = problem, problem.included
         self._places = {id(y): k for k, y in enumerate(ys)}
         self._ys, self.Y = list(ys), np.array(ys)  # the list keeps the ids taken
         p, size = len(self.columns), len(self.columns) + len(ys)
-        self._labels, self._examples = _atoms(problem.weights, row_sets)
-        self.shared = not problem.design.sparse and len(self._examples) <= len(row_sets) + 2
-        held = (len(self._examples) if self.shared else 1) * thread_count() + 4
+        labels, self._examples, few = atoms or find_atoms(row_sets)
+        self._shared = few and not problem.design.sparse
+        held = (len(self._examples) if self._shared else 1) * thread_count() + 4
         require_memory(held * size**2, f"The Gram matrix of {p:,} columns", "Use fewer columns.")
-        if p < problem.design.shape[1] or (self._labels < 0).any():
+        if p < problem.design.shape[1] or (labels < 0).any():
             require_finite(problem.design, problem.names)
-        if self.shared:
-            self._atoms = self._measure(self._labels, len(self._examples), problem.weights)
-
-    @staticmethod
-    def would_share(problem: Problem, row_sets: Sequence[Rows]) -> bool:
-        return len(_atoms(problem.weights, row_sets)[1]) <= len(row_sets) + 2
+        if self._shared:
+            self._atoms = self._measure(labels, len(self._examples), problem.weights)
 
     def mean_squared_error(
         self, rows: Rows, y: Array, centered_y: Array, models: Solution
@@ -145,7 +141,7 @@ class Scatters:
         vectors = np.zeros((len(coefs), len(origin)))
         vectors[:, :p], vectors[:, p + self.place(y)] = coefs[:, columns], -1.0
         shift = (origin[:p] - models.origin[columns]) + (offset[:p] - models.offset[columns])
-        errors = np.sum(vectors @ covariance * vectors, axis=1)
+        errors = np.einsum("lj,lj->l", vectors @ covariance, vectors)
         errors += (vectors[:, :p] @ shift - rows.weights @ centered_y) ** 2
         return errors if (errors >= 1e-6 * (vectors**2 @ covariance.diagonal())).all() else None
 
@@ -156,7 +152,7 @@ class Scatters:
     def of(self, rows: Rows) -> Scatter:
         if self._problem.design.sparse:
             return _sparse_scatter(self._problem, rows, self.columns, self.Y)
-        if self.shared:
+        if self._shared:
             counts = None if rows.counts is None else rows.counts[self._examples]
             scatter = merge(self._atoms, counts)
         else:
@@ -172,21 +168,6 @@ class Scatters:
             squares = atom.covariance.diagonal()[: len(self.columns)]
             reject_columns(design, squares, self._problem.names, columns)
         return atoms
-
-
-def _atoms(weights: Array, row_sets: Sequence[Rows]) -> tuple[Array, Array]:
-    """Each row's atom, or -1 if no set gives it weight, and one row of each atom."""
-    labels, used = np.zeros(len(weights), np.int64), np.zeros(len(weights), bool)
-    for rows in row_sets:
-        used |= rows.weights > 0
-        if rows.counts is not None:
-            labels = labels * (int(rows.counts.max()) + 1) + rows.counts
-            if labels.max() >> 30:
-                labels = np.unique(labels, return_inverse=True)[1]
-    if labels.any():
-        _, first, labels[used] = np.unique(labels[used], return_index=True, return_inverse=True)
-        return np.where(used, labels, -1), used.nonzero()[0][first]
-    return used - 1, used.nonzero()[0][:1]
 
 
 def _sparse_scatter(problem: Problem, rows: Rows, columns: Array, Y: Array) -> Scatter:

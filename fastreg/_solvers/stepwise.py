@@ -20,7 +20,7 @@ class StepwiseSolver(ABC):
         """
 
     def begin(self, sub: Subproblem) -> None:
-        self.columns = sub.columns[:-1]
+        self.columns = sub.columns
         self._unpenalised = ((self.columns["l1"] == 0) & (self.columns["l2"] == 0)).nonzero()[0]
         self._free: Array | None = None
 

@@ -18,13 +18,14 @@ from .target import Target
 @dataclass
 class Subproblem:
     block: Block
-    columns: Array  # a CANDIDATE record each, and a spare
+    columns: Array  # a CANDIDATE record each
     y: Array
     residual: Array
     gradient: Array
     centered: bool
     empty_objective: float
     max_nonzero: int
+    gram: Array  # of all of X, or empty
     done: int = 0  # steps of the batch solved so far
 
     @property
@@ -74,8 +75,7 @@ def restrict(
     block, starts, offsets = store.local.gather(
         store.slots(ids), stats.origin[ids], stats.offset[ids], target.root
     )
-    columns = np.zeros(count + 1, CANDIDATE)
-    fields = columns[:count]
+    fields = np.zeros(count, CANDIDATE)
     fields["id"], fields["offset"], fields["norm"] = ids, offsets, stats.penalty.spread[ids]
     fields["start"], fields["length"] = starts[:-1], starts[1:] - starts[:-1]
     fields["l1"] = l1_ratio * stats.penalty.l1[ids]
@@ -91,13 +91,14 @@ def restrict(
     limit = target.task.max_nonzero
     sub = Subproblem(
         block,
-        columns,
+        fields,
         target.y,
         np.empty(len(target.y)),
         np.empty(count),
         target.centered,
         0.5 * float(target.y @ target.y),
         count if limit is None else min(count, limit + problem.ones),
+        target.gram,
     )
     sub.move_to(np.ascontiguousarray(kept["coef"]))
     sub.correlate(sub.residual)

@@ -9,6 +9,8 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._designs.dense import DenseDesign
+from .._kernels.symmetric import cholesky
+from .._lazy import lazy
 from .._problem import Problem, Rows, Task
 from .._types import Array
 from .centered import centered, stack_triangles, triangle_of
@@ -48,10 +50,11 @@ class Compressed:
             else self.gram[np.ix_(self.places, self.places)]
         )
 
-    @functools.cached_property
+    @lazy
     def triangle(self) -> tuple[Array, Array]:
         """R's columns for Z, and for Y. Below Z's rows, each response keeps only its norm."""
-        return self._from_gram() or self._from_rows()
+        self._squared = self._from_gram()
+        return self._squared or self._from_rows()
 
     def _from_gram(self) -> tuple[Array, Array] | None:
         """By Cholesky, unless squaring has cost digits that the solution needs."""
@@ -59,19 +62,22 @@ class Compressed:
         cross, squares = self.gram[self.places, p:] / norms[:, None], self.gram.diagonal()[p:]
         if not norms.size:
             return np.zeros((1, 0)), np.sqrt(np.maximum(squares, 0.0))[None]
-        unit = self.column_gram() / norms / norms[:, None]
+        unit = self.column_gram() * (1 / norms)
+        unit *= 1 / norms[:, None]
         if (factored := _ranked_cholesky(unit)) is None:
             return None
         factor, pivots = factored
         rank = len(factor)
-        fitted = scipy.linalg.solve_triangular(factor[:, :rank], cross[pivots[:rank]], trans="T")
+        fitted = scipy.linalg.solve_triangular(
+            factor[:, :rank], cross[pivots[:rank]], trans="T", check_finite=False
+        )
         left = squares - np.sum(fitted**2, axis=0)
         # Columns cut off as dependent must be so exactly, or y would still see them.
         unseen = np.abs(factor[:, rank:].T @ fitted - cross[pivots[rank:]])
         if (left < 1e-9 * squares).any() or (unseen > 1e-13 * np.sqrt(np.abs(squares))).any():
             return None
         Z = np.zeros((rank + 1, len(norms)), order="F")
-        Z[:rank, pivots] = factor * norms[pivots]
+        Z.T[pivots, :rank] = factor.T * norms[pivots, None]
         return Z, np.vstack([fitted, np.sqrt(np.maximum(left, 0.0))])
 
     def _from_rows(self) -> tuple[Array, Array]:
@@ -89,23 +95,24 @@ class Compressed:
         """The task on the compressed rows, for the path driver."""
         Z, Y = self.triangle
         place, p = self.scatters.place(task.y), len(self.origin)
-        X = np.zeros((len(Z), p), order="F")
-        X[:, self.columns] = Z
+        X = Z
+        if len(self.columns) < p:
+            X = np.zeros((len(Z), p), order="F")
+            X[:, self.columns] = Z
         y, zeros = np.ascontiguousarray(Y[:, place]), np.zeros(p)
         columns = Columns(zeros, zeros, zeros, self.penalty, np.einsum("i,ij->j", y, X))
         target = Target(task, np.ones(len(y)), y, False, columns)
-        return replace(self._problem, design=DenseDesign(X)), target
+        if self._squared and len(self.columns) == p:
+            target = target._replace(gram=self.gram)
+        return replace(self._problem, design=DenseDesign(np.asfortranarray(X))), target
 
 
 def _ranked_cholesky(gram: Array) -> tuple[Array, Array] | None:
     """R, with a row for each independent column, and its column order; None if ill-conditioned."""
-    try:  # pivoting is rarely needed, and is several times slower
-        factor, pivots = np.linalg.cholesky(gram).T, np.arange(len(gram))
-    except np.linalg.LinAlgError:
-        factor = np.zeros((1, 1))
-    norm = np.abs(gram).sum(axis=0).max()
-    if lapack.dpocon(factor, norm)[0] * MAX_CONDITION >= 1:
-        return factor, pivots
+    norm, factor = lapack.dlange("1", gram.T), gram.copy()
+    # Pivoting is rarely needed, and is several times slower.
+    if cholesky(factor) and lapack.dpocon(factor.T, norm, "L")[0] * MAX_CONDITION >= 1:
+        return factor, np.arange(len(gram))
     factor, pivots, rank, _ = lapack.dpstrf(gram)
     factor = np.triu(factor[:rank])
     trusted = lapack.dpocon(factor[:, :rank], norm)[0] * MAX_CONDITION >= 1

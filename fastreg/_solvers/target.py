@@ -27,6 +27,7 @@ class Target(NamedTuple):
     y: Array  # weighted and centred
     centered: bool
     columns: Columns
+    gram: Array = np.empty((0, 0))  # of the weighted, centred columns, where it is known already
 
 
 def measure(problem: Problem, tasks: Sequence[Task]) -> list[Target]:

@@ -186,7 +186,7 @@ class Walker:
         if not limited:
             sub.max_nonzero = len(self.candidates)
         elif not self.complete:
-            sub.columns["sentinel"][:-1] = self._sentinels
+            sub.columns["sentinel"] = self._sentinels
         steps, room = np.zeros(len(lams), STEP), len(lams) * len(self.candidates)
         steps["lam"], steps["tol"] = lams, np.where(asked, self.problem.tol, HIDDEN_TOL)
         most = self.problem.max_iter

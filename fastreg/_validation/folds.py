@@ -97,7 +97,8 @@ def _dealt(units: Array, count: int, rng: np.random.Generator, are_rows: bool) -
 
 def _from_labels(labels: Array, live: Array) -> Splits:
     sizes = np.bincount(labels[live])
-    rows = live[np.argsort(labels[live], kind="stable")]
+    narrow = labels[live].astype(np.min_scalar_type(len(sizes)))  # small integers sort by radix
+    rows = live[np.argsort(narrow, kind="stable")]
     return Splits(rows, np.append(0, np.cumsum(sizes[sizes > 0])))
 
 

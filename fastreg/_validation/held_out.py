@@ -11,8 +11,9 @@ import scipy.sparse
 
 from .._grid import Grid
 from .._memory import require_memory
-from .._problem import Problem, Solution, Task, WarmStart
-from .._runtime import expect, parallel_map
+from .._problem import Problem, Solution, Task, WarmStart, joined
+from .._runtime import expect, parallel_map, split
+from .._solvers.atoms import find_atoms
 from .._solvers.engine import Engine
 from .._solvers.ridge import fix_grid, ridge_system
 from .._solvers.ridge_iterative import IterativeRidge
@@ -20,6 +21,9 @@ from .._solvers.scatter import Scatters
 from .._types import Array
 from .folds import FEW_FOLDS, Folds
 from .ridge_formula import RidgeFormula, formula_applies, selection_counts
+
+# Reading X for one model costs about as much as the arithmetic of this many.
+MODELS_AT_ONCE = 32
 
 
 @dataclass(eq=False)
@@ -92,30 +96,40 @@ class HeldOut:
     def residuals(self, models: slice = slice(None)) -> Array:
         if self._residuals is not None:
             return self._residuals[:, models]
-        parts = parallel_map(
-            lambda fold: self._test(fold, self._models[fold][models]),
-            range(len(self.trial.folds)),
-            self._engine.problem.design.entries,
-        )
-        return np.vstack(parts)
+        solutions = [self._models[fold][models] for fold in range(len(self.trial.folds))]
+        passes = -(-len(solutions) * len(solutions[0].lams) // MODELS_AT_ONCE)
+        groups = split(len(solutions), passes)
+        return np.vstack([part for g in groups for part in self._test_together(g, solutions[g])])
 
     def _centered_y(self, fold: int) -> Array:
         return self._engine.problem.center(self.trial.y, self.trial.folds.training(fold))[1]
 
-    def _test(self, fold: int, models: Solution) -> Array:
-        rows = self.trial.folds.rows[self.trial.folds.places(fold)]
-        return models.residuals(self._engine.problem.design, rows, self._centered_y(fold))
+    def _test_together(self, group: slice, solutions: list[Solution]) -> Iterator[Array]:
+        """Some folds' residuals, from one pass that applies all their models to all their rows."""
+        folds, first, count = self.trial.folds, solutions[0], len(solutions[0].lams)
+        tested = np.zeros(len(self.trial.y), bool)
+        tested[folds.rows[folds.starts[group.start] : folds.starts[group.stop]]] = True
+        fitted = joined(solutions).fitted(self._engine.problem.design, tested.nonzero()[0])
+        places = tested.cumsum() - 1
+        for k, own in enumerate(solutions):
+            rows = folds.rows[folds.places(group.start + k)]
+            shift = own.coefs @ ((own.origin - first.origin) + (own.offset - first.offset))
+            predicted = fitted[places[rows], k * count : (k + 1) * count] - shift
+            yield self._centered_y(group.start + k)[rows, None] - predicted
 
     def squared_errors(self) -> Array | None:
         """Each fold's mean squared errors from its Gram matrix, where that keeps their digits."""
         if self._scatters is None:
             return None
-        errors = [
-            self._scatters.mean_squared_error(
-                self.trial.folds.testing(k), self.trial.y, self._centered_y(k), models
-            )
-            for k, models in self._models.items()
-        ]
+        scatters, trial, p = self._scatters, self.trial, self._engine.problem.width
+
+        def measure(k: int) -> Array | None:
+            rows, models = trial.folds.testing(k), self._models[k]
+            return scatters.mean_squared_error(rows, trial.y, self._centered_y(k), models)
+
+        errors = parallel_map(
+            measure, range(len(trial.folds)), len(trial.folds) * len(self.lams) * p * p
+        )
         return None if any(error is None for error in errors) else np.array(errors)
 
     def selection_frequency(self, index: int) -> Array:
@@ -143,8 +157,12 @@ class HeldOut:
             self._scatters, self._models[fold] = engine.scatters, solution
             return
         if self._residuals is None:
-            self._residuals = _prediction_room(len(folds.rows), len(self.lams))
-        self._residuals[folds.places(fold)] = self._test(fold, solution)
+            _require_room(len(folds.rows), len(self.lams))
+            self._residuals = np.empty((len(folds.rows), len(self.lams)))
+        places = folds.places(fold)
+        self._residuals[places] = solution.residuals(
+            engine.problem.design, folds.rows[places], self._centered_y(fold)
+        )
 
     def _count_selections(self, coefs: Any) -> None:
         if scipy.sparse.issparse(coefs) and len(self._recent) < FEW_FOLDS:
@@ -154,9 +172,8 @@ class HeldOut:
             self._counts = used if self._counts is None else self._counts + used
 
 
-def _prediction_room(rows: int, lams: int) -> Array:
+def _require_room(rows: int, lams: int) -> None:
     require_memory(3 * rows * lams, f"{rows:,} x {lams:,} held-out predictions", "Use fewer lams.")
-    return np.empty((rows, lams))
 
 
 def shared_engine(problem: Problem, trials: Sequence[Trial], grid: Grid) -> Engine:
@@ -165,10 +182,12 @@ def shared_engine(problem: Problem, trials: Sequence[Trial], grid: Grid) -> Engi
     if len(folds) > FEW_FOLDS or problem.design.sparse or any(t.folds is not folds for t in trials):
         return engine
     if all(engine.is_tall(trial.task(None, grid)) for trial in trials):
-        parts = [part(k) for k in range(len(folds)) for part in (folds.training, folds.testing)]
+        parts = list(map(folds.training, range(len(folds))))
+        if not folds.complementary:
+            parts += map(folds.testing, range(len(folds)))
         ys = list({id(trial.y): trial.y for trial in trials}.values())
-        if Scatters.would_share(problem, row_sets := [folds.everything, *parts]):
-            engine.scatters = Scatters(problem, row_sets, ys)
+        if (atoms := find_atoms(row_sets := [folds.everything, *parts])).few:
+            engine.scatters = Scatters(problem, row_sets, ys, atoms)
     return engine
 
 
@@ -223,7 +242,7 @@ def _apply_formula(engine: Engine, results: list[HeldOut]) -> dict[HeldOut, Any]
     for (folds, fixed_alpha, _), same in alike.items():
         system, lams = engine.systems[folds.everything], same[0].lams
         assert not isinstance(system, IterativeRidge)
-        _prediction_room(len(folds.rows) * len(same), len(lams))
+        _require_room(len(folds.rows) * len(same), len(lams))
         formula = RidgeFormula(problem, system, folds, lams, not fixed_alpha)
         residuals, doubtful = formula.residuals([result.trial.y for result in same])
         for result, own in zip(same, residuals, strict=True):

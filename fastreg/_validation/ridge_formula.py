@@ -9,10 +9,11 @@ import numpy as np
 
 from .._designs.base import tiles
 from .._problem import Problem
-from .._runtime import checkpoint, parallel_map, split
+from .._runtime import checkpoint, parallel_map
 from .._solvers.ridge import is_factored, uses_gram
 from .._solvers.ridge_tall import TallRidge
 from .._solvers.ridge_wide import WideRidge
+from .._solvers.skeleton import skeleton
 from .._types import Array
 from .folds import Folds
 
@@ -111,19 +112,26 @@ class RidgeFormula:
         vectors, free = self._system.basis(rows)
         unpenalised = np.eye(len(rows)) - free @ free.T
         slack = 0.0 if self._complete else unpenalised - vectors @ vectors.T
-        extremes = np.linalg.eigvalsh((vectors * filters[-1]) @ vectors.T + slack)[[0, -1]]
+        extremes = np.linalg.eigvalsh(_block(vectors, filters[-1]) + slack)[[0, -1]]
         scale = extremes[1] if self._complete else 1.0
         if extremes[0] <= SINGULAR * scale or np.linalg.eigvalsh(unpenalised)[0] <= SINGULAR:
             out[:, places] = 0.0
             return False
         outside = self._outside(rows, vectors, free).T
-        for part in split(len(filters), 1 + len(filters) * vectors.size // (1 << 17)):
+        few, mixtures = skeleton(filters)
+        spanning = np.array([_block(vectors, row).ravel() for row in few])
+        for part in tiles(len(filters), len(rows) ** 2 + self._along.size, least=1):
             checkpoint()
-            scaled = vectors * np.sqrt(filters[part, None])
-            blocks = scaled @ scaled.transpose(0, 2, 1) + slack
+            blocks = (mixtures[part] @ spanning).reshape(-1, len(rows), len(rows)) + slack
             residuals = vectors @ (filters[part, :, None] * self._along.T) + outside
             out[:, places, part] = np.linalg.solve(blocks, residuals).T
         return True
+
+
+def _block(vectors: Array, filters: Array) -> Array:
+    checkpoint()
+    scaled = vectors * np.sqrt(filters)
+    return scaled @ scaled.T
 
 
 def selection_counts(problem: Problem, folds: Folds, selected: Array) -> Array:
