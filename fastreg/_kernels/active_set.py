@@ -49,7 +49,7 @@ STATE = np.dtype(
         ],
         *[(name, np.int64) for name in ("max_nonzero", "max_support")],
         *[(name, np.float64) for name in ("lam", "earlier_lam", "objective", "precision", "work")],
-        *[(name, np.float64) for name in ("rounding", "empty_objective")],
+        *[(name, np.float64) for name in ("rounding", "empty_objective", "doubt", "earlier_doubt")],
     ],
     align=True,
 )
@@ -229,14 +229,23 @@ def is_optimal(state: Any, columns: Array, gradient: Array, lam: float, noise: f
 
 
 @helper
+def bend(residuals: Array, done: int, lookahead: float, residual: Array) -> float:
+    """The residual's distance from where the line through the last two would have put it."""
+    last, before, square = residuals[done - 1], residuals[done - 2], 0.0
+    for i in range(residual.size):
+        error = residual[i] - last[i] - lookahead * (last[i] - before[i])
+        square += error * error
+    return math.sqrt(square)
+
+
+@helper
 def evict_members(block: Any, active: Any, lam: float) -> None:
     """Return members that have drifted far from the support to the other candidates."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
     for j in range(state.members - 1, -1, -1):
         if columns[j].coef == 0.0 and abs(gradient[j]) < LEAVE * lam * columns[j].l1:
             last = state.wanted = state.members = state.members - 1
-            swap_candidates(block, columns, gradient, j, last)
-            active.earlier[j], active.earlier[last] = active.earlier[last], active.earlier[j]
+            swap_candidates(block, columns, gradient, active.earlier, j, last)
             replace_member(active.gram, j, last)
             if columns[j].place >= 0:
                 active.order[columns[j].place] = j
@@ -247,9 +256,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
     """Solve the batch's remaining steps on the candidates. Call again after PAUSED or GRAM_FULL."""
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual, steps = active.gradient, active.residual, active.steps
-    state.work, least_l1 = 0.0, np.inf
+    state.work, least_l1, reach = 0.0, np.inf, 0.0
     for j in range(gradient.size):
         least_l1 = smaller(least_l1, columns[j].l1)
+        reach = larger(reach, columns[j].norm / columns[j].l1)
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
         lam, support = step.lam, factor.size - factor.holes
@@ -265,7 +275,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             state.precision = PRECISION
         elif state.looks == 0:
             state.precision = larger(0.3 * smaller(step.tol, 1e-2), PRECISION)
-        threshold, lookahead = lam * (1.0 + state.precision), 0.0
+        threshold, lookahead = lam * (1.0 + state.precision) - state.doubt, 0.0
         if state.looks == 0 and state.earlier_lam > state.lam > lam:
             threshold = lam * (JOIN if support <= EXACT_SUPPORT else EARLY_JOIN)
             lookahead = smaller((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
@@ -280,7 +290,9 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         if state.wanted + count >= active.order.size:
             return GRAM_FULL
         for k in range(count):
-            swap_candidates(block, columns, gradient, state.wanted, active.indices[k])
+            swap_candidates(
+                block, columns, gradient, active.earlier, state.wanted, active.indices[k]
+            )
             state.wanted += 1
         grow_gram(
             block, columns, active.gram, state.members, state.wanted, active.known, active.zeros
@@ -291,7 +303,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         if state.looks == 0:
             state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
-            fortran("dcopy", (gradient.size, gradient, 1, active.earlier, 1))
+            for j in range(gradient.size):
+                ahead = lookahead if j >= members else 0.0
+                now = gradient[j]
+                gradient[j], active.earlier[j] = now + ahead * (now - active.earlier[j]), now
         elif spent or (
             count == 0 and not state.unfinished and is_optimal(state, columns, gradient, lam, noise)
         ):
@@ -341,7 +356,15 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
             if moved == 0 and is_optimal(state, columns, gradient, lam, rough):
                 break
         subtract(block, columns, members, steps, residual)
-        correlate(block, columns, gradient.size, residual, gradient)
+        # Where the path runs straight, the other candidates' extrapolated gradients will do.
+        doubt = np.inf
+        if lookahead > 0.0 and state.done >= 2 and step.sweeps < step.max_sweeps:
+            doubt = reach * (bend(batch.duals, state.done, lookahead, residual) + 4.0 * noise)
+            doubt += (1.0 + lookahead) * state.doubt + lookahead * state.earlier_doubt
+        if state.looks == 0:
+            state.earlier_doubt = state.doubt
+        state.doubt = doubt if doubt < (1.0 - JOIN) * lam else 0.0
+        correlate(block, columns, members if state.doubt else gradient.size, residual, gradient)
         state.looks += 1
         state.unfinished = state.work > deadline
     return FINISHED

@@ -13,10 +13,13 @@ from .scalars import larger
 
 
 @helper
-def swap_candidates(block: Any, columns: Array, gradient: Array, a: int, b: int) -> None:
+def swap_candidates(
+    block: Any, columns: Array, gradient: Array, earlier: Array, a: int, b: int
+) -> None:
     # Numba would copy the records a byte at a time.
     fortran("dswap", (columns.itemsize // 8, (columns, a), 1, (columns, b), 1))
     gradient[a], gradient[b] = gradient[b], gradient[a]
+    earlier[a], earlier[b] = earlier[b], earlier[a]
     if block.rows.size == 0:
         first, second = columns[a].start, columns[b].start
         columns[a].start, columns[b].start = second, first

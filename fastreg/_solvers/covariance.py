@@ -29,7 +29,7 @@ class CovarianceSolver:
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         state, count = self._state[0], len(sub.gradient)
-        state["done"], state["earlier_lam"] = sub.done, 0.0
+        state["done"], state["earlier_lam"], state["doubt"] = sub.done, 0.0, 0.0
         state["max_nonzero"] = sub.max_nonzero
         state["rounding"] = sub.rounding
         state["empty_objective"] = sub.empty_objective
@@ -78,6 +78,8 @@ class CovarianceSolver:
         members, size = int(self._state[0]["members"]), int(self._factor[0]["size"])
         present = max(len(self._order), self._state[0]["wanted"])
         needed = min(GROWTH * present, max(LASSO_MEMBERS * n, 1.3 * present))
+        if candidates < n:  # on tall data, most will join
+            needed = max(needed, min(candidates, 4 * FIRST_CAPACITY))
         # An odd multiple of 8 keeps a column's entries in different cache sets.
         capacity = int(min(max(needed, FIRST_CAPACITY), candidates + 16)) // 16 * 16 + 24
         advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
