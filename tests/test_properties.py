@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from oracle import Oracle
+from problems import text
 
 import fastreg
 
@@ -118,3 +119,31 @@ def test_small_integer_problems_full_of_ties(rows, l1_ratio, standardize, positi
     options["bounds"] = (0, np.inf) if positive else None
     oracle = Oracle(X, y, **options)
     assert max(map(oracle.violation, fastreg.path(X, y, n_lams=7, **options))) < 1e-8
+
+
+def check_large_sparse(seed):
+    """Supports on both sides of 500, where sparse X changes solver and dense X does not."""
+    rng = np.random.default_rng(seed)
+    n, p = int(rng.integers(510, 1000)), int(rng.choice([700, 1500, 3000]))
+    X, y = text(n, p, seed=seed, per_row=int(rng.choice([8, 25, 80])))
+    X = sp.csc_array(X, dtype=float)
+    X.data *= [1, rng.choice([-1, 1], X.nnz), rng.lognormal(0, 1, X.nnz)][rng.integers(3)]
+    options = awkward_options(rng, X.toarray(), y)
+    options["l1_ratio"] = rng.choice([1, 1, 0.9, 0.3])
+    options.pop("bounds" if rng.random() < 0.5 else "sample_weight", None)
+    grid = {"n_lams": int(rng.choice([3, 12, 40])), "lam_min_ratio": rng.choice([1e-2, 1e-3])}
+    path = fastreg.path(X, y, **grid, **options)
+    fits = [path[-1], path[len(path) * 2 // 3]]
+    fits.append(fastreg.fit(X, y, fits[0].lam, warm_start=fits[1], **options))
+    oracle = Oracle(X, y, precise=False, **options)
+    for fit in fits:
+        exact = fastreg.fit(X.toarray(), y, fit.lam, tol=1e-9, **options)
+        assert oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-11
+        assert len(fit.support) > 500 or oracle.violation(fit, rounding=1e-11) < 1e-6
+    return path.converged
+
+
+@settings(max_examples=EXAMPLES // 50)
+@given(st.integers(0, 2**32))
+def test_large_sparse_supports_keep_their_promises(seed):
+    assert check_large_sparse(seed)

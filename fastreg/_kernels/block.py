@@ -11,7 +11,7 @@ import numpy as np
 
 from .._types import Array
 from .blas import fortran
-from .jit import inlined, kernel
+from .jit import helper, inlined
 
 CANDIDATE = np.dtype(
     [
@@ -70,7 +70,7 @@ def stored_add(
         vector[rows[k]] += times * values[k]
 
 
-@kernel
+@helper
 def correlate(block: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
     """out[j] = z_j . vector, for the first `count` candidates."""
     n = vector.size
@@ -83,7 +83,7 @@ def correlate(block: Any, columns: Array, count: int, vector: Array, out: Array)
         out[j] = stored_dot(block.values, block.rows, c.start, c.length, vector) - c.offset * along
 
 
-@kernel
+@helper
 def subtract(block: Any, columns: Array, count: int, steps: Array, vector: Array) -> None:
     """vector -= sum of steps[j] z_j, over the first `count` candidates."""
     n = vector.size

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._types import Array
 from .blas import fortran
-from .jit import helper, kernel
+from .jit import helper
 from .scalars import larger, smaller
 
 EPS = float(np.finfo(np.float64).eps)
@@ -68,7 +68,7 @@ def violation(column: Any, gradient: float, lam: float) -> float:
     return larger(up, down)
 
 
-@kernel
+@helper
 def duality_gap(
     columns: Array,
     gradient: Array,
@@ -116,7 +116,7 @@ def duality_gap(
     return gap / larger(objective, GAP_FLOOR * empty_objective) if gap > 0.0 else 0.0
 
 
-@kernel
+@helper
 def record(
     batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float, most: int
 ) -> bool:

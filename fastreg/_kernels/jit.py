@@ -96,3 +96,13 @@ def helper(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so short that a call would cost as much as its work."""
     return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+
+
+def spliced(function: Callable[..., Any]) -> Any:
+    """A helper with one caller, compiled as part of it. Apart, both would be optimised twice."""
+    return numba.njit(inline="always", **_HELPER_OPTIONS)(function)
+
+
+def exposed(compiled: Any) -> Any:
+    """A helper as a kernel. Only the programs that call it pay to compile its wrapper."""
+    return kernel(compiled.py_func)

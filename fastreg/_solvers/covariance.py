@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels.active_set import FINISHED, GRAM_FULL, OUTGROWN, STATE, ActiveSet, solve_batch
+from .._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, STATE, ActiveSet, solve_batch
 from .._kernels.cholesky import FACTOR, JITTER
 from .._kernels.gap import Batch
 from .._memory import require_memory
@@ -28,7 +28,7 @@ class CovarianceSolver:
         self._order = np.empty(0, np.int64)
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        state, count = self._state[0], len(sub.gradient)
+        state, count, n = self._state[0], len(sub.columns), len(sub.y)
         state["done"], state["earlier_lam"], state["doubt"] = sub.done, 0.0, 0.0
         state["max_nonzero"] = sub.max_nonzero
         state["rounding"] = sub.rounding
@@ -38,16 +38,18 @@ class CovarianceSolver:
             return False
         if support.size and support[-1] >= state["members"]:
             self._admit_support(sub, support)
-        status = GRAM_FULL if state["wanted"] >= len(self._order) else None
-        earlier = np.zeros(count)
-        while status not in (FINISHED, OUTGROWN):
+        if state["wanted"] >= len(self._order):
+            self._grow(count, n)
+        state["fresh"], sub.residual[:] = True, sub.y
+        steps, earlier, status = sub.columns["coef"].copy(), np.zeros(count), PAUSED
+        while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
-                self._grow(count, len(sub.residual))
+                self._grow(count, n)
             length = max(count, len(self._order))
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
-                sub.gram, self._gram, self._upper, self._order, np.empty(len(self._order)),
-                np.empty((3, length)), np.empty(length, np.int64), np.zeros(len(sub.residual)),
+                sub.gram, self._gram, self._upper, self._order, steps,
+                np.empty((3, length)), np.empty(length, np.int64), np.zeros(n),
             )  # fmt: skip
             status = solve_batch(sub.block, active, batch)
             checkpoint()
@@ -68,7 +70,7 @@ class CovarianceSolver:
         end = self._state["wanted"] = members + len(outside)
         ahead, behind = np.setdiff1d(np.arange(members, end), outside), outside[outside >= end]
         there, back = np.concatenate([ahead, behind]), np.concatenate([behind, ahead])
-        sub.columns[there], sub.gradient[there] = sub.columns[back], sub.gradient[back]
+        sub.columns[there] = sub.columns[back]
         if sub.block.rows.size == 0:
             matrix = sub.block.values.reshape(len(sub.gradient), -1)
             matrix[there] = matrix[back]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.active_set import EXACT_SUPPORT, WORK_BUDGET
-from .._kernels.block import subtract
 from .._kernels.descent import DEPTH, accelerated_cycles, project_dual
 from .._kernels.gap import Batch
 from .._runtime import checkpoint
@@ -50,7 +49,6 @@ class DescentSolver(StepwiseSolver):
         self._lasso = not self.columns["l2"].any()
         if not self._ids.size:
             self._balance = Balance(sub)
-        self.too_slow = False
         self._history = [self._carried(sub, point) for point in self._history]
         self._ids = self.columns["id"].copy()
 
@@ -65,13 +63,14 @@ class DescentSolver(StepwiseSolver):
         self._history = []
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
+        self.columns, self.too_slow = sub.columns, False
+        if batch.steps[sub.done]["asked"] and self._is_small():
+            return False
         suited = super().solve(sub, batch)
         self._balance.renew(sub)  # the next batch numbers its candidates anew
         return suited
 
     def solve_step(self, sub: Subproblem, step: Any) -> bool:
-        if step["asked"] and self._is_small():
-            return False
         lam, tol = float(step["lam"]), float(step["tol"])
         sweeps = int(step["max_sweeps"] - step["sweeps"])
         _, coefs, gradient, held, _ = self._predict(sub, lam)
@@ -151,6 +150,7 @@ class DescentSolver(StepwiseSolver):
         """Move along the line through the last two solutions."""
         if len(self._history) < 2:
             coefs = self.columns["coef"].copy()
+            sub.correlate(sub.residual)
             return Point(lam, coefs, sub.gradient, sub.residual.copy(), sub.residual)
         before, last = self._history
         ahead = min(max((last.lam - lam) / (before.lam - last.lam), -2.0), 2.0)
@@ -158,6 +158,6 @@ class DescentSolver(StepwiseSolver):
             new + ahead * (new - old) for old, new in zip(before[1:], last[1:], strict=True)
         )
         coefs = np.clip(line * (line * last.coefs > 0), self._lower, self._upper)
-        subtract(sub.block, sub.columns, len(coefs), coefs - line, residual)
+        sub.subtract(coefs - line, residual)
         sub.residual[:] = residual
         return Point(lam, coefs, gradient, held, residual)

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.gap import Batch, duality_gap, record
+from .._kernels import gap
+from .._kernels.gap import Batch
+from .._kernels.jit import exposed
 from .._types import Array
 from .spectrum import FreeColumns
 from .subproblem import Subproblem
+
+duality_gap, record = exposed(gap.duality_gap), exposed(gap.record)
 
 
 class StepwiseSolver(ABC):
@@ -21,6 +25,7 @@ class StepwiseSolver(ABC):
 
     def begin(self, sub: Subproblem) -> None:
         self.columns = sub.columns
+        sub.move_to(self.columns["coef"].copy())
         self._unpenalised = ((self.columns["l1"] == 0) & (self.columns["l2"] == 0)).nonzero()[0]
         self._free: Array | None = None
 
@@ -28,7 +33,6 @@ class StepwiseSolver(ABC):
         self.begin(sub)
         while sub.done < len(batch.steps):
             if not self.solve_step(sub, batch.steps[sub.done]):
-                sub.correlate(sub.residual)
                 return False
             if self._unpenalised.size:
                 self._refit_unpenalised(sub)

@@ -7,12 +7,16 @@ import numpy as np
 
 from .._designs.sparse import block_matrix
 from .._designs.store import ColumnStore
-from .._kernels.block import CANDIDATE, Block, correlate, subtract
+from .._kernels import block as block_kernels
+from .._kernels.block import CANDIDATE, Block
 from .._kernels.gap import Batch, rounding_level
+from .._kernels.jit import exposed
 from .._memory import require_memory
 from .._problem import Problem
 from .._types import Array
 from .target import Target
+
+correlate, subtract = exposed(block_kernels.correlate), exposed(block_kernels.subtract)
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Subproblem:
     block: Block
     columns: Array  # a CANDIDATE record each
     y: Array
-    residual: Array
+    residual: Array  # like `gradient`, it is the solver's to fill
     gradient: Array
     centered: bool
     empty_objective: float
@@ -33,13 +37,15 @@ class Subproblem:
         return rounding_level(len(self.residual))
 
     def move_to(self, coefs: Array) -> None:
-        """Set the leading coefficients, where the others are zero, and compute the residual anew.
+        """Set the coefficients, and compute the residual anew.
 
         Updating it instead would keep the rounding of any large trial step.
         """
-        self.columns["coef"][: len(coefs)], self.residual[:] = coefs, self.y
-        if coefs.size:
-            subtract(self.block, self.columns, len(coefs), coefs, self.residual)
+        self.columns["coef"], self.residual[:] = coefs, self.y
+        self.subtract(coefs, self.residual)
+
+    def subtract(self, steps: Array, vector: Array) -> None:
+        subtract(self.block, self.columns, len(steps), steps, vector)
 
     def correlate(self, vector: Array) -> None:
         correlate(self.block, self.columns, len(self.gradient), vector, self.gradient)
@@ -86,10 +92,10 @@ def restrict(
     else:
         fields["lower"], fields["upper"] = problem.bounds[0][ids], problem.bounds[1][ids]
     fields["place"] = -1
-    fields["place"][: len(kept)] = kept["place"]
+    fields["place"][: len(kept)], fields["coef"][: len(kept)] = kept["place"], kept["coef"]
 
     limit = target.task.max_nonzero
-    sub = Subproblem(
+    return Subproblem(
         block,
         fields,
         target.y,
@@ -100,6 +106,3 @@ def restrict(
         count if limit is None else min(count, limit + problem.ones),
         target.gram,
     )
-    sub.move_to(np.ascontiguousarray(kept["coef"]))
-    sub.correlate(sub.residual)
-    return sub
