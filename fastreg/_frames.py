@@ -60,7 +60,9 @@ def _pandas_values(X: Any) -> Any:
 def _values(frame: Any) -> Array:
     import narwhals
 
-    schema = frame.schema
+    # One column of each type: Narwhals takes longer to translate them all than a small fit does.
+    types = getattr(frame.to_native(), "dtypes", range(frame.shape[1]))
+    schema = frame[:, sorted({kind: k for k, kind in enumerate(types)}.values())].schema
     kinds = set(schema.values())
     for kind in kinds:
         if not (kind.is_numeric() or kind == narwhals.Boolean):

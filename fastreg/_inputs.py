@@ -17,7 +17,7 @@ from ._frames import is_frame, read_frame
 Names = tuple[Any, ...] | None
 
 # Converting an X this small is quicker than reading it in place, and needs no kernels of its own.
-SMALL_ENTRIES = TILE_ENTRIES
+SMALL_ENTRIES = 300_000
 
 
 def as_design(X: Any, ones: bool = False, select: Sequence | None = None) -> tuple[Design, Names]:

@@ -6,7 +6,7 @@ from .._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, STATE, ActiveSet,
 from .._kernels.cholesky import FACTOR, JITTER
 from .._kernels.gap import Batch
 from .._memory import require_memory
-from .._runtime import checkpoint
+from .._runtime import checkpoint, factoring
 from .._types import Array
 from .subproblem import Subproblem
 
@@ -51,7 +51,8 @@ class CovarianceSolver:
                 sub.gram, self._gram, self._upper, self._order, steps,
                 np.empty((3, length)), np.empty(length, np.int64), np.zeros(n),
             )  # fmt: skip
-            status = solve_batch(sub.block, active, batch)
+            with factoring(max(self._factor[0]["size"], 0 if sub.sparse else min(n, count))):
+                status = solve_batch(sub.block, active, batch)
             checkpoint()
         sub.done = int(state["done"])
         return status == FINISHED
@@ -71,7 +72,7 @@ class CovarianceSolver:
         ahead, behind = np.setdiff1d(np.arange(members, end), outside), outside[outside >= end]
         there, back = np.concatenate([ahead, behind]), np.concatenate([behind, ahead])
         sub.columns[there] = sub.columns[back]
-        if sub.block.rows.size == 0:
+        if not sub.sparse:
             matrix = sub.block.values.reshape(len(sub.gradient), -1)
             matrix[there] = matrix[back]
             sub.columns["start"][there] = there * matrix.shape[1]

@@ -9,7 +9,7 @@ from .._designs.store import ColumnStore
 from .._grid import Grid
 from .._kernels.active_set import EXACT_SUPPORT
 from .._problem import Problem, Solution, joined
-from .._runtime import factoring, parallel_map, split, thread_count
+from .._runtime import parallel_map, split, thread_count
 from .._types import Array
 from .target import Target
 from .walker import Walker
@@ -34,8 +34,7 @@ def follow_paths(
     _start(walkers, store, center)
     if plan_only:
         return []
-    with factoring(0 if design.sparse else min(design.shape)):
-        _advance(walkers, store, center)
+    _advance(walkers, store, center)
     return [walker.solution() for walker in walkers]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from .._runtime import checkpoint
+from .._runtime import checkpoint, factoring
 from .._types import Array
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
@@ -46,7 +46,7 @@ class DualNewtonSolver(StepwiseSolver):
             sub.correlate(dual)
             gradient = sub.gradient + tie * anchors
             coefs = self._move(sub, gradient, lam)
-            gap = self.measure_gap(sub, lam, dual)
+            gap = self.measure_gap(sub, lam, dual, correlated=True)
             stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
             # A full step that leaves the free columns as they were has solved the equation.
             settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
@@ -57,7 +57,8 @@ class DualNewtonSolver(StepwiseSolver):
             if settled and tie.any():
                 gradient += tie * (coefs - anchors)
                 anchors, coefs = coefs, self._move(sub, gradient, lam)
-            direction = self._direction(sub, coefs, lam, sub.residual - dual)
+            with factoring(len(dual)):
+                direction = self._direction(sub, coefs, lam, sub.residual - dual)
             length = self._line_search(sub, lam, dual, direction, gradient, coefs)
             dual = dual + length * direction
             step["sweeps"] += 1

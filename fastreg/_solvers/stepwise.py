@@ -45,12 +45,16 @@ class StepwiseSolver(ABC):
                 break
         return True
 
-    def measure_gap(self, sub: Subproblem, lam: float, dual: Array) -> float:
-        """The gap at `dual`, projected off the unpenalised columns that are inside their bounds."""
+    def measure_gap(self, sub: Subproblem, lam: float, dual: Array, correlated: bool = False) -> float:
+        """The gap at `dual`, projected off the unpenalised columns that are inside their bounds.
+
+        `correlated` says that `sub.gradient` already holds the products with `dual`.
+        """
         if self._unpenalised.size:
             free = self._free_columns(sub)
             dual = free.remove(free.remove(dual))  # the second pass removes the first's rounding
-        sub.correlate(dual)
+        if self._unpenalised.size or not correlated:
+            sub.correlate(dual)
         apart = sub.residual - dual
         self._dual, rss = dual, sub.residual @ sub.residual
         self._gap = duality_gap(

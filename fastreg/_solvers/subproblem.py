@@ -33,6 +33,10 @@ class Subproblem:
     done: int = 0  # steps of the batch solved so far
 
     @property
+    def sparse(self) -> bool:
+        return self.block.rows.size > 0
+
+    @property
     def rounding(self) -> float:
         return rounding_level(len(self.residual))
 
@@ -52,7 +56,7 @@ class Subproblem:
 
     def dense_columns(self, which: Array) -> Array:
         """These candidates, centred, one a row."""
-        if self.block.rows.size == 0:
+        if not self.sparse:
             return self.block.values.reshape(-1, len(self.residual))[which]
         chosen = self.columns[which]
         stored = block_matrix(self.block, chosen["start"], chosen["length"]).toarray()
