@@ -80,7 +80,7 @@ class ActiveSet(NamedTuple):
 @spliced
 def plan_look(state: Any, step: Any, support: int) -> tuple:
     """Set the precision; return the threshold for joining, and how far to extrapolate gradients."""
-    lam, exact = step.lam, support <= EXACT_SUPPORT
+    lam, exact = step.lam, support <= EXACT_SUPPORT and step.asked
     if exact or state.looks == 0:
         state.precision = PRECISION if exact else larger(0.3 * smaller(step.tol, 1e-2), PRECISION)
     threshold, lookahead = lam * (1.0 + state.precision) - state.doubt, 0.0
