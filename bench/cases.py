@@ -18,7 +18,13 @@ GENERATED = {
     "500x50000": (500, 50_000, 0.5, False),
     "1000x100000": (1000, 100_000, 0.8, False),
     "50000x400": (50_000, 400, 0.5, False),
+    # No constant of the solver was tuned on these, which have seeds of their own too.
+    "130x9000": (130, 9000, 0.3, True, 31),
+    "350x12000": (350, 12_000, 0.9, False, 32),
+    "2500x6000": (2500, 6000, 0.6, False, 33),
+    "text": None,
 }
+UNTUNED = ["130x9000", "350x12000", "2500x6000", "text"]
 WIDE = [
     *("riboflavin", "golub", "colon", "gasoline", "cookie"),
     *("200x20000", "500x50000", "1000x100000"),
@@ -40,7 +46,19 @@ def generate(n, p, correlation=0.5, all_pairs=False, seed=0):
     return columns.T, signal + signal.std() / 2 * rng.standard_normal(n)
 
 
+def text(n=9000, p=70_000, seed=34):
+    """Counts of words with Zipf frequencies, in documents of log-normal length."""
+    rng = np.random.default_rng(seed)
+    documents = np.repeat(np.arange(n), rng.lognormal(4, 0.8, n).astype(int) + 1)
+    words = (p ** rng.random(len(documents))).astype(int) - 1
+    X = scipy.sparse.csc_matrix((np.ones(len(words)), (documents, words)), (n, p))
+    signal = X @ (rng.standard_normal(p) * (rng.random(p) < 0.05))
+    return X, np.sign(signal - np.median(signal) + signal.std() / 4 * rng.standard_normal(n))
+
+
 def raw(name):
+    if name == "text":
+        return text()
     if name in GENERATED:
         return generate(*GENERATED[name])
     with np.load(DATA / f"{name}.npz") as file:

@@ -27,6 +27,13 @@ TARGETS = {
     "Call overhead": (1, 1),
     "Estimators": (1, 1),
 }
+# job: its yardstick, and the most that fastreg may take of it
+LIMITS = {
+    "Tall path": ("(syrk)", 1.25),
+    "Tall 10-fold cv": ("(own path)", 2),
+    "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.2),
+}
+OPTIONS = "Cost of options, over the plain call"
 
 
 def speed_ups(row):
@@ -53,6 +60,8 @@ def job_table(rows):
     def cell(row, name):
         excess = row.get("excess", {}).get(name)
         text = figure(row[key][name]) if name in row[key] else ""
+        if row["job"] == OPTIONS and name != names[0] and row[key][name] >= 2:
+            return f"**{text}**"
         return text if excess is None else f"{text} ({max(excess, 0):.0e})".replace("0e+00", "0")
 
     lines = [[row["case"], *(cell(row, name) for name in names)] for row in rows]
@@ -88,11 +97,26 @@ def summary(rows):
     return table(["Job", "Geometric mean", "Least", "Target, mean / least", ""], lines)
 
 
+def limits(rows):
+    lines = []
+    for row in rows:
+        if row["job"] in LIMITS:
+            (name, most), times = LIMITS[row["job"]], row["ms"]
+            found = max(ms for who, ms in times.items() if who.startswith("fastreg")) / times[name]
+            verdict = "met" if found <= most else "**not met**"
+            lines.append([row["job"], row["case"], name[1:-1], f"{found:.2f}", str(most), verdict])
+    return table(["Job", "Case", "Yardstick", "fastreg's multiple of it", "Target", ""], lines)
+
+
+def losses(rows):
+    lost = [f"{r['job']} on {r['case']}" for r in rows if "ms" in r and min(speed_ups(r)) < 1]
+    return f"Cases in which a peer is faster: {'; '.join(lost) or 'none'}."
+
+
 def tables(rows):
     parts = [f"### {job}\n\n{job_table(same)}" for job, same in by_job(rows).items()]
-    return "\n\n".join(
-        ["## Speed-up over the fastest peer", summary(rows), "## Every case", *parts]
-    )
+    overview = ["## Speed-up over the fastest peer", summary(rows), losses(rows), limits(rows)]
+    return "\n\n".join([*overview, "## Every case", *parts])
 
 
 def draw(rows):

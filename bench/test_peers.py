@@ -16,6 +16,7 @@ import fastreg
 RIDGE = ["mice", "500x50000", "50000x400"]
 # Beyond this many entries scikit-learn and celer need many times the others' time for a wide path.
 SMALL = 600_000
+YARDSTICKS = ("(one pass)", "(syrk)")
 
 
 def on(*names):
@@ -26,6 +27,7 @@ def excess_over_optimum(X, y, lams, l1_ratio):
     """The worst objective / optimum - 1; the optimum is the best that any run found."""
 
     def measure(outputs):
+        outputs = {name: output for name, output in outputs.items() if name not in YARDSTICKS}
         settings = {"l1_ratio": l1_ratio, "fit_intercept": not scipy.sparse.issparse(X)}
         found = {"tight": fastreg.path(X, y, lams, tol=2e-5, **settings), **outputs}
         values = {}
@@ -52,17 +54,23 @@ def ours(function, X, *arguments, **settings):
     return {name: partial(function, Z, *arguments, **settings) for name, Z in orders.items()}
 
 
+def one_pass(X, y):
+    """The limit of any solver on large wide data."""
+    return {"(one pass)": lambda: X.T @ y} if np.prod(X.shape) > 3e6 else {}
+
+
+def syrk(X):
+    """The limit of any solver that forms the smaller Gram matrix."""
+    return {"(syrk)": lambda: X @ X.T if len(X) < X.shape[1] else X.T @ X}
+
+
 def race_paths(race, job, case, l1_ratio, names, limits=None):
     X, y = cases.standardized(case)
     lams = cases.grid(X, y, l1_ratio)
     contenders = ours(fastreg.path, X, y, lams, l1_ratio=l1_ratio)
     contenders |= {name: partial(peers.PATHS[name], X, y, lams, l1_ratio) for name in names}
-    race(
-        job,
-        case,
-        contenders | (limits or {}),
-        excess_over_optimum(X, y, lams, l1_ratio) if not limits else None,
-    )
+    limits = limits or one_pass(X, y)
+    race(job, case, contenders | limits, excess_over_optimum(X, y, lams, l1_ratio))
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.1])
@@ -74,10 +82,12 @@ def test_wide_path(race, case, l1_ratio):
     race_paths(race, job, case, l1_ratio, names)
 
 
-@on("200x20000", "500x50000", "1000x100000")
-def test_one_pass(note, case):
-    X, y = cases.standardized(case)
-    note("One pass over X", case, lambda: {"X'y, ms": 1e3 * cases.best_time(lambda: X.T @ y)})
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
+@on(*cases.UNTUNED)
+def test_untuned_path(race, case, l1_ratio):
+    race_paths(
+        race, f"Untuned shapes, l1_ratio {l1_ratio:g}", case, l1_ratio, ["glmstar", "adelie"]
+    )
 
 
 @on("wheat", "mice")
@@ -106,7 +116,7 @@ def test_sparse_path_against_tightened_peers(race, case):
 
 def test_tall_path(race):
     X, _ = cases.standardized("50000x400")
-    race_paths(race, "Tall path", "50000x400", 1.0, ["scikit-learn"], {"(syrk)": lambda: X.T @ X})
+    race_paths(race, "Tall path", "50000x400", 1.0, ["scikit-learn"], syrk(X))
 
 
 @on(*cases.WIDE, "wheat")
@@ -119,7 +129,7 @@ def test_cv(race, case):
         contenders["glmstar"] = partial(peers.glmstar_cv, X, y, lams, labels)
         contenders["(glmstar loop)"] = partial(peers.glmstar_loop, X, y, lams, labels)
     job = "10-fold cv with a large support" if case == "wheat" else "10-fold cv"
-    race(job, case, contenders, excess_over_optimum(X, y, lams, 1.0))
+    race(job, case, contenders | one_pass(X, y), excess_over_optimum(X, y, lams, 1.0))
 
 
 def test_tall_cv(race):
@@ -137,7 +147,7 @@ def test_one_fit(race, case):
     contenders = ours(fastreg.fit, X, y, lams[0])
     names = peers.PATHS if X.size < 1e7 else ["glmstar", "adelie", "celer"]
     contenders |= {name: partial(peers.PATHS[name], X, y, lams, 1.0) for name in names}
-    race("One lasso fit", case, contenders, excess_over_optimum(X, y, lams, 1.0))
+    race("One lasso fit", case, contenders | one_pass(X, y), excess_over_optimum(X, y, lams, 1.0))
 
 
 @on(*RIDGE)
@@ -162,6 +172,7 @@ def test_ridge_leave_one_out(race, case):
     lams = np.geomspace(1e3, 1e-3, 100)
     contenders = ours(fastreg.cv, X, y, lams, l1_ratio=0, folds="loo")
     contenders["scikit-learn"] = lambda: linear_model.RidgeCV(lams * len(X)).fit(X, y)
+    contenders |= syrk(X)
     race("Ridge leave-one-out", case, contenders)
 
 
@@ -171,6 +182,7 @@ def test_ridge_ten_fold(race, case):
     lams = np.geomspace(1e3, 1e-3, 100)
     contenders = ours(fastreg.cv, X, y, lams, l1_ratio=0)
     contenders["himalaya"] = lambda: KernelRidgeCV(lams * len(X), cv=10).fit(X, y)
+    contenders |= syrk(X)
     race("Ridge 10-fold cv", case, contenders)
 
 

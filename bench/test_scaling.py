@@ -13,21 +13,25 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import report
 import scipy.sparse
 from cases import best_time, peak_memory
 
 import fastreg
 
 
-@pytest.mark.parametrize("shape", [(90, 3000), (330, 27_000), (30_000, 170)])
-@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
-def test_cost_of_options(note, shape, l1_ratio):
+@pytest.mark.parametrize("shape", [(100, 20), (90, 3000), (330, 27_000), (30_000, 170)])
+@pytest.mark.parametrize(
+    ("name", "l1_ratio"), [("path", 1.0), ("path", 0.5), ("path", 0.0), ("fit", 1.0), ("cv", 1.0)]
+)
+def test_cost_of_options(note, name, l1_ratio, shape):
     X, y = cases.generate(*shape, correlation=0.65, seed=23)
     rng, (n, p) = np.random.default_rng(5), shape
     variants = {
         "C order": (np.ascontiguousarray(X), {}),
         "float32": (X.astype(np.float32), {}),
         "int8": (np.round(X).astype(np.int8), {}),
+        "sparse, 5% full": (scipy.sparse.csc_array(X * (rng.random(shape) < 0.05)), {}),
         "pandas": (pd.DataFrame(X), {}),
         "Polars": (pl.DataFrame(X, orient="row"), {}),
         "raw, standardize": (X * rng.uniform(1, 100, p) + 500, {"standardize": True}),
@@ -36,16 +40,21 @@ def test_cost_of_options(note, shape, l1_ratio):
         "bounds": (X, {"bounds": (0, np.inf)}),
     }
 
-    def measure():
-        path = partial(fastreg.path, l1_ratio=l1_ratio)
-        plain, model = best_time(partial(path, X, y), 0.2), path(X, y)
-        calls = {name: partial(path, Z, y, **extra) for name, (Z, extra) in variants.items()}
-        Y = y[:, None] + y.std() * rng.standard_normal((n, 8))
-        calls["8 responses"] = partial(fastreg.path_each, X, Y, l1_ratio=l1_ratio)
-        calls["predict"] = partial(model.predict, X)
-        return {"plain, ms": 1e3 * plain} | {k: best_time(f, 0.1) / plain for k, f in calls.items()}
+    settings = {"l1_ratio": l1_ratio}
+    if name == "fit":
+        settings |= {"lam": cases.grid(X, y)[0] / 20}
 
-    note("Cost of options, over a plain path", f"{n}x{p}, l1_ratio {l1_ratio:g}", measure)
+    def measure():
+        one, each = (partial(getattr(fastreg, name + s), **settings) for s in ("", "_each"))
+        plain, model = best_time(partial(one, X, y), 0.2), one(X, y)
+        calls = {label: partial(one, Z, y, **extra) for label, (Z, extra) in variants.items()}
+        calls["predict"] = partial(model.predict, X)
+        costs = {label: best_time(call, 0.1) / plain for label, call in calls.items()}
+        Y = y[:, None] + y.std() / 2 * rng.standard_normal((n, 4))
+        costs["each of 4 responses"] = best_time(partial(each, X, Y), 0.1) / plain / 4
+        return {"plain, ms": 1e3 * plain} | costs
+
+    note(report.OPTIONS, f"{name} {n}x{p}, l1_ratio {l1_ratio:g}", measure)
 
 
 @pytest.mark.parametrize("order", ["F", "C"])
@@ -93,14 +102,16 @@ def test_start_up(note, tmp_path, p):
     ours = data + "import fastreg; fastreg.path(X, y)"
     theirs = data + "from sklearn.linear_model import lasso_path; lasso_path(X - 0.5, y - 1.5)"
 
-    def seconds(program):
+    def seconds(program, cache="first"):
         began = time.perf_counter()
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)}
         subprocess.run([sys.executable, "-W", "ignore", "-c", program], check=True, env=environment)
         return time.perf_counter() - began
 
     def measure():
-        figures = {"first ever": seconds(ours)}
+        figures = {
+            "first ever": min(seconds(ours, cache) for cache in ("first", "second", "third"))
+        }
         for name, program in (("afterwards", ours), ("scikit-learn", theirs)):
             figures[name] = min(seconds(program) for _ in range(3))
         return figures

@@ -1,5 +1,7 @@
 """From a solver's solution to the path that the user gets."""
 
+from typing import Any
+
 import numpy as np
 
 from ._archive import label_array
@@ -28,6 +30,11 @@ def warn_unless_converged(problem: Problem, gaps: Array) -> None:
         )
 
 
+def r_squared(error: Any, variance: Any) -> Array:
+    """Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn."""
+    return np.where(variance > 0, 1 - error / np.where(variance > 0, variance, 1.0), error == 0)
+
+
 def make_path(
     problem: Problem, y: Array, rows: Rows, l1_ratio: float, solution: Solution
 ) -> RegularizationPath:
@@ -37,14 +44,12 @@ def make_path(
     if problem.ones:
         intercepts, coefs = coefs @ np.eye(1, p + 1, p)[0], coefs[:, :p]
     variance = (rows.weights * centered) @ centered
-    # Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn.
-    r2 = 1 - solution.rss / variance if variance else (solution.rss == 0).astype(float)
     return RegularizationPath(
         solution.lams,
         intercepts,
         solution.gaps,
         solution.n_iter,
-        r2,
+        r_squared(solution.rss, variance),
         solution.dof,
         l1_ratio,
         problem.tol,

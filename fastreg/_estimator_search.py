@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
-from ._assembly import make_path, warn_unless_converged
+from ._assembly import make_path, r_squared, warn_unless_converged
 from ._problem import Problem
 from ._types import Array
 from ._validation.held_out import HeldOut
@@ -53,9 +53,7 @@ def ridge_score(scoring: Any, leave_one_out: bool, weights: Array | None) -> Cal
             folds, y, errors = result.trial.folds, result.trial.y, fold_squared_errors(result)
             tests = map(folds.testing, range(len(folds)))
             totals = np.array([[rows.weights @ rows.center(y)[1] ** 2] for rows in tests])
-            scores.append(
-                np.where(totals > 0, 1 - errors / np.where(totals, totals, 1), errors == 0)
-            )
+            scores.append(r_squared(errors, totals))
         return -np.mean(scores, axis=(0, 1))[None]
 
     def by_scorer(results: list[HeldOut]) -> Array:

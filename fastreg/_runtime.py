@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from ._blas_limit import blas_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,50 +29,6 @@ def default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(requested)) if requested.isdecimal() and int(requested) else cores
-
-
-@functools.cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-class _BlasLimit:
-    """One process-wide cap on BLAS threads, so that overlapping calls restore the original."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._requests: dict[object, int] = {}
-        self._original: list[int] = []
-        self._applied: int | None = None
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._requests.clear()  # they belong to threads that the child does not have
-        self._apply()
-
-    def _apply(self) -> None:
-        cap = min(self._requests.values(), default=None)
-        if cap != self._applied:
-            if self._applied is None:
-                self._original = [library.num_threads or 1 for library in _blas_libraries()]
-            self._applied = cap or self._applied  # if interrupted below, the next call finishes
-            for library, original in zip(_blas_libraries(), self._original, strict=True):
-                library.set_num_threads(min(original, cap or original))
-            self._applied = cap
-
-    def request(self, owner: object, threads: int | None) -> None:
-        """Replace this owner's cap, or with None withdraw it."""
-        with self._lock:
-            if threads is None:
-                self._requests.pop(owner, None)
-            else:
-                self._requests[owner] = threads
-            self._apply()
-
-
-_blas_limit = _BlasLimit()
 
 
 class _Call:
@@ -124,9 +80,9 @@ def running(n_threads: int | None = None, progress: bool | None = False) -> Iter
     outer = _local.call, _local.shared
     with ExitStack() as cleanup:
         call = _Call(threads, progress, cleanup)
-        cleanup.callback(_blas_limit.request, call, None)
+        cleanup.callback(blas_limit.request, call, None)
         try:
-            _blas_limit.request(call, 1)
+            blas_limit.request(call, 1)
             _local.call, _local.shared = call, False
             yield
         finally:
@@ -147,11 +103,11 @@ def blas_threads(threads: int) -> Iterator[None]:
         return
     outer, call.blas_threads = call.blas_threads, threads
     try:
-        _blas_limit.request(call, threads)
+        blas_limit.request(call, threads)
         yield
     finally:
         call.blas_threads = outer
-        _blas_limit.request(call, outer)
+        blas_limit.request(call, outer)
 
 
 def factoring(side: int) -> AbstractContextManager[None]:

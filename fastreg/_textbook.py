@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ._api import fit
 from ._archive import label_array
+from ._assembly import r_squared
 from ._checks import integer, number, require_non_negative
 from ._designs.base import TILE_ENTRIES, tiles
 from ._grid import Grid
@@ -77,7 +78,7 @@ def fit_noisy(
     model = replace(model, intercept=intercept, lam=lam, feature_names=names)
     weights, deviations = response.rows.weights, response.rows.center(response.y)[1]
     rss, total = weights @ (response.y - model.predict(X)) ** 2, weights @ deviations**2
-    return replace(model, train_r2=float(1 - rss / total if total else rss == 0))
+    return replace(model, train_r2=float(r_squared(rss, total)))
 
 
 def _noisy_triangle(

@@ -34,7 +34,8 @@ for _module, _names in _ROUTINES.items():
 
 def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
-        (array, *indices), (whole, *kinds) = cgutils.unpack_tuple(builder, value), kind
+        array, *indices = cgutils.unpack_tuple(builder, value)
+        whole, *kinds = kind.types  # type: ignore[attr-defined]
         array = context.make_array(whole)(context, builder, array)
         indices = [
             context.cast(builder, *pair, types.intp) for pair in zip(indices, kinds, strict=True)

@@ -158,7 +158,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
             columns[j].coef += change
             steps[j] += change
             gradient[j] -= length * error[k] - diagonal_shift(columns[j], factor) * change
-    dropped = np.int64(0)
+    dropped: Any = np.int64(0)  # a literal would compile `drop_columns` twice
     for k in range(size if crossing else 0):
         if edge[k] == edge[k]:
             j = order[k]

@@ -23,32 +23,32 @@ DEFLATION = 0.9
 class Balance:
     """The metric, and the candidates that have been packed under it, in the order `cycled`."""
 
-    def __init__(self, sub: Subproblem) -> None:
-        n = len(sub.residual)
+    def __init__(self, n: int) -> None:
         # Counts share a positive direction; the ripple leaves something of it after centring.
-        self._adopt(sub, np.ones(n), 1 + np.cos(np.arange(n)), DEFLATION)
+        self._adopt(np.ones(n), 1 + np.cos(np.arange(n)), DEFLATION)
 
-    def _adopt(self, sub: Subproblem, weights: Array, principal: Array, deflation: float) -> None:
-        self._weights, self._deflation, self.scale = weights, deflation, np.sqrt(weights)
-        centering = _unit(self.scale * sub.block.root) * sub.centered
-        common = self.scale * principal
-        common = _unit(common - (centering @ common) * centering) * np.sqrt(deflation)
-        self._axes = np.array([centering, common])
-        self.cycled, self.age = np.zeros(0, np.int64), 0
+    def _adopt(self, weights: Array, principal: Array, deflation: float) -> None:
+        self._weights, self._principal, self._deflation = weights, principal, deflation
+        self.scale, self.cycled, self.age = np.sqrt(weights), np.zeros(0, np.int64), 0
+        vars(self).pop("packed", None)  # free its memory
 
     def include(self, sub: Subproblem, wanted: Array) -> None:
         """Pack those of the `wanted` candidates, a mask, that are not packed yet."""
-        if not self.cycled.size:
-            room = len(sub.block.values)
-            self.packed = Packed(np.empty(room), np.empty(room, np.uint32), self.cycled, self._axes)
+        if not self.age:
+            centering = _unit(self.scale * sub.block.root) * sub.centered
+            common = self.scale * self._principal
+            common = _unit(common - (centering @ common) * centering) * np.sqrt(self._deflation)
+            self._axes, room = np.array([centering, common]), len(sub.block.values)
             self._records = np.empty(len(wanted), PACKED)
+            self.packed = Packed(
+                np.empty(room), np.empty(room, np.uint32), self._records, self._axes
+            )
         joining = np.setdiff1d(wanted.nonzero()[0], self.cycled, assume_unique=True)
         # Columns of equal length in a row let the processor predict the end of each loop.
         joining = joining[np.argsort(sub.columns["length"][joining], kind="stable")]
-        self.cycled = np.concatenate([self.cycled, joining])
+        self.cycled, self.age = np.concatenate([self.cycled, joining]), self.age + 1
         self.packed = self.packed._replace(columns=self._records[: len(self.cycled)])
         pack(sub.block, sub.columns, joining, self.scale, self.packed)
-        self.age += 1
 
     def residual(self, true_residual: Array, held: Array) -> Array:
         """The balanced problem's residual. Times `scale`, it is a dual point."""
@@ -59,20 +59,21 @@ class Balance:
     def renew(self, sub: Subproblem) -> None:
         """Fit the metric to the packed columns that are in use, and unpack them all."""
         if not self.cycled.size:
+            self._adopt(self._weights, self._principal, self._deflation)
             return
         usage = np.zeros((len(self.scale), 2))
         survey(self.packed, sub.columns["coef"][self.cycled], usage)
         leverage, principal = usage.T
         most = LEVERAGE * max(1.0, len(self.cycled) / max(int(np.count_nonzero(leverage)), 1))
         weights = np.clip(most * self._weights / (leverage + 1e-300), WEIGHT_FLOOR, 1.0) ** DAMPING
-        self._adopt(sub, weights, principal / self.scale, DEFLATION)
+        self._adopt(weights, principal / self.scale, DEFLATION)
 
-    def relax(self, sub: Subproblem, misses: Array) -> None:
+    def relax(self, misses: Array) -> None:
         """Rely less on the prediction, where it has missed the residual by `misses`."""
         squares, along = misses**2, _unit(self.scale * self._axes[1]) @ misses
         weights = np.where(squares > squares.mean(), np.sqrt(self.scale), self._weights)
         deflation = self._deflation / (2 if 4 * along**2 > squares.sum() else 1)
-        self._adopt(sub, weights, self._axes[1] / self.scale, deflation)
+        self._adopt(weights, self._axes[1] / self.scale, deflation)
 
 
 def _unit(vector: Array) -> Array:

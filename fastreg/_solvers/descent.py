@@ -1,6 +1,6 @@
 """Accelerated descent on the residual: linear in time and memory, whatever the support."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._types import Array
 from .balance import Balance
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
+from .trail import Point, Trail
 
 # Zero coefficients whose gradient is expected within this share of the threshold are cycled too.
 NEAR = 0.975
@@ -24,43 +25,22 @@ MARGIN = 0.2
 PATIENCE, ENTRY_COST, FACTORINGS = 200, 20, 0.3
 
 
-class Point(NamedTuple):
-    lam: float
-    coefs: Array
-    gradient: Array
-    held: Array  # the dual point, which predicts the residual at the optimum
-    residual: Array
-
-
 class DescentSolver(StepwiseSolver):
     """Gives up where a direct method is faster, if its matrix has at most `largest_factor` rows."""
 
-    def __init__(self, largest_factor: int, by_rows: bool) -> None:
+    def __init__(self, n: int, largest_factor: int, by_rows: bool) -> None:
         self._largest_factor, self._by_rows = largest_factor, by_rows
-        self._history: list[Point] = []
-        self._ids = np.zeros(0, np.int64)
+        self._trail, self._balance = Trail(), Balance(n)
         self._effort = 0.5  # the cycles' error over the gap wanted, as has lately sufficed
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
-        self._lengths, self._l1, self._lower, self._upper = (
-            self.columns[name].copy() for name in ("length", "l1", "lower", "upper")
-        )
+        self._lengths, self._l1 = self.columns["length"].copy(), self.columns["l1"].copy()
         self._lasso = not self.columns["l2"].any()
-        if not self._ids.size:
-            self._balance = Balance(sub)
-        self._history = [self._carried(sub, point) for point in self._history]
-        self._ids = self.columns["id"].copy()
-
-    def _carried(self, sub: Subproblem, point: Point) -> Point:
-        """A solution from the last batch, on this one's candidates."""
-        coefs = np.zeros(max(self._ids.max(), self.columns["id"].max()) + 1)
-        coefs[self._ids] = point.coefs
-        sub.correlate(point.held)
-        return point._replace(coefs=coefs[self.columns["id"]], gradient=sub.gradient.copy())
+        self._trail.carry_to(sub)
 
     def restart(self) -> None:
-        self._history = []
+        self._trail = Trail()
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         self.columns, self.too_slow = sub.columns, False
@@ -73,7 +53,7 @@ class DescentSolver(StepwiseSolver):
     def solve_step(self, sub: Subproblem, step: Any) -> bool:
         lam, tol = float(step["lam"]), float(step["tol"])
         sweeps = int(step["max_sweeps"] - step["sweeps"])
-        _, coefs, gradient, held, _ = self._predict(sub, lam)
+        _, coefs, gradient, held, residual = self._trail.predict(sub, lam)
         balance, wanted = self._balance, np.zeros(len(coefs), bool)
         self._trial_effort, self._attempts, used, best = self._effort, 0, 0, np.inf
         while True:
@@ -81,31 +61,28 @@ class DescentSolver(StepwiseSolver):
                 balance.renew(sub)
             wanted |= (coefs != 0) | (np.abs(gradient) > NEAR * lam * self._l1)
             balance.include(sub, wanted)
-            allowed = tol * (sub.residual @ sub.residual / 2 + lam * (np.abs(coefs) @ self._l1))
+            allowed = tol * (residual @ residual / 2 + lam * (np.abs(coefs) @ self._l1))
             entries = int(self._lengths[balance.cycled].sum()) + len(held)
             most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE, sweeps - used)
-            start = balance.residual(sub.residual, held)
+            start = balance.residual(residual, held)
             cycles, held, dual = self._descend(coefs, start, lam, tol, allowed, most)
             used += cycles
             step["sweeps"] += cycles
             sub.move_to(coefs)
-            gap, gradient = self.measure_gap(sub, lam, dual), sub.gradient
+            gap, gradient, residual = self.measure_gap(sub, lam, dual), sub.gradient, sub.residual
             self.too_slow = self._is_slow(len(held), used, entries)
             if self.too_slow or (step["asked"] and self._is_small()):
                 return False
             if gap <= tol:
                 self._effort = min(max(self._trial_effort * 1.15, 0.05), 10.0)
             if gap <= tol or used >= sweeps or (self._trial_effort * tol < 1e-20 and gap >= best):
-                point = Point(lam, coefs, gradient.copy(), held, sub.residual.copy())
-                # A step that failed its proof comes again, and replaces its first solution.
-                earlier = [old for old in self._history if old.lam != lam]
-                self._history = [*earlier[-1:], point]
+                self._trail.add(Point(lam, coefs, gradient.copy(), held, residual.copy()))
                 return True
             best, outside = min(best, gap), np.abs(gradient) > lam * self._l1
             outside[balance.cycled] = False
-            misses = sub.residual - held
+            misses = residual - held
             if mispredicted := misses @ misses > allowed:
-                balance.relax(sub, misses)
+                balance.relax(misses)
             if cycles < most and not (self._attempts < 8 and (mispredicted or outside.any())):
                 self._trial_effort *= 0.5
 
@@ -145,19 +122,3 @@ class DescentSolver(StepwiseSolver):
         side = min(self._support(), n) if self._by_rows else self._support()
         costly = cycles >= PATIENCE and cycles * entries * ENTRY_COST > FACTORINGS * side**3
         return costly and side <= self._largest_factor
-
-    def _predict(self, sub: Subproblem, lam: float) -> Point:
-        """Move along the line through the last two solutions."""
-        if len(self._history) < 2:
-            coefs = self.columns["coef"].copy()
-            sub.correlate(sub.residual)
-            return Point(lam, coefs, sub.gradient, sub.residual.copy(), sub.residual)
-        before, last = self._history
-        ahead = min(max((last.lam - lam) / (before.lam - last.lam), -2.0), 2.0)
-        line, gradient, held, residual = (
-            new + ahead * (new - old) for old, new in zip(before[1:], last[1:], strict=True)
-        )
-        coefs = np.clip(line * (line * last.coefs > 0), self._lower, self._upper)
-        sub.subtract(coefs - line, residual)
-        sub.residual[:] = residual
-        return Point(lam, coefs, gradient, held, residual)

@@ -23,31 +23,22 @@ PRODUCT_ENTRIES = 1 << 21
 SECTIONED_ENTRIES, SECTIONED_STEPS, FIRST_SECTION = 100_000, 32, 0.85
 
 
-def follow_paths(
-    problem: Problem, targets: Sequence[Target], plan_only: bool = False
-) -> list[Solution]:
-    """Solve the targets' paths; with `plan_only`, do no more than fix their automatic grids."""
-    design = problem.design
-    center = np.zeros(design.shape[1]) if design.sparse else targets[0].columns.mean
-    store = ColumnStore(design)
-    walkers = [Walker(problem, target, center) for target in targets]
-    _start(walkers, store, center)
-    if plan_only:
-        return []
-    _advance(walkers, store, center)
-    return [walker.solution() for walker in walkers]
+def fix_grids(problem: Problem, targets: Sequence[Target]) -> None:
+    """Fix the targets' automatic grids, so that other tasks can follow them on other threads."""
+    _start(problem, targets)
 
 
-def _advance(walkers: list[Walker], store: ColumnStore, center: Array) -> None:
+def follow_paths(problem: Problem, targets: Sequence[Target]) -> list[Solution]:
+    walkers, store, center = _start(problem, targets)
     while active := [walker for walker in walkers if not walker.finished]:
         store.fetch([walker.choose() for walker in active])
         work = 100 * store.design.shape[0] * sum(len(walker.candidates) for walker in active)
-        anchors = parallel_map(lambda walker: walker.solve(store), active, work)
-        _certify(
-            {w: a for w, a in zip(active, anchors, strict=True) if a is not None}, store, center
-        )
+        solved = parallel_map(lambda walker: walker.solve(store), active, work)
+        anchors = {w: a for w, a in zip(active, solved, strict=True) if a is not None}
+        _certify(anchors, store, center)
         for walker in active:
             walker.accept()
+    return [walker.ledger.solution() for walker in walkers]
 
 
 def follow_in_sections(problem: Problem, target: Target) -> Solution:
@@ -61,7 +52,7 @@ def follow_in_sections(problem: Problem, target: Target) -> Solution:
     if not (large and long and thread_count() > 1):
         return follow_paths(problem, [target])[0]
     if task.grid.lams is None:
-        follow_paths(problem, [target], plan_only=True)
+        fix_grids(problem, [target])
     assert task.grid.lams is not None
     sections = np.split(task.grid.lams, [int(FIRST_SECTION * len(task.grid))])
     parts = [[target._replace(task=replace(task, grid=Grid(lams)))] for lams in sections]
@@ -77,8 +68,11 @@ def _sweep(store: ColumnStore, vectors: list[Array], columns: slice, center: Arr
     return np.split(products, np.cumsum([len(part) for part in vectors[:-1]]))
 
 
-def _start(walkers: list[Walker], store: ColumnStore, center: Array) -> None:
+def _start(problem: Problem, targets: Sequence[Target]) -> tuple[list[Walker], ColumnStore, Array]:
     """Fit the unpenalised columns, where there are any: the paths start from their residual."""
+    design, store = problem.design, ColumnStore(problem.design)
+    center = np.zeros(design.shape[1]) if design.sparse else targets[0].columns.mean
+    walkers = [Walker(problem, target, center) for target in targets]
     starts = {walker: (walker.target.y, walker.target.columns.gradient) for walker in walkers}
     if fitted := [walker for walker in walkers if walker.unpenalised.size]:
         store.fetch([walker.unpenalised for walker in fitted])
@@ -88,6 +82,7 @@ def _start(walkers: list[Walker], store: ColumnStore, center: Array) -> None:
         starts |= {w: (r, g[0]) for w, r, g in zip(fitted, residuals, gradients, strict=True)}
     for walker, (residual, gradient) in starts.items():
         walker.plan(residual, gradient)
+    return walkers, store, center
 
 
 def _certify(anchors: dict[Walker, Array], store: ColumnStore, center: Array) -> None:

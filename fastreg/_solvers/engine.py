@@ -12,7 +12,7 @@ from .._problem import Problem, Rows, Solution, Task, joined
 from .._runtime import checkpoint, parallel_map, split, thread_count
 from .._types import Array
 from .bounded import bounded_least_squares
-from .driver import follow_in_sections, follow_paths
+from .driver import fix_grids, follow_in_sections, follow_paths
 from .ridge import RidgeSystem, fix_grid, ridge_system, solve_ridge, uses_gram
 from .scatter import Scatters
 from .tall import Compressed
@@ -68,23 +68,21 @@ class Engine:
 
     def _solve_group(self, tasks: list[Task]) -> list[Solution]:
         checkpoint()
-        solutions: dict[Task, Solution] = {}
         direct = [task for task in tasks if self._is_direct(task)]
-        solutions.update(zip(direct, self._solve_ridge(direct), strict=True))
-        for task in tasks:
-            if task.l1_ratio == 0 and task.grid.lams is None:  # bounds do not change the grid
-                fix_grid(ridge_system(self.problem, task.rows, [task.y], None), task.grid)
-        stepped = [task for task in tasks if task not in solutions]
-        # Tasks that share an automatic grid must meet it in order, so they take one route.
-        if stepped and self.is_tall(stepped[0]):
-            solutions.update(zip(stepped, self._solve_tall(stepped), strict=True))
-        elif stepped:
-            solutions.update(zip(stepped, self._solve_wide(stepped), strict=True))
-        for task in stepped:
-            lams = task.grid.lams
-            if lams is not None and lams[-1] == 0 and len(solutions[task].lams) == len(lams) - 1:
-                solutions[task] = joined([solutions[task], self._least_squares(task)])
+        stepped = [task for task in tasks if not self._is_direct(task)]
+        solutions: dict[Task, Solution] = {}
+        for some, solve in ((direct, self._solve_ridge), (stepped, self._solve_stepped)):
+            if some:
+                solutions.update(zip(some, solve(some), strict=True))
         return [self._limited(solutions[task], task.max_nonzero) for task in tasks]
+
+    def _solve_stepped(self, tasks: list[Task]) -> list[Solution]:
+        for task in tasks:
+            if task.l1_ratio == 0 and task.grid.lams is None:  # bounds do not change ridge's grid
+                fix_grid(ridge_system(self.problem, task.rows, [task.y], None), task.grid)
+        # Tasks that share an automatic grid must meet it in order, so they take one route.
+        solutions = (self._solve_tall if self.is_tall(tasks[0]) else self._solve_wide)(tasks)
+        return list(map(self._with_least_squares, tasks, solutions))
 
     def _scatters_for(self, tasks: Sequence[Task]) -> Scatters:
         row_sets = list(dict.fromkeys(task.rows for task in tasks))
@@ -100,7 +98,7 @@ class Engine:
         leaders = self._leaders(tasks)
         parts = [targets[part] for part in split(len(tasks), thread_count())]
         if len(parts) > 1 and 0 < len(leaders) < len(tasks):
-            follow_paths(problem, [targets[k] for k in leaders], plan_only=True)
+            fix_grids(problem, [targets[k] for k in leaders])
         solved = parallel_map(lambda part: follow_paths(problem, part), parts, np.inf)
         return list(itertools.chain(*solved))
 
@@ -115,18 +113,15 @@ class Engine:
 
         compressed = dict(zip(row_sets, parallel_map(compress, row_sets, np.inf), strict=True))
 
-        def solve(task: Task, plan_only: bool = False) -> list[Solution]:
+        def solve(task: Task) -> Solution:
             data = compressed[task.rows]
-            problem, target = data.posed(task)
-            solved = follow_paths(problem, [target], plan_only)
-            return [
-                replace(solution, origin=data.origin, offset=data.offset) for solution in solved
-            ]
+            (solution,) = follow_paths(*data.posed(task))
+            return replace(solution, origin=data.origin, offset=data.offset)
 
         if len(leaders := self._leaders(tasks)) < len(tasks):
             for k in leaders:
-                solve(tasks[k], plan_only=True)
-        return list(itertools.chain(*parallel_map(solve, tasks, np.inf)))
+                fix_grids(*compressed[tasks[k].rows].posed(tasks[k]))
+        return parallel_map(solve, tasks, np.inf)
 
     @staticmethod
     def _leaders(tasks: list[Task]) -> list[int]:
@@ -135,8 +130,6 @@ class Engine:
         return sorted(first.values())
 
     def _solve_ridge(self, tasks: list[Task]) -> list[Solution]:
-        if not tasks:
-            return []
         p, count = self.problem.design.shape[1], len(tasks[0].grid)
         require_memory(
             count * p * len(tasks), f"A ridge path of {count:,} models", "Use fewer lams."
@@ -157,12 +150,20 @@ class Engine:
             solved.append(solve(runs.pop(0)))
         return list(itertools.chain(*solved, *parallel_map(solve, runs, np.inf)))
 
-    def _least_squares(self, task: Task) -> Solution:
-        if self.problem.bounds is not None:
-            return bounded_least_squares(
+    def _with_least_squares(self, task: Task, path: Solution) -> Solution:
+        """The driver leaves out lam = 0: add it, if it was asked for and the path got that far."""
+        lams = task.grid.lams
+        if lams is None or lams[-1] > 0 or len(path.lams) < len(lams) - 1:
+            return path
+        if self.problem.bounds is None:
+            (last,) = self._solve_ridge(
+                [Task(task.y, task.rows, 0.0, Grid(lams[-1:]), single=True)]
+            )
+        else:
+            last = bounded_least_squares(
                 self.problem, task, lambda p, t: next(Engine(p).solve([t]))
             )
-        return self._solve_ridge([Task(task.y, task.rows, 0.0, Grid(np.zeros(1)), single=True)])[0]
+        return joined([path, last])
 
     def _limited(self, solution: Solution, limit: int | None) -> Solution:
         if limit is None:

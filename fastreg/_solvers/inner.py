@@ -24,21 +24,22 @@ class SolverChoice:
         beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
         self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
-        self.solver: InnerSolver = (
-            DescentSolver(LARGEST_FACTOR, self._by_rows)
-            if self._prefers_descent
-            else CovarianceSolver(self._gram_limit, has_l2)
-        )
+        self._n = n
+        self.solver = self._iterative() if self._prefers_descent else self._covariance()
 
     def change(self, support: int) -> None:
-        if isinstance(self.solver, DescentSolver):
-            if self.solver.too_slow:
-                self._prefers_descent, self._gram_limit = False, self._largest_gram
-            if support <= self._gram_limit:
-                self.solver = CovarianceSolver(self._gram_limit, self._has_l2)
-                self._gram_limit = min(int(HYSTERESIS * self._gram_limit), self._largest_gram)
-                return
+        descended = isinstance(self.solver, DescentSolver)
+        if isinstance(self.solver, DescentSolver) and self.solver.too_slow:
+            self._prefers_descent, self._gram_limit = False, self._largest_gram
+        small = descended and support <= self._gram_limit
+        self.solver = self._covariance() if small else self._iterative()
+
+    def _covariance(self) -> InnerSolver:
+        limit = self._gram_limit
+        self._gram_limit = min(int(HYSTERESIS * limit), self._largest_gram)
+        return CovarianceSolver(limit, self._has_l2)
+
+    def _iterative(self) -> InnerSolver:
         if self._by_rows and not self._prefers_descent:
-            self.solver = DualNewtonSolver()
-        else:
-            self.solver = DescentSolver(LARGEST_FACTOR, self._by_rows)
+            return DualNewtonSolver()
+        return DescentSolver(self._n, LARGEST_FACTOR, self._by_rows)

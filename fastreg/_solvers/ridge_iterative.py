@@ -9,8 +9,8 @@ from .._kernels.gap import GAP_FLOOR
 from .._lazy import lazy
 from .._runtime import checkpoint
 from .._types import Array
-from .ridge_wide import WideColumns
 from .spectrum import Models
+from .wide_columns import WideColumns
 
 # Iterate to this share of `tol`: the error of the coefficients is the square root of the gap.
 MARGIN = 1e-3

@@ -87,7 +87,7 @@ def _slab_scatters(
             values = tile.of(slab, spare=len(Y) + 1)
             values[:, p:-1] = root[:, None] * (Y[:, rows].T - origins[labels[rows], p:])
             values[:, -1] = root
-            for label in np.diff(cuts).nonzero()[0]:
+            for label in np.diff(cuts).nonzero()[0].tolist():
                 checkpoint()
                 add_gram(values, slice(cuts[label], cuts[label + 1]), sums[label])
         return [

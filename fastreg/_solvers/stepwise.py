@@ -45,7 +45,9 @@ class StepwiseSolver(ABC):
                 break
         return True
 
-    def measure_gap(self, sub: Subproblem, lam: float, dual: Array, correlated: bool = False) -> float:
+    def measure_gap(
+        self, sub: Subproblem, lam: float, dual: Array, correlated: bool = False
+    ) -> float:
         """The gap at `dual`, projected off the unpenalised columns that are inside their bounds.
 
         `correlated` says that `sub.gradient` already holds the products with `dual`.

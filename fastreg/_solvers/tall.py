@@ -53,9 +53,9 @@ class Compressed:
     @lazy
     def triangle(self) -> tuple[Array, Array]:
         """R's columns for Z, and for Y. Below Z's rows, each response keeps only its norm."""
-        self._squared = self._from_gram()
-        return self._squared or self._from_rows()
+        return self._from_gram or self._from_rows()
 
+    @lazy
     def _from_gram(self) -> tuple[Array, Array] | None:
         """By Cholesky, unless squaring has cost digits that the solution needs."""
         p, norms = len(self.scatters.columns), self.penalty.spread[self.columns]
@@ -91,7 +91,7 @@ class Compressed:
         left = np.linalg.norm(R[q:, q:], axis=0)
         return np.vstack([R[:q, :q], np.zeros(q)]), np.vstack([R[:q, q:], left])
 
-    def posed(self, task: Task) -> tuple[Problem, Target]:
+    def posed(self, task: Task) -> tuple[Problem, list[Target]]:
         """The task on the compressed rows, for the path driver."""
         Z, Y = self.triangle
         place, p = self.scatters.place(task.y), len(self.origin)
@@ -102,9 +102,9 @@ class Compressed:
         y, zeros = np.ascontiguousarray(Y[:, place]), np.zeros(p)
         columns = Columns(zeros, zeros, zeros, self.penalty, np.einsum("i,ij->j", y, X))
         target = Target(task, np.ones(len(y)), y, False, columns)
-        if self._squared and len(self.columns) == p:
+        if self._from_gram and len(self.columns) == p:
             target = target._replace(gram=self.gram)
-        return replace(self._problem, design=DenseDesign(np.asfortranarray(X))), target
+        return replace(self._problem, design=DenseDesign(np.asfortranarray(X))), [target]
 
 
 def _ranked_cholesky(gram: Array) -> tuple[Array, Array] | None:

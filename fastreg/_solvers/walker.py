@@ -1,26 +1,19 @@
 """One task's way down its grid, a batch of lams at a time."""
 
-import math
-from typing import Any
-
 import numpy as np
-import scipy.sparse
 
 from .._designs.store import ColumnStore
 from .._kernels.block import CANDIDATE
 from .._kernels.gap import STEP, Batch
-from .._problem import Problem, Solution
-from .._runtime import checkpoint
+from .._problem import Problem
 from .._types import Array
 from .certificate import Certifier
 from .inner import SolverChoice
+from .ledger import Ledger, model_at
+from .schedule import HIDDEN_SWEEPS, HIDDEN_TOL, with_hidden_steps
 from .subproblem import restrict
 from .target import Target
 
-# A distant lam is reached through hidden steps no longer than this ratio.
-HIDDEN_STEP = 0.78
-# They serve only as warm starts, so a rough solution will do.
-HIDDEN_TOL, HIDDEN_SWEEPS = 1e-2, 150
 # A batch spans this ratio of lam. Longer batches save sweeps, but outrun their candidates.
 BATCH_SPAN = 0.32
 # Rare words enter with little warning, and a sparse sweep costs by the step, not by the pass.
@@ -39,27 +32,12 @@ NO_RESTART = 3
 UNSCREENED_ENTRIES = 70_000
 
 
-def with_hidden_steps(first: float, lams: Array) -> tuple[Array, Array]:
-    """The way from `first` through `lams`, and which of its steps were asked for."""
-    above = np.minimum(np.concatenate([[first], lams[:-1]]), first)
-    if not np.count_nonzero(lams < HIDDEN_STEP * above):
-        return lams, np.ones(len(lams), bool)
-    schedule, asked = [], []
-    for upper, lam in zip(above.tolist(), lams.tolist(), strict=True):
-        # Sixteen decades down, the penalty is rounding and no step is too long.
-        fall = max(lam / upper, 1e-16) if lam < upper else 1.0
-        steps = max(math.ceil(math.log(fall) / math.log(HIDDEN_STEP)), 1)
-        schedule += [upper * fall ** (k / steps) for k in range(1, steps)] + [lam]
-        asked += [False] * (steps - 1) + [True]
-    return np.array(schedule), np.array(asked)
-
-
 class Walker:
     """Repeat `choose`, `solve` and, once the certifier has done its part, `accept`."""
 
     def __init__(self, problem: Problem, target: Target, center: Array) -> None:
         self.problem, self.target = problem, target
-        self.certifier = Certifier(problem, target, center)
+        self.certifier, self.ledger = Certifier(problem, target, center), Ledger(problem, target)
         l1, l1_ratio = target.columns.penalty.l1, target.task.l1_ratio
         self.unpenalised = (l1 == 0).nonzero()[0]
         # Without an L1 term no column can be ruled out.
@@ -68,14 +46,13 @@ class Walker:
         self._kept = np.zeros(0, CANDIDATE)
         self._retry = self._always[:0]
         self._position = self._sweeps_spent = 0
-        self._accepted: list[tuple[Array, Array, Array]] = []
         self._model = (self._always[:0], np.zeros(0))
 
     def fit_unpenalised(self, store: ColumnStore) -> Array:
         """Solve the model that the path starts from, and return its residual."""
         self.candidates = self.unpenalised
         self._solve(store, np.ones(1), True, limited=False)
-        self._model = self._coefs_at(0)
+        self._model = model_at(self._batch, 0)
         return self._batch.duals[0]
 
     def plan(self, residual: Array, gradient: Array) -> None:
@@ -99,7 +76,7 @@ class Walker:
 
     @property
     def finished(self) -> bool:
-        return self._position >= len(self._schedule)
+        return self._position >= len(self._schedule) or self.ledger.closed
 
     def choose(self) -> Array:
         """Pick the next batch's candidates: the kept columns, then the likeliest to enter."""
@@ -155,31 +132,12 @@ class Walker:
                 count = int(self._proven[passed])
                 self._sweeps_spent = int(self._batch.steps["sweeps"][count])
                 self._prepare_retry(violators, count > 0)
-        self._model = self._coefs_at(min(count, self._solved - 1))
+        self._model = model_at(self._batch, min(count, self._solved - 1))
         if count < self._solved - NO_RESTART:
             self._restart(*self._model)
-        self._keep(count)
+        self.ledger.add(self._batch, count)
+        self._position += count
         del self._batch
-
-    def solution(self) -> Solution:
-        stats = self.target.columns
-        if not self._accepted:
-            self._accepted.append((np.zeros(0, STEP), self._always[:0], np.zeros(0)))
-        # Joined as bytes: NumPy is slow to reconcile record types.
-        steps = np.frombuffer(b"".join(part[0].tobytes() for part in self._accepted), STEP)
-        ids, coefs = (np.concatenate([part[k] for part in self._accepted]) for k in (1, 2))
-        shape = len(steps), len(stats.mean)
-        if self.target.task.single:
-            matrix: Any = np.zeros(shape)
-            matrix.ravel()[ids] = coefs
-        else:
-            indptr = np.zeros(len(steps) + 1, np.int64)
-            (steps["end"] - steps["begin"]).cumsum(out=indptr[1:])
-            matrix = scipy.sparse.csr_array((coefs, ids, indptr), shape)
-        lams, gaps, sweeps, rss = (steps[name].copy() for name in ("lam", "gap", "sweeps", "rss"))
-        return Solution(
-            lams, matrix, gaps, sweeps, rss, stats.origin, stats.offset, stats.penalty.deviation
-        )
 
     def _solve(self, store: ColumnStore, lams: Array, asked: Array | bool, limited: bool) -> None:
         sub = restrict(self.problem, self.target, store, self.candidates, self._kept)
@@ -198,11 +156,6 @@ class Walker:
             self._choice.change(int(np.count_nonzero(sub.columns["coef"])))
             sub.columns["place"] = -1
         self._kept, self._solved = self._choice.solver.kept(sub), sub.done
-
-    def _coefs_at(self, index: int) -> tuple[Array, Array]:
-        step = self._batch.steps[index]
-        part = slice(step["begin"], step["end"])
-        return self._batch.ids[part].copy(), self._batch.coefs[part].copy()
 
     def _prepare_retry(self, violators: Array, progress: bool) -> None:
         room = len(self.candidates) + SPARE_CANDIDATES
@@ -224,25 +177,3 @@ class Walker:
         self._kept["id"], self._kept["coef"], self._kept["place"] = order, values[order], -1
         self._model = ids, coefs
         self._choice.solver.restart()
-
-    def _keep(self, count: int) -> None:
-        """Store those of the first `count` steps that were asked for and obey `max_nonzero`."""
-        steps, limit = self._batch.steps[:count], self.target.task.max_nonzero
-        asked = steps["asked"].copy()
-        self._position += count
-        if not np.count_nonzero(asked):
-            return
-        sizes = steps["end"] - steps["begin"]
-        ids, coefs = self._batch.ids[: steps[-1]["end"]], self._batch.coefs[: steps[-1]["end"]]
-        if limit is not None:
-            step_of = np.repeat(np.arange(count), sizes)
-            counted = np.bincount(step_of[ids < self.problem.width], minlength=count)
-            if (over := asked & (counted > limit)).any():
-                asked[over.argmax() :] = False
-                self._position = len(self._schedule)
-        if np.count_nonzero(asked) == count:
-            self._accepted.append((steps, ids.copy(), coefs.copy()))
-        else:
-            entries = np.repeat(asked, sizes)
-            self._accepted.append((steps[asked], ids[entries], coefs[entries]))
-        checkpoint(len(self._accepted[-1][0]))

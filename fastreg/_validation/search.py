@@ -9,7 +9,8 @@ from .._grid import Grid, geometric
 from .._problem import Problem
 from .._types import Array
 from ..exceptions import GridEdgeWarning, _warn
-from .held_out import HeldOut, Trial, hold_out, shared_engine
+from .held_out import HeldOut, Trial
+from .refits import hold_out, shared_engine
 
 # A grid grows a decade at a time, while the last one gained this share of the empty model's error.
 MAX_DECADES, WORTHWHILE_GAIN = 6, 1e-6
