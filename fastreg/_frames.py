@@ -67,6 +67,9 @@ def _values(frame: Any) -> Array:
     for kind in kinds:
         if not (kind.is_numeric() or kind == narwhals.Boolean):
             raise _not_numeric(next(name for name in schema if schema[name] == kind), kind)
-    if len(kinds) > 1 or not all(kind.is_float() or kind.is_integer() for kind in kinds):
+    native = all(
+        (kind.is_float() or kind.is_integer()) and "128" not in str(kind) for kind in kinds
+    )
+    if len(kinds) > 1 or not native:
         frame = frame.select(narwhals.all().cast(narwhals.Float64))
     return frame.to_numpy()

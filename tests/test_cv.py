@@ -192,3 +192,15 @@ def test_each_response_gets_its_own_answer(shape, l1_ratio, missing, store):
         )
         np.testing.assert_allclose(tuned[k].fold_errors, alone.fold_errors, rtol=1e-7)
         assert np.array_equal(np.isnan(tuned[k].oof_predictions), ~rows)
+
+
+@pytest.mark.parametrize("folds", [4, 30])
+@pytest.mark.parametrize("p", [28, 30, 80])
+@pytest.mark.parametrize("seed", range(6))
+def test_ridge_formula_with_very_uneven_weights(seed, p, folds):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_normal((30, p)), 10 ** rng.uniform(-9, 0, 30)
+    y, labels = X[:, 0] + rng.standard_normal(30), np.arange(30) % folds
+    settings = {"l1_ratio": 0, "sample_weight": weights}
+    tuned = fastreg.cv(X, y, n_lams=12, folds=labels, **settings)
+    assert_equals_refits(tuned, X, y, pairs_of(labels), **settings)

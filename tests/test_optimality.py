@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from oracle import Oracle, assert_optimal
 from problems import OPTIONS, gaussian, options, published, real, text
 from sklearn.linear_model import ElasticNet
@@ -108,3 +109,33 @@ def test_a_sparse_path_in_sections_equals_the_whole():
     whole, parts = (fastreg.path(X, y, standardize=True, n_threads=count) for count in (1, 3))
     assert np.array_equal(whole.lams, parts.lams) and whole.n_nonzero[-1] > 2000
     np.testing.assert_allclose(parts.train_r2, whole.train_r2, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"l1_ratio": 0.5},
+        {"fit_intercept": False},
+        {"penalty_factor": [0, 0] + [1] * 12_000},
+        {"penalty_factor": [0, 0] + [1] * 12_000, "bounds": (-20, np.inf)},
+    ],
+)
+def test_year_and_its_square_beside_a_support_too_large_to_factor(settings):
+    rng = np.random.default_rng(0)
+    words = sp.random_array((5000, 12_000), density=0.002, random_state=rng)
+    year = rng.integers(1990, 2021, 5000) * 1.0
+    X = sp.hstack([sp.csc_array(np.column_stack([year, year**2])), words], "csc")
+    y = words @ rng.standard_normal(12_000) + rng.standard_normal(5000) + (year - 2000) ** 2 / 100
+    rough, tight = (
+        fastreg.path(X, y, np.geomspace(1e-2, 1e-4, 10), max_iter=4000, tol=tol, **settings)[-1]
+        for tol in (1e-4, 1e-5)
+    )
+    assert rough.converged and len(rough.support) > 4000
+
+    def objective(fit):
+        share, factors = fit.l1_ratio, np.array(settings.get("penalty_factor", 1))
+        penalty = np.sum(factors * (share * np.abs(fit.coef) + (1 - share) / 2 * fit.coef**2))
+        return np.mean((y - X @ fit.coef - fit.intercept) ** 2) / 2 + fit.lam * penalty
+
+    assert -tight.gap <= 1 - objective(tight) / objective(rough) <= rough.gap

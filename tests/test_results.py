@@ -175,3 +175,9 @@ def test_progress_is_silent_unless_asked(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     fastreg.path(X, Y)
     assert "fastreg" in capsys.readouterr().err
+
+
+def test_polars_integers_of_128_bits():
+    X = np.random.default_rng(0).integers(0, 9, (20, 3))
+    frame = pl.DataFrame(X, orient="row").cast(pl.Int128)
+    assert np.array_equal(fastreg.fit(frame, X[:, 0], 0.1).coef, fastreg.fit(X, X[:, 0], 0.1).coef)

@@ -28,6 +28,7 @@ PACKED = np.dtype(
     [
         *[(name, np.int64) for name in ("start", "length")],
         *[(name, np.float64) for name in ("offset", "tilt")],  # its products with the axes
+        ("slope", np.float64),  # a linear term of its penalty
         *[(name, np.float64) for name in ("square", "l1", "l2", "lower", "upper")],
     ],
     align=True,
@@ -62,7 +63,7 @@ def pack(block: Any, columns: Array, chosen: Array, scale: Array, packed: Any) -
             offset += value * centering[i]
             tilt += value * common[i]
         new.start, new.length, new.offset, new.tilt = start, c.length, offset, tilt
-        new.square = square - offset * offset - tilt * tilt
+        new.square, new.slope = square - offset * offset - tilt * tilt, 0.0
         new.l1, new.l2, new.lower, new.upper = c.l1, c.l2, c.lower, c.upper
         start += c.length
 
@@ -84,7 +85,7 @@ def survey(packed: Any, coefs: Array, usage: Array) -> None:
 @inlined
 def gradient_of(packed: Any, c: Any, residual: Array, shift: tuple) -> float:
     stored = stored_dot(packed.values, packed.rows, c.start, c.length, residual)
-    return stored + shift[0] * c.offset + shift[1] * c.tilt
+    return stored - c.slope + shift[0] * c.offset + shift[1] * c.tilt
 
 
 @inlined
@@ -155,6 +156,7 @@ def extrapolate(packed: Any, lam: float, weights: Array, iterates: Array, residu
         if new != trial[j]:
             shift = take_step(packed, c, new - trial[j], trial_residual, shift)
             trial[j] = new
+        change += c.slope * (new - old)
         change += lam * (c.l1 * (abs(new) - abs(old)) + 0.5 * c.l2 * (new - old) * (new + old))
     settle(packed, trial_residual, shift)
     # The loss is half the residual's square in the inverse metric.

@@ -8,8 +8,10 @@ is a dual point of the true problem, and the true gap says when the prediction w
 
 import numpy as np
 
+from .._kernels.block import Block
 from .._kernels.descent import PACKED, Packed, pack, survey
 from .._types import Array
+from .shortcuts import Shortcuts
 from .subproblem import Subproblem
 
 # Rows are weighted down, at most to the floor, until none has more than this total leverage.
@@ -21,7 +23,7 @@ DEFLATION = 0.9
 
 
 class Balance:
-    """The metric, and the candidates that have been packed under it, in the order `cycled`."""
+    """The metric, and what is packed under it: the shortcuts, then the candidates `cycled`."""
 
     def __init__(self, n: int) -> None:
         # Counts share a positive direction; the ripple leaves something of it after centring.
@@ -32,23 +34,44 @@ class Balance:
         self.scale, self.cycled, self.age = np.sqrt(weights), np.zeros(0, np.int64), 0
         vars(self).pop("packed", None)  # free its memory
 
-    def include(self, sub: Subproblem, wanted: Array) -> None:
+    def include(self, sub: Subproblem, wanted: Array, shortcuts: Shortcuts) -> None:
         """Pack those of the `wanted` candidates, a mask, that are not packed yet."""
-        if not self.age:
-            centering = _unit(self.scale * sub.block.root) * sub.centered
-            common = self.scale * self._principal
-            common = _unit(common - (centering @ common) * centering) * np.sqrt(self._deflation)
-            self._axes, room = np.array([centering, common]), len(sub.block.values)
-            self._records = np.empty(len(wanted), PACKED)
-            self.packed = Packed(
-                np.empty(room), np.empty(room, np.uint32), self._records, self._axes
-            )
+        if not self.age or not np.array_equal(shortcuts.free, self.shortcuts.free):
+            self._begin_packing(sub, shortcuts)
         joining = np.setdiff1d(wanted.nonzero()[0], self.cycled, assume_unique=True)
         # Columns of equal length in a row let the processor predict the end of each loop.
         joining = joining[np.argsort(sub.columns["length"][joining], kind="stable")]
         self.cycled, self.age = np.concatenate([self.cycled, joining]), self.age + 1
-        self.packed = self.packed._replace(columns=self._records[: len(self.cycled)])
-        pack(sub.block, sub.columns, joining, self.scale, self.packed)
+        self._pack(sub.block, sub.columns, joining)
+
+    def _begin_packing(self, sub: Subproblem, shortcuts: Shortcuts) -> None:
+        centering = _unit(self.scale * sub.block.root) * sub.centered
+        common = self.scale * self._principal
+        common = _unit(common - (centering @ common) * centering) * np.sqrt(self._deflation)
+        self._axes, self.shortcuts, self.cycled = (
+            np.array([centering, common]),
+            shortcuts,
+            self.cycled[:0],
+        )
+        room, count = len(sub.block.values) + shortcuts.vectors.size, len(shortcuts.vectors)
+        self._records = np.empty(count + len(sub.columns), PACKED)
+        self.packed = Packed(
+            np.empty(room), np.empty(room, np.uint32), self._records[:0], self._axes
+        )
+        self._pack(*shortcuts.as_candidates(sub.block, sub.columns), np.arange(count))
+
+    def _pack(self, block: Block, columns: Array, chosen: Array) -> None:
+        count = len(self.packed.columns) + len(chosen)
+        self.packed = self.packed._replace(columns=self._records[:count])
+        pack(block, columns, chosen, self.scale, self.packed)
+
+    def packed_coefs(self, coefs: Array) -> Array:
+        return np.concatenate([np.zeros(len(self.shortcuts.vectors)), coefs[self.cycled]])
+
+    def unpacked_coefs(self, packed: Array, old: Array, columns: Array) -> Array:
+        new, count = old.copy(), len(self.shortcuts.vectors)
+        new[self.cycled] = packed[count:]
+        return self.shortcuts.apply(packed[:count], old, new, columns)
 
     def residual(self, true_residual: Array, held: Array) -> Array:
         """The balanced problem's residual. Times `scale`, it is a dual point."""
@@ -62,7 +85,7 @@ class Balance:
             self._adopt(self._weights, self._principal, self._deflation)
             return
         usage = np.zeros((len(self.scale), 2))
-        survey(self.packed, sub.columns["coef"][self.cycled], usage)
+        survey(self.packed, self.packed_coefs(sub.columns["coef"]), usage)
         leverage, principal = usage.T
         most = LEVERAGE * max(1.0, len(self.cycled) / max(int(np.count_nonzero(leverage)), 1))
         weights = np.clip(most * self._weights / (leverage + 1e-300), WEIGHT_FLOOR, 1.0) ** DAMPING

@@ -10,6 +10,7 @@ from .._kernels.gap import Batch
 from .._runtime import checkpoint
 from .._types import Array
 from .balance import Balance
+from .shortcuts import Shortcuts
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 from .trail import Point, Trail
@@ -20,9 +21,33 @@ NEAR = 0.975
 RENEWAL = 3
 # The share of `tol` that the dual constraints may be exceeded by, before rescaling.
 MARGIN = 0.2
+# The true gap is measured at least after every so many attempts. For the first few, a wrong
+# prediction or a missing column is blamed for a large one, and not the cycles.
+CHECKED_ATTEMPTS, EXCUSES = 4, 8
+# Errors this far below the objective are rounding: more cycles cannot help.
+HOPELESS = 1e-20
+# After every so many cycles at one lam, this many columns of each kind are suspected of slowing it.
+CRAWL, SUSPECTS, MOST_PINNED = 150, 8, 64
 # After this many cycles at one lam, compare with a factorisation, at this many of its
 # multiply-adds for each stored entry visited.
 PATIENCE, ENTRY_COST, FACTORINGS = 200, 20, 0.3
+
+
+class Effort:
+    """The error that cycles may leave, over the gap wanted. It adapts to what has sufficed."""
+
+    def __init__(self) -> None:
+        self._usual = 0.5
+        self.begin_step()
+
+    def begin_step(self) -> None:
+        self.share, self.attempts = self._usual, 0
+
+    def tighten(self) -> None:
+        self.share *= 0.5
+
+    def sufficed(self) -> None:
+        self._usual = min(max(self.share * 1.15, 0.05), 10.0)
 
 
 class DescentSolver(StepwiseSolver):
@@ -30,14 +55,16 @@ class DescentSolver(StepwiseSolver):
 
     def __init__(self, n: int, largest_factor: int, by_rows: bool) -> None:
         self._largest_factor, self._by_rows = largest_factor, by_rows
-        self._trail, self._balance = Trail(), Balance(n)
-        self._effort = 0.5  # the cycles' error over the gap wanted, as has lately sufficed
+        self._trail, self._balance, self._effort = Trail(), Balance(n), Effort()
+        self._suspects = np.zeros(0, np.int64)  # columns of X that may need shortcuts
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
         self._lengths, self._l1 = self.columns["length"].copy(), self.columns["l1"].copy()
         self._lasso = not self.columns["l2"].any()
         self._trail.carry_to(sub)
+        if self._suspects.size:
+            self._pin(self._suspects[:0])
 
     def restart(self) -> None:
         self._trail = Trail()
@@ -55,17 +82,20 @@ class DescentSolver(StepwiseSolver):
         sweeps = int(step["max_sweeps"] - step["sweeps"])
         _, coefs, gradient, held, residual = self._trail.predict(sub, lam)
         balance, wanted = self._balance, np.zeros(len(coefs), bool)
-        self._trial_effort, self._attempts, used, best = self._effort, 0, 0, np.inf
+        effort, used, best = self._effort, 0, np.inf
+        effort.begin_step()
         while True:
             if balance.age >= RENEWAL:
                 balance.renew(sub)
             wanted |= (coefs != 0) | (np.abs(gradient) > NEAR * lam * self._l1)
-            balance.include(sub, wanted)
+            span = self._free_columns(sub, self._pinned)
+            balance.include(sub, wanted, Shortcuts.among(self._free, span))
             allowed = tol * (residual @ residual / 2 + lam * (np.abs(coefs) @ self._l1))
             entries = int(self._lengths[balance.cycled].sum()) + len(held)
             most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE, sweeps - used)
             start = balance.residual(residual, held)
-            cycles, held, dual = self._descend(coefs, start, lam, tol, allowed, most)
+            before = coefs
+            cycles, coefs, held, dual = self._descend(before, start, lam, tol, allowed, most)
             used += cycles
             step["sweeps"] += cycles
             sub.move_to(coefs)
@@ -74,42 +104,60 @@ class DescentSolver(StepwiseSolver):
             if self.too_slow or (step["asked"] and self._is_small()):
                 return False
             if gap <= tol:
-                self._effort = min(max(self._trial_effort * 1.15, 0.05), 10.0)
-            if gap <= tol or used >= sweeps or (self._trial_effort * tol < 1e-20 and gap >= best):
+                effort.sufficed()
+            if gap <= tol or used >= sweeps or (effort.share * tol < HOPELESS and gap >= best):
                 self._trail.add(Point(lam, coefs, gradient.copy(), held, residual.copy()))
                 return True
+            if used // CRAWL > (used - cycles) // CRAWL:
+                self._pin(self._suspects_of_a_crawl(coefs - before))
             best, outside = min(best, gap), np.abs(gradient) > lam * self._l1
             outside[balance.cycled] = False
             misses = residual - held
             if mispredicted := misses @ misses > allowed:
                 balance.relax(misses)
-            if cycles < most and not (self._attempts < 8 and (mispredicted or outside.any())):
-                self._trial_effort *= 0.5
+            excused = effort.attempts < EXCUSES and (mispredicted or outside.any())
+            if cycles < most and not excused:
+                effort.tighten()
+
+    def _pin(self, suspects: Array) -> None:
+        self._suspects = np.append(suspects, self._suspects)[:MOST_PINNED]
+        pinned = np.isin(self.columns["id"], self._suspects).nonzero()[0]
+        self._pinned = np.union1d(pinned, self._unpenalised)
+
+    def _suspects_of_a_crawl(self, moves: Array) -> Array:
+        """The columns in use that are moving most, or are penalised least, for their norm."""
+        c = self.columns[self.columns["coef"] != 0]
+        ranks = -np.abs(moves[self.columns["coef"] != 0]) * c["norm"], c["l1"] / c["norm"]
+        return c["id"][np.union1d(*(np.argsort(rank)[:SUSPECTS] for rank in ranks))]
 
     def _descend(
         self, coefs: Array, start: Array, lam: float, tol: float, allowed: float, most: int
-    ) -> tuple[int, Array, Array]:
+    ) -> tuple[int, Array, Array, Array]:
         """Improve `coefs` on the balanced problem, until its gap should be within `allowed`.
 
-        Returns the cycles taken, the weighted residual, and a feasible dual point near that.
+        Returns the cycles taken, the coefficients, the weighted residual, and a dual point near it.
         """
-        packed, cycled, scale = self._balance.packed, self._balance.cycled, self._balance.scale
-        iterates, residuals = np.empty((DEPTH + 2, len(cycled))), np.empty((DEPTH + 2, len(start)))
-        iterates[0], residuals[0], cycles = coefs[cycled], start, 0
-        scratch = np.empty((DEPTH + 1, len(cycled))), np.empty((DEPTH + 1, DEPTH))
+        balance, effort, packed = self._balance, self._effort, self._balance.packed
+        count, cycles = len(packed.columns), 0
+        iterates, residuals = np.empty((DEPTH + 2, count)), np.empty((DEPTH + 2, len(start)))
+        iterates[0], residuals[0] = balance.packed_coefs(coefs), start
+        shortcuts = balance.shortcuts
+        packed.columns["slope"][: len(shortcuts.vectors)] = shortcuts.slopes(
+            self.columns, coefs, lam
+        )
+        scratch = np.empty((DEPTH + 1, count)), np.empty((DEPTH + 1, DEPTH))
         while True:
-            error = self._trial_effort * allowed
             cycles += accelerated_cycles(
-                packed, lam, error, most - cycles, iterates, residuals, *scratch
+                packed, lam, effort.share * allowed, most - cycles, iterates, residuals, *scratch
             )
             checkpoint()
             dual = residuals[0].copy()
             gap = project_dual(packed, iterates[0], lam, MARGIN * tol, dual) if self._lasso else 0.0
-            self._attempts += 1
-            if gap <= allowed or cycles >= most or self._attempts % 4 == 0:
-                coefs[cycled] = iterates[0]
-                return cycles, residuals[0] * scale, dual * scale
-            self._trial_effort *= 0.5
+            effort.attempts += 1
+            if gap <= allowed or cycles >= most or effort.attempts % CHECKED_ATTEMPTS == 0:
+                coefs = balance.unpacked_coefs(iterates[0], coefs, self.columns)
+                return cycles, coefs, residuals[0] * balance.scale, dual * balance.scale
+            effort.tighten()
 
     def _support(self) -> int:
         return int(np.count_nonzero(self.columns["coef"] != 0))

@@ -1,6 +1,7 @@
 """Ridge through the n x n system: w = Z'a / l2, where (K + lam I) a = y and K = Z Z' / l2."""
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -30,25 +31,24 @@ class WideRidge(WideColumns):
 
     def __init__(self, problem: Problem, rows: Rows, stats: Columns) -> None:
         super().__init__(problem, rows, stats)
-        design = problem.design
-        if design.sparse:
-            self._kernel: Any = (
-                self._stored.T @ (self._stored * self._inverse_l2[:, None])
-            ).toarray()
-        else:
-            slab_kernel = functools.partial(
-                _slab_kernel, self._live, self._stats.mean, self._inverse_l2
-            )
-            self._kernel = design.reduce_slabs(1, slab_kernel, np.add)
-            mirror(self._kernel, 1.0, np.zeros(len(self._live)), self._kernel)
-            self._kernel *= self._root
-            self._kernel *= self._root[:, None]
+        self._kernel = self._sparse_kernel() if problem.design.sparse else self._dense_kernel()
         if problem.centered and self._needs_recentering():
             unit = FreeColumns(self._root[:, None])
             self._kernel = unit.remove(unit.remove(self._kernel).T)
         self._norm = lapack.dlange("1", self._kernel.T)
         self._factors: dict[float, Array | None] = {}
         self._orthogonal = False
+
+    def _sparse_kernel(self) -> Array:
+        return (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
+
+    def _dense_kernel(self) -> Array:
+        of_slab = functools.partial(_slab_kernel, self._live, self._stats.mean, self._inverse_l2)
+        kernel: Array = self._problem.design.reduce_slabs(1, of_slab, operator.add)
+        mirror(kernel, 1.0, np.zeros(len(kernel)), kernel)
+        kernel *= self._root
+        kernel *= self._root[:, None]
+        return kernel
 
     def _needs_recentering(self) -> bool:
         """Whether K's part along the intercept is large enough to distort its norm."""
@@ -77,7 +77,10 @@ class WideRidge(WideColumns):
         return values[skipped:], vectors[:, skipped:]
 
     def eigenvalues(self, lam: float | None = None) -> Array:
-        """The spectrum, accurate enough for `lam` or, without one, for a grid that spans it."""
+        """The spectrum, accurate enough for `lam` or, without one, for a grid that spans it.
+
+        If K's eigenvalues are not, this system takes the orthogonal route from now on.
+        """
         if not self._orthogonal:
             values = self._eigen[0]
             if lam is None:

@@ -36,6 +36,7 @@ class FreeColumns:
         U, values, Vt = np.linalg.svd(Z / norms, full_matrices=False)
         kept = values > rank_tolerance(Z.shape)
         self.basis, self.to_coefs = U[:, kept], Vt[kept].T / values[kept] / norms[:, None]
+        self.strengths = values[kept]  # of unit columns along each vector of the basis
 
     def remove(self, vectors: Array) -> Array:
         return vectors - self.basis @ (self.basis.T @ vectors) if self.basis.size else vectors

@@ -9,6 +9,7 @@ from .._kernels import gap
 from .._kernels.gap import Batch
 from .._kernels.jit import exposed
 from .._types import Array
+from .shortcuts import penalty_slopes
 from .spectrum import FreeColumns
 from .subproblem import Subproblem
 
@@ -27,7 +28,9 @@ class StepwiseSolver(ABC):
         self.columns = sub.columns
         sub.move_to(self.columns["coef"].copy())
         self._unpenalised = ((self.columns["l1"] == 0) & (self.columns["l2"] == 0)).nonzero()[0]
-        self._free: Array | None = None
+        # The columns whose optimality conditions the dual point is made to meet exactly.
+        self._pinned = self._unpenalised
+        self._free, self._span = self._pinned[:0], FreeColumns(np.zeros((len(sub.y), 0)))
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         self.begin(sub)
@@ -48,14 +51,16 @@ class StepwiseSolver(ABC):
     def measure_gap(
         self, sub: Subproblem, lam: float, dual: Array, correlated: bool = False
     ) -> float:
-        """The gap at `dual`, projected off the unpenalised columns that are inside their bounds.
+        """The gap at `dual`, once that is projected onto the conditions of the free columns.
 
         `correlated` says that `sub.gradient` already holds the products with `dual`.
         """
-        if self._unpenalised.size:
-            free = self._free_columns(sub)
-            dual = free.remove(free.remove(dual))  # the second pass removes the first's rounding
-        if self._unpenalised.size or not correlated:
+        if self._pinned.size:
+            span, free = self._free_columns(sub, self._pinned), self.columns[self._free]
+            along = span.basis @ (penalty_slopes(free, free["coef"], lam) @ span.to_coefs)
+            # The second pass removes the first's rounding.
+            dual = span.remove(span.remove(dual)) + along
+        if self._pinned.size or not correlated:
             sub.correlate(dual)
         apart = sub.residual - dual
         self._dual, rss = dual, sub.residual @ sub.residual
@@ -65,17 +70,19 @@ class StepwiseSolver(ABC):
         )  # fmt: skip
         return self._gap
 
-    def _free_columns(self, sub: Subproblem) -> FreeColumns:
-        c = self.columns[self._unpenalised]
-        free = self._unpenalised[(c["lower"] < c["coef"]) & (c["coef"] < c["upper"])]
-        if self._free is None or not np.array_equal(free, self._free):
-            self._free, self._basis = free, FreeColumns(sub.dense_columns(free).T)
-        return self._basis
+    def _free_columns(self, sub: Subproblem, among: Array) -> FreeColumns:
+        """The span of those of these columns that are at neither a bound nor the L1 term's kink."""
+        c = self.columns[among]
+        smooth = (c["coef"] != 0) | (c["l1"] == 0)
+        free = among[(c["lower"] < c["coef"]) & (c["coef"] < c["upper"]) & smooth]
+        if not np.array_equal(free, self._free):
+            self._free, self._span = free, FreeColumns(sub.dense_columns(free).T)
+        return self._span
 
     def _refit_unpenalised(self, sub: Subproblem) -> None:
         """Fit them exactly, if their bounds allow. That only lowers the objective and the gap."""
-        coefs = self.columns["coef"].copy()
-        coefs[self._free] += self._basis.fit(sub.residual)
+        span, coefs = self._free_columns(sub, self._unpenalised), self.columns["coef"].copy()
+        coefs[self._free] += span.fit(sub.residual)
         if ((self.columns["lower"] <= coefs) & (coefs <= self.columns["upper"])).all():
             sub.move_to(coefs)
 

@@ -19,6 +19,9 @@ from .folds import Folds
 
 # A fold whose block of I - H is closer than this to singular is refitted instead.
 SINGULAR = 1e-7
+# On tall data a leverage near 1 costs digits too. Such folds are refitted as well, if refitting
+# all would take no more multiply-adds than this.
+SHAKY, AFFORDABLE = 1e-3, 1e10
 # An eigendecomposition costs about this many times n^3 operations of BLAS 3.
 EIGEN_COST = 14
 
@@ -53,6 +56,8 @@ class RidgeFormula:
         self._shares = 1 - shrink * folds.weights
         rank = len(self._values) + system.unpenalised_rank + problem.centered
         self._complete = rank == folds.everything.size
+        cheap = len(folds) * folds.everything.size * rank**2 <= AFFORDABLE
+        self._least = SHAKY if cheap and isinstance(system, TallRidge) else SINGULAR
 
     def residuals(self, ys: list[Array]) -> tuple[Array, Array]:
         """An array (responses, tested rows, lams), and the folds that must be refitted instead."""
@@ -98,8 +103,7 @@ class RidgeFormula:
             same = slice(None) if shares.min() == shares.max() else shares == share
             filters = self._filters(share * self._lams).T
             diagonal = squares[same] @ filters + slack[same, None]
-            if not self._complete:
-                trusted[same] = diagonal[:, -1] > SINGULAR
+            trusted[same] &= diagonal[:, -1] > self._least
             diagonal[~trusted[same]] = 1.0
             for k, along in enumerate(self._along):
                 residuals = vectors[same] @ (along[:, None] * filters) + outside[k, same, None]
@@ -112,9 +116,9 @@ class RidgeFormula:
         vectors, free = self._system.basis(rows)
         unpenalised = np.eye(len(rows)) - free @ free.T
         slack = 0.0 if self._complete else unpenalised - vectors @ vectors.T
-        extremes = np.linalg.eigvalsh(_block(vectors, filters[-1]) + slack)[[0, -1]]
-        scale = extremes[1] if self._complete else 1.0
-        if extremes[0] <= SINGULAR * scale or np.linalg.eigvalsh(unpenalised)[0] <= SINGULAR:
+        # Rounding is relative to the largest filter, 1, however small this fold's block is.
+        weakest = _block(vectors, filters[-1]) + slack
+        if min(np.linalg.eigvalsh(matrix)[0] for matrix in (weakest, unpenalised)) <= self._least:
             out[:, places] = 0.0
             return False
         outside = self._outside(rows, vectors, free).T
