@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from problems import counts, gaussian, options, real
 from sklearn import model_selection
 
@@ -203,4 +204,15 @@ def test_ridge_formula_with_very_uneven_weights(seed, p, folds):
     y, labels = X[:, 0] + rng.standard_normal(30), np.arange(30) % folds
     settings = {"l1_ratio": 0, "sample_weight": weights}
     tuned = fastreg.cv(X, y, n_lams=12, folds=labels, **settings)
+    assert_equals_refits(tuned, X, y, pairs_of(labels), **settings)
+
+
+@pytest.mark.parametrize("option", ["plain", "no_intercept", "all_penalized_intercept"])
+def test_tall_sparse_data(option):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1200, 40)) * (rng.random((1200, 40)) < 0.06)
+    X[:, 3] = 1e4 + rng.standard_normal(1200)
+    y, labels = X[:, 4:12].sum(axis=1) + rng.standard_normal(1200), np.arange(1200) % 3
+    settings = options(option, *X.shape)
+    tuned = fastreg.cv(sp.csc_array(X), y, n_lams=15, lam_min_ratio=1e-3, folds=labels, **settings)
     assert_equals_refits(tuned, X, y, pairs_of(labels), **settings)

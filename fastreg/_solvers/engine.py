@@ -25,6 +25,8 @@ LARGEST_GROUP = 256
 CACHED_ENTRIES = 1 << 21
 # Up to this many columns, a Gram matrix repays its cost on tall data even for a short path.
 CHEAP_GRAM = 600
+# Up to this density, so does that of sparse X for a long one.
+THIN = 0.15
 
 
 class Engine:
@@ -55,7 +57,11 @@ class Engine:
         design = self.problem.design
         n, p = design.shape
         deep = len(task.grid) > 10 and task.max_nonzero is None and p * p < 4 * GROUP_FLOATS
-        return not design.sparse and n >= 3 * p and n * p > 20_000 and (p <= CHEAP_GRAM or deep)
+        if design.sparse:
+            repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries <= THIN * n * p
+        else:
+            repaid = deep or p <= CHEAP_GRAM
+        return repaid and n >= 3 * p and n * p > 20_000
 
     def _is_direct(self, task: Task) -> bool:
         return task.l1_ratio == 0 and self.problem.bounds is None
