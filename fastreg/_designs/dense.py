@@ -89,7 +89,7 @@ class DenseDesign(Design):
         else:
             assert isinstance(columns, slice)
             kernel, lines, chosen = row_major.products, self.array, columns.start or 0
-            vectors = np.vstack([vectors, vectors[-1:]]) if count % 2 else vectors
+            vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
             out = np.zeros((len(vectors), width))
         parallel_ranges(
             lambda start, stop: kernel(lines, chosen, start, stop, center, vectors, out),

@@ -33,7 +33,7 @@ class ColumnStore:
         if not missing.size:
             return
         if len(wanted) > len(self._owners):
-            self._grow(min(len(wanted) * 3 // 2, self.design.shape[1]))
+            self._grow(min(len(wanted) * 4 // 3, self.design.shape[1]))
         slots = np.flatnonzero(self._owners < 0)[: len(missing)]
         if len(slots) < len(missing):
             idle = self._owners >= 0

@@ -1,15 +1,15 @@
-"""Passes over a dense X whose rows are contiguous, in tiles of columns and four rows at a time."""
+"""Passes over a dense X whose rows are contiguous, in tiles of columns and a few rows at a time."""
 
 from typing import Any
 
 import numpy as np
 
 from .._types import Array
-from .jit import kernel
+from .jit import inlined, kernel
 from .scalars import larger, smaller
 
 # Running sums in a tile. Wider tiles read longer runs of X; the sums must stay in cache.
-TILE_SUMS = 16384
+TILE_SUMS = 32768
 
 
 @kernel
@@ -48,34 +48,38 @@ def moments(
                     product[j] += t0 * d0 + t1 * d1 + t2 * d2 + t3 * d3
 
 
+@inlined
+def _three(vectors: Array, a: int, i0: int, i1: int, i2: int) -> tuple:
+    """A vector's entries, with zero for a row that is repeated."""
+    return vectors[a, i0], vectors[a, i1] * (i1 > i0), vectors[a, i2] * (i2 > i1)
+
+
 @kernel
 def products(
     rows: Array, first: int, start: int, stop: int, center: Array, vectors: Array, out: Array
 ) -> None:
-    """out[a, k] += (column first + k - center[k]) . vectors[a], for an even number of vectors."""
+    """out[a, k] += (column first + k - center[k]) . vectors[a], for a multiple of four vectors."""
     last_row = rows.shape[0] - 1
     width = larger(256, TILE_SUMS // vectors.shape[0])
     for left in range(start, stop, width):
         right = smaller(left + width, stop)
         shift, begin, end = center[left:right], first + left, first + right
-        for i0 in range(0, last_row + 1, 4):
-            i1, i2, i3 = (
-                smaller(i0 + 1, last_row),
-                smaller(i0 + 2, last_row),
-                smaller(i0 + 3, last_row),
-            )
-            x0, x1 = rows[i0, begin:end], rows[i1, begin:end]
-            x2, x3 = rows[i2, begin:end], rows[i3, begin:end]
-            for a in range(0, vectors.shape[0], 2):
-                u, v = vectors[a], vectors[a + 1]
-                u0, u1, u2, u3 = u[i0], u[i1] * (i1 > i0), u[i2] * (i2 > i1), u[i3] * (i3 > i2)
-                v0, v1, v2, v3 = v[i0], v[i1] * (i1 > i0), v[i2] * (i2 > i1), v[i3] * (i3 > i2)
-                with_u, with_v = out[a, left:right], out[a + 1, left:right]
+        for i0 in range(0, last_row + 1, 3):
+            i1, i2 = smaller(i0 + 1, last_row), smaller(i0 + 2, last_row)
+            x0, x1, x2 = rows[i0, begin:end], rows[i1, begin:end], rows[i2, begin:end]
+            for a in range(0, vectors.shape[0], 4):
+                s0, s1, s2 = _three(vectors, a, i0, i1, i2)
+                t0, t1, t2 = _three(vectors, a + 1, i0, i1, i2)
+                u0, u1, u2 = _three(vectors, a + 2, i0, i1, i2)
+                v0, v1, v2 = _three(vectors, a + 3, i0, i1, i2)
+                with_s, with_t = out[a, left:right], out[a + 1, left:right]
+                with_u, with_v = out[a + 2, left:right], out[a + 3, left:right]
                 for j in range(shift.size):
-                    c = shift[j]
-                    d0, d1, d2, d3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
-                    with_u[j] += u0 * d0 + u1 * d1 + u2 * d2 + u3 * d3
-                    with_v[j] += v0 * d0 + v1 * d1 + v2 * d2 + v3 * d3
+                    d0, d1, d2 = x0[j] - shift[j], x1[j] - shift[j], x2[j] - shift[j]
+                    with_s[j] += s0 * d0 + s1 * d1 + s2 * d2
+                    with_t[j] += t0 * d0 + t1 * d1 + t2 * d2
+                    with_u[j] += u0 * d0 + u1 * d1 + u2 * d2
+                    with_v[j] += v0 * d0 + v1 * d1 + v2 * d2
 
 
 @kernel

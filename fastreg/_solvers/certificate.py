@@ -57,6 +57,7 @@ class Certifier:
         anchors = min(ANCHORS, count)
         self._anchors = np.array([count * (a + 1) // anchors - 1 for a in range(anchors)])
         self._passed = count
+        del self.scores  # with millions of columns, each such vector counts
         return self.vectors[self._anchors]
 
     def screen(self, products: Array, candidates: Array) -> Array:
@@ -89,8 +90,9 @@ class Certifier:
         violators = (self._bounds > 1).nonzero()[0] if failed else self._anchors[:0]
         fresh = self._fresh
         before = fresh[-2:-1] if len(fresh) > 1 else self._products
-        self.scores = np.zeros(fresh.shape[1])
-        self._raise(fresh[-1:] + LOOKAHEAD * (fresh[-1:] - before), np.zeros(1), self.scores)
+        self.scores = self._bounds
+        self.scores[:] = 0.0
+        self._raise((fresh[-1:] - before) * LOOKAHEAD + fresh[-1:], np.zeros(1), self.scores)
         self._raise(fresh[-1:], np.zeros(1), self.scores)
         latest = int(self._anchors.searchsorted(passed)) - 1
         if latest >= 0:

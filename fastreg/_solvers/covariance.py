@@ -12,8 +12,8 @@ from .subproblem import Subproblem
 
 # Rows first given to the Gram matrix, and its growth when they run out.
 FIRST_CAPACITY, GROWTH = 136, 2.0
-# The lasso's members seldom pass this multiple of n, so growth slows there.
-LASSO_MEMBERS, SLOW_GROWTH = 1.3, 1.3
+# The lasso's members seldom pass this multiple of n, so growth aims for it and then slows.
+LASSO_MEMBERS, SLOW_GROWTH = 1.35, 1.3
 
 
 class CovarianceSolver:
@@ -80,7 +80,9 @@ class CovarianceSolver:
     def _grow(self, candidates: int, n: int) -> None:
         members, size = int(self._state[0]["members"]), int(self._factor[0]["size"])
         present = max(len(self._order), self._state[0]["wanted"])
-        needed = min(GROWTH * present, max(LASSO_MEMBERS * n, SLOW_GROWTH * present))
+        needed, ceiling = GROWTH * present, LASSO_MEMBERS * n
+        if SLOW_GROWTH * needed > ceiling:
+            needed = max(ceiling, SLOW_GROWTH * present)
         if candidates < n:  # on tall data, most will join
             needed = max(needed, min(candidates, 4 * FIRST_CAPACITY))
         # An odd multiple of 8 keeps a column's entries in different cache sets.

@@ -71,7 +71,7 @@ def _sweep(store: ColumnStore, vectors: list[Array], columns: slice, center: Arr
 def _start(problem: Problem, targets: Sequence[Target]) -> tuple[list[Walker], ColumnStore, Array]:
     """Fit the unpenalised columns, where there are any: the paths start from their residual."""
     design, store = problem.design, ColumnStore(problem.design)
-    center = np.zeros(design.shape[1]) if design.sparse else targets[0].columns.mean
+    center = np.broadcast_to(0.0, design.shape[1]) if design.sparse else targets[0].columns.mean
     walkers = [Walker(problem, target, center) for target in targets]
     starts = {walker: (walker.target.y, walker.target.columns.gradient) for walker in walkers}
     if fitted := [walker for walker in walkers if walker.unpenalised.size]:
