@@ -38,9 +38,12 @@ class Balance:
         """Pack those of the `wanted` candidates, a mask, that are not packed yet."""
         if not self.age or not np.array_equal(shortcuts.free, self.shortcuts.free):
             self._begin_packing(sub, shortcuts)
-        joining = np.setdiff1d(wanted.nonzero()[0], self.cycled, assume_unique=True)
+        missing = wanted.copy()
+        missing[self.cycled] = False
+        joining = missing.nonzero()[0]
         # Columns of equal length in a row let the processor predict the end of each loop.
-        joining = joining[np.argsort(sub.columns["length"][joining], kind="stable")]
+        lengths = np.minimum(sub.columns["length"][joining], 0xFFFF).astype(np.uint16)
+        joining = joining[np.argsort(lengths, kind="stable")]
         self.cycled, self.age = np.concatenate([self.cycled, joining]), self.age + 1
         self._pack(sub.block, sub.columns, joining)
 

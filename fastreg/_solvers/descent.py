@@ -51,7 +51,7 @@ class Effort:
 
 
 class DescentSolver(StepwiseSolver):
-    """Gives up where a direct method is faster, if its matrix has at most `largest_factor` rows."""
+    """Gives up on a support that must be solved exactly, and where a direct method is faster."""
 
     def __init__(self, n: int, largest_factor: int, by_rows: bool) -> None:
         self._largest_factor, self._by_rows = largest_factor, by_rows
@@ -70,8 +70,8 @@ class DescentSolver(StepwiseSolver):
         self._trail = Trail()
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        self.columns, self.too_slow = sub.columns, False
-        if batch.steps[sub.done]["asked"] and self._is_small():
+        self.too_slow, support = False, np.count_nonzero(sub.columns["coef"])
+        if batch.steps[sub.done]["asked"] and support <= EXACT_SUPPORT:
             return False
         suited = super().solve(sub, batch)
         self._balance.renew(sub)  # the next batch numbers its candidates anew
@@ -100,8 +100,10 @@ class DescentSolver(StepwiseSolver):
             step["sweeps"] += cycles
             sub.move_to(coefs)
             gap, gradient, residual = self.measure_gap(sub, lam, dual), sub.gradient, sub.residual
-            self.too_slow = self._is_slow(len(held), used, entries)
-            if self.too_slow or (step["asked"] and self._is_small()):
+            support = int(np.count_nonzero(coefs != 0))
+            side = min(support, len(held)) if self._by_rows else support
+            self.too_slow = self._is_slow(side, used, entries)
+            if self.too_slow or (step["asked"] and support <= EXACT_SUPPORT):
                 return False
             if gap <= tol:
                 effort.sufficed()
@@ -159,14 +161,7 @@ class DescentSolver(StepwiseSolver):
                 return cycles, coefs, residuals[0] * balance.scale, dual * balance.scale
             effort.tighten()
 
-    def _support(self) -> int:
-        return int(np.count_nonzero(self.columns["coef"] != 0))
-
-    def _is_small(self) -> bool:
-        """Whether the support is one of those that must be solved exactly."""
-        return self._support() <= EXACT_SUPPORT
-
-    def _is_slow(self, n: int, cycles: int, entries: int) -> bool:
-        side = min(self._support(), n) if self._by_rows else self._support()
+    def _is_slow(self, side: int, cycles: int, entries: int) -> bool:
+        """Whether a factor with this many rows would have been faster."""
         costly = cycles >= PATIENCE and cycles * entries * ENTRY_COST > FACTORINGS * side**3
         return costly and side <= self._largest_factor

@@ -72,6 +72,8 @@ class StepwiseSolver(ABC):
 
     def _free_columns(self, sub: Subproblem, among: Array) -> FreeColumns:
         """The span of those of these columns that are at neither a bound nor the L1 term's kink."""
+        if not among.size:
+            return self._span
         c = self.columns[among]
         smooth = (c["coef"] != 0) | (c["l1"] == 0)
         free = among[(c["lower"] < c["coef"]) & (c["coef"] < c["upper"]) & smooth]

@@ -34,7 +34,7 @@ class Trail:
             coefs[self._ids] = point.coefs
             sub.correlate(point.held)
             self._points[k] = point._replace(coefs=coefs[ids], gradient=sub.gradient.copy())
-        self._ids = ids
+        self._ids, self._bounds = ids, (sub.columns["lower"].copy(), sub.columns["upper"].copy())
 
     def predict(self, sub: Subproblem, lam: float) -> Point:
         """The point on the line at `lam`, with no sign or bound crossed."""
@@ -47,6 +47,6 @@ class Trail:
         line, gradient, held, residual = (
             new + ahead * (new - old) for old, new in zip(before[1:], last[1:], strict=True)
         )
-        coefs = np.clip(line * (line * last.coefs > 0), sub.columns["lower"], sub.columns["upper"])
+        coefs = np.clip(line * (line * last.coefs > 0), *self._bounds)
         sub.subtract(coefs - line, residual)
         return Point(lam, coefs, gradient, held, residual)
