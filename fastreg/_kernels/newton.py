@@ -21,7 +21,7 @@ from .triangular import solve_backward, solve_forward
 PRECISION = 5e-10
 # The elastic net's factor serves while lam is within this ratio of its own; each step then gains
 # a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
-STALE, FRESH_FACTOR = 0.92, 56
+STALE, FRESH_FACTOR = 0.87, 40
 # Rounds of Newton and descent between two looks at the residual.
 ROUNDS = 12
 

@@ -7,7 +7,7 @@ from .scalars import smaller
 
 
 def add_gram(tile: Array, rows: slice, total: Array) -> None:
-    """Add tile[rows].T @ tile[rows] to the upper triangle of `total`; SciPy would hold the GIL."""
+    """Add tile[rows].T @ tile[rows] to the upper triangle of `total`."""
     lines, by_rows = (tile, True) if tile.flags.c_contiguous else (tile.T, False)
     _syrk(lines, by_rows, *rows.indices(len(tile))[:2], total)
 

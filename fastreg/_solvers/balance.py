@@ -51,11 +51,8 @@ class Balance:
         centering = _unit(self.scale * sub.block.root) * sub.centered
         common = self.scale * self._principal
         common = _unit(common - (centering @ common) * centering) * np.sqrt(self._deflation)
-        self._axes, self.shortcuts, self.cycled = (
-            np.array([centering, common]),
-            shortcuts,
-            self.cycled[:0],
-        )
+        self._axes = np.array([centering, common])
+        self.shortcuts, self.cycled = shortcuts, self.cycled[:0]
         room, count = len(sub.block.values) + shortcuts.vectors.size, len(shortcuts.vectors)
         self._records = np.empty(count + len(sub.columns), PACKED)
         self.packed = Packed(

@@ -18,8 +18,8 @@ from .target import Target
 BATCH_SPAN = 0.32
 # Rare words enter with little warning, and a sparse sweep costs by the step, not by the pass.
 SPARSE_SPAN = 0.7
-BATCH_STEPS = 100
-BATCH_ENTRIES = 1 << 22
+# These bound the memory of its solutions.
+BATCH_STEPS, BATCH_ENTRIES = 100, 1 << 22
 # Candidates for a batch: so many for each column in the support, and so many besides.
 CANDIDATES_PER_NONZERO, SPARE_CANDIDATES = 3, 280
 # Sparse candidates are cheap, and their supports grow faster.

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -15,8 +14,8 @@ from .._runtime import parallel_map, split
 from .._solvers.engine import Engine
 from .._solvers.scatter import Scatters
 from .._types import Array
-from .folds import FEW_FOLDS, Folds
-from .ridge_selection import selection_counts
+from .folds import Folds
+from .selections import Selections, ridge_selections
 
 # Reading X for one model costs about as much as the arithmetic of this many.
 MODELS_AT_ONCE = 32
@@ -54,17 +53,18 @@ class Trial:
 
 
 class HeldOut:
-    """A trial's folds on one grid: `residuals` has a row for each of `trial.folds.rows`."""
+    """A trial's folds on one grid: `residuals` has a row for each of `trial.folds.rows`.
+
+    They come from ridge's formula, with a few folds refitted; or are kept as each fold is solved;
+    or, on tall data, are computed on request from the folds' models, which are far smaller.
+    """
 
     def __init__(self, engine: Engine, trial: Trial, grid: Grid) -> None:
         self._engine, self.trial, self.grid = engine, trial, grid
         self.gaps: list[Array] = []
         self._residuals: Array | None = None
-        # The first few folds' sparse models, and for the rest how many use each entry.
-        self._recent: list[Any] = []
-        self._counts: Any = None
+        self._selections = Selections()
         self._by_formula = False
-        # On tall data a fold's models are far smaller than its predictions, and are kept instead.
         self._models: dict[int, Solution] = {}
         self._scatters: Scatters | None = None
 
@@ -131,13 +131,9 @@ class HeldOut:
     def selection_frequency(self, index: int) -> Array:
         problem, folds = self._engine.problem, self.trial.folds
         if self._by_formula:
-            counts = selection_counts(problem, folds, self.solution.coefs[index] != 0)
+            counts = ridge_selections(problem, folds, self.solution.coefs[index] != 0)
         else:
-            counts = np.zeros(problem.design.shape[1])
-            for coefs in self._recent:
-                counts[coefs.indices[coefs.indptr[index] : coefs.indptr[index + 1]]] += 1
-            if self._counts is not None:
-                counts += np.eye(1, len(self.lams), index)[0] @ self._counts
+            counts = self._selections.counts(index, problem.design.shape[1])
         return counts[: problem.width] / len(folds)
 
     def use_formula(self, residuals: Array) -> None:
@@ -148,7 +144,7 @@ class HeldOut:
         self.gaps.append(solution.gaps)
         self.trial.remember(fold, solution)
         if not self._by_formula:
-            self._count_selections(solution.coefs)
+            self._selections.add(solution.coefs)
         if engine.scatters is not None and not self._by_formula:
             self._scatters, self._models[fold] = engine.scatters, solution
             return
@@ -159,13 +155,6 @@ class HeldOut:
         self._residuals[places] = solution.residuals(
             engine.problem.design, folds.rows[places], self._centered_y(fold)
         )
-
-    def _count_selections(self, coefs: Any) -> None:
-        if scipy.sparse.issparse(coefs) and len(self._recent) < FEW_FOLDS:
-            self._recent.append(coefs)
-        else:
-            used = (coefs != 0).astype(np.int32)
-            self._counts = used if self._counts is None else self._counts + used
 
 
 def require_room(rows: int, lams: int) -> None:

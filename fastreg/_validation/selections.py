@@ -1,15 +1,41 @@
-"""Ridge's selection frequencies, where no fold is refitted."""
+"""How many folds select each column."""
+
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from .._designs.base import tiles
 from .._problem import Problem
 from .._types import Array
-from .folds import Folds
+from .folds import FEW_FOLDS, Folds
 
 
-def selection_counts(problem: Problem, folds: Folds, selected: Array) -> Array:
-    """How many folds select each column: ridge drops only those that their training rows hold
+class Selections:
+    """Keeps the first few folds' sparse models, and for the rest only how many use each entry."""
+
+    def __init__(self) -> None:
+        self._models: list[Any] = []
+        self._counts: Any = None
+
+    def add(self, coefs: Any) -> None:
+        if scipy.sparse.issparse(coefs) and len(self._models) < FEW_FOLDS:
+            self._models.append(coefs)
+        else:
+            used = (coefs != 0).astype(np.int32)
+            self._counts = used if self._counts is None else self._counts + used
+
+    def counts(self, index: int, width: int) -> Array:
+        counts = np.zeros(width)
+        for coefs in self._models:
+            counts[coefs.indices[coefs.indptr[index] : coefs.indptr[index + 1]]] += 1
+        if self._counts is not None:
+            counts += np.eye(1, self._counts.shape[0], index)[0] @ self._counts
+        return counts
+
+
+def ridge_selections(problem: Problem, folds: Folds, selected: Array) -> Array:
+    """The counts without refits: ridge drops only the columns that the training rows hold
     constant (or zero, without a free intercept)."""
     live, design = folds.everything.weights > 0, problem.design
     suspects, counts = selected.copy(), selected * len(folds)
