@@ -1,4 +1,4 @@
-"""`max` and `min` for kernels. Numba's own compile a function for each kind of use, at 50 ms apiece."""
+"""`max` and `min` for kernels. Numba compiles its own a dozen times over, at 50 ms apiece."""
 
 from typing import Any
 
