@@ -95,13 +95,15 @@ def plan_look(state: Any, step: Any, support: int) -> tuple:
 
 
 @spliced
-def admit(block: Any, active: Any, count: int) -> None:
+def admit(block: Any, rows: Any, active: Any, count: int) -> None:
     """Make members of the `count` candidates listed in `indices`."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
     for k in range(count):
         swap_candidates(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
         state.wanted += 1
-    grow_gram(block, columns, active.gram, state.members, state.wanted, active.known, active.zeros)
+    grow_gram(
+        block, rows, columns, active.gram, state.members, state.wanted, active.known, active.zeros
+    )
     products = gradient.size + (state.wanted - state.members) * state.members
     state.work += products * columns[0].length
     state.members = state.wanted
@@ -167,7 +169,7 @@ def update_doubt(
 
 
 @kernel
-def solve_batch(block: Any, active: Any, batch: Any) -> int:
+def solve_batch(block: Any, rows: Any, active: Any, batch: Any) -> int:
     """Solve the batch's remaining steps on the candidates. Call again after PAUSED or GRAM_FULL."""
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual = active.gradient, active.residual
@@ -176,8 +178,8 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         least_l1 = smaller(least_l1, columns[j].l1)
         reach = larger(reach, columns[j].norm / columns[j].l1)
     if state.fresh:
-        subtract(block, columns, state.wanted, active.steps, residual)
-        correlate(block, columns, gradient.size, residual, gradient)
+        subtract(block, rows, columns, state.wanted, active.steps, residual)
+        correlate(block, rows, columns, gradient.size, residual, gradient)
         state.fresh = 0
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
@@ -196,7 +198,7 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         )  # fmt: skip
         if state.wanted + count >= active.order.size:
             return GRAM_FULL
-        admit(block, active, count)
+        admit(block, rows, active, count)
 
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         quiet = count == 0 and not state.unfinished
@@ -221,10 +223,10 @@ def solve_batch(block: Any, active: Any, batch: Any) -> int:
         begin_look(active, step, rss, count)
         deadline = state.work + 5 * WORK_BUDGET
         minimise(active, step, noise, deadline)
-        subtract(block, columns, state.members, active.steps, residual)
+        subtract(block, rows, columns, state.members, active.steps, residual)
         update_doubt(state, batch, residual, lookahead, noise, reach)
         exact = state.members if state.doubt else gradient.size
-        correlate(block, columns, exact, residual, gradient)
+        correlate(block, rows, columns, exact, residual, gradient)
         state.looks += 1
         state.unfinished = state.work > deadline
     return FINISHED

@@ -2,7 +2,8 @@
 
 Candidate j is z_j = stored_j - offset_j * root, where `root` is the square root of the weights.
 A column of n entries is stored centred, without row numbers. Only the shorter, sparse ones have
-an offset. These helpers are all that a solver knows of the difference.
+an offset. These helpers are all that a solver knows of the difference. They take the block's
+`rows` as an argument, None if it is dense, so that Numba compiles only the branch in use.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from .._types import Array
 from .blas import fortran
-from .jit import helper, inlined
+from .jit import inlined, pruned
 
 CANDIDATE = np.dtype(
     [
@@ -70,30 +71,32 @@ def stored_add(
         vector[rows[k]] += times * values[k]
 
 
-@helper
-def correlate(block: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
+@pruned
+def correlate(block: Any, rows: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
     """out[j] = z_j . vector, for the first `count` candidates."""
     n = vector.size
-    if block.rows.size == 0:
+    if rows is None:
         fortran("dgemv T", (n, count, 1.0, block.values, n, vector, 1, 0.0, out, 1))
         return
     along = fortran("ddot", (n, block.root, 1, vector, 1))
     for j in range(count):
         c = columns[j]
-        out[j] = stored_dot(block.values, block.rows, c.start, c.length, vector) - c.offset * along
+        out[j] = stored_dot(block.values, rows, c.start, c.length, vector) - c.offset * along
 
 
-@helper
-def subtract(block: Any, columns: Array, count: int, steps: Array, vector: Array) -> None:
+@pruned
+def subtract(
+    block: Any, rows: Any, columns: Array, count: int, steps: Array, vector: Array
+) -> None:
     """vector -= sum of steps[j] z_j, over the first `count` candidates."""
     n = vector.size
-    if block.rows.size == 0:
+    if rows is None:
         fortran("dgemv N", (n, count, -1.0, block.values, n, steps, 1, 1.0, vector, 1))
         return
     along = 0.0
     for j in range(count):
         if steps[j] != 0.0:
             c = columns[j]
-            stored_add(block.values, block.rows, c.start, c.length, -steps[j], vector)
+            stored_add(block.values, rows, c.start, c.length, -steps[j], vector)
             along += steps[j] * c.offset
     fortran("daxpy", (n, along, block.root, 1, vector, 1))

@@ -8,7 +8,7 @@ from .._types import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS
-from .jit import helper
+from .jit import helper, pruned
 from .scalars import larger
 
 
@@ -26,26 +26,33 @@ def swap_candidates(
         fortran("dswap", (block.root.size, (block.values, first), 1, (block.values, second), 1))
 
 
-@helper
+@pruned
 def grow_gram(
-    block: Any, columns: Array, gram: Array, old: int, new: int, known: Array, zeros: Array
+    block: Any,
+    rows: Any,
+    columns: Array,
+    gram: Array,
+    old: int,
+    new: int,
+    known: Array,
+    zeros: Array,
 ) -> None:
     """Add the rows and columns from `old` to `new`. `zeros` is scratch, and is left zero.
 
     `known` is the Gram matrix of all of X, or is empty.
     """
-    values, rows, n, stride = block.values, block.rows, block.root.size, gram.shape[1]
+    values, n, stride = block.values, block.root.size, gram.shape[1]
     if known.size:
         for j in range(old, new):
             for k in range(j + 1):
                 gram[j, k] = known[columns[j].id, columns[k].id]
-    elif rows.size == 0 and new - old >= BLOCK_COLUMNS:
-        fresh = (values, old * n)
-        fortran(
-            "dgemm TN", (new, new - old, n, 1.0, values, n, fresh, n, 0.0, (gram, old, 0), stride)
-        )
-    elif rows.size == 0:
-        for j in range(old, new):
+    elif rows is None:
+        fresh, count = (values, old * n), new - old
+        if count >= BLOCK_COLUMNS:
+            fortran(
+                "dgemm TN", (new, count, n, 1.0, values, n, fresh, n, 0.0, (gram, old, 0), stride)
+            )
+        for j in range(old, new if count < BLOCK_COLUMNS else old):
             fortran("dgemv T", (n, j + 1, 1.0, values, n, (values, j * n), 1, 0.0, (gram, j, 0), 1))
     else:
         for j in range(old, new):

@@ -77,9 +77,9 @@ def _without_collector(compile_signature: Callable[..., Any]) -> Callable[..., A
     return compile_quickly
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. It must return a scalar or nothing."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
     dispatcher.compile = _without_collector(dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
         cache: Any = FunctionCache(function)
@@ -91,6 +91,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
     return numba.njit(**_HELPER_OPTIONS)(function)
+
+
+def pruned(function: Callable[..., Any]) -> Any:
+    """A helper of which only one branch of `if argument is None` is compiled."""
+    return numba.njit(**_HELPER_OPTIONS | {"no_rewrites": False})(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -105,4 +110,4 @@ def spliced(function: Callable[..., Any]) -> Any:
 
 def exposed(compiled: Any) -> Any:
     """A helper as a kernel. Only the programs that call it pay to compile its wrapper."""
-    return kernel(compiled.py_func)
+    return kernel(compiled.py_func, no_rewrites=compiled.targetoptions["no_rewrites"])

@@ -10,8 +10,8 @@ from .._runtime import checkpoint, factoring
 from .._types import Array
 from .subproblem import Subproblem
 
-# Rows first given to the Gram matrix, and its growth when they run out.
-FIRST_CAPACITY, GROWTH = 136, 2.0
+# Rows first given to the Gram matrix, and its growth when they run out: a factor, up to some rows.
+FIRST_CAPACITY, GROWTH, MOST_GROWTH = 136, 2.0, 600
 # The lasso's members seldom pass this multiple of n, so growth aims for it and then slows.
 LASSO_MEMBERS, SLOW_GROWTH = 1.35, 1.3
 
@@ -52,7 +52,7 @@ class CovarianceSolver:
                 np.empty((3, length)), np.empty(length, np.int64), np.zeros(n),
             )  # fmt: skip
             with factoring(max(self._factor[0]["size"], 0 if sub.sparse else min(n, count))):
-                status = solve_batch(sub.block, active, batch)
+                status = solve_batch(sub.block, sub.rows, active, batch)
             checkpoint()
         sub.done = int(state["done"])
         return status == FINISHED
@@ -80,8 +80,8 @@ class CovarianceSolver:
     def _grow(self, candidates: int, n: int) -> None:
         members, size = int(self._state[0]["members"]), int(self._factor[0]["size"])
         present = max(len(self._order), self._state[0]["wanted"])
-        needed, ceiling = GROWTH * present, LASSO_MEMBERS * n
-        if SLOW_GROWTH * needed > ceiling:
+        needed = max(min(GROWTH * present, present + MOST_GROWTH), SLOW_GROWTH * present)
+        if SLOW_GROWTH * needed > (ceiling := LASSO_MEMBERS * n):
             needed = max(ceiling, SLOW_GROWTH * present)
         if candidates < n:  # on tall data, most will join
             needed = max(needed, min(candidates, 4 * FIRST_CAPACITY))

@@ -37,6 +37,10 @@ class Subproblem:
         return self.block.rows.size > 0
 
     @property
+    def rows(self) -> Array | None:
+        return self.block.rows if self.sparse else None
+
+    @property
     def rounding(self) -> float:
         return rounding_level(len(self.residual))
 
@@ -49,10 +53,10 @@ class Subproblem:
         self.subtract(coefs, self.residual)
 
     def subtract(self, steps: Array, vector: Array) -> None:
-        subtract(self.block, self.columns, len(steps), steps, vector)
+        subtract(self.block, self.rows, self.columns, len(steps), steps, vector)
 
     def correlate(self, vector: Array) -> None:
-        correlate(self.block, self.columns, len(self.gradient), vector, self.gradient)
+        correlate(self.block, self.rows, self.columns, len(self.gradient), vector, self.gradient)
 
     def dense_columns(self, which: Array) -> Array:
         """These candidates, centred, one a row."""
