@@ -95,7 +95,8 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def pruned(function: Callable[..., Any]) -> Any:
     """A helper of which only one branch of `if argument is None` is compiled."""
-    return numba.njit(**_HELPER_OPTIONS | {"no_rewrites": False})(function)
+    options: dict[str, Any] = _HELPER_OPTIONS | {"no_rewrites": False}
+    return numba.njit(**options)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
