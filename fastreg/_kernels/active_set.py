@@ -105,7 +105,7 @@ def admit(block: Any, rows: Any, active: Any, count: int) -> None:
         block, rows, columns, active.gram, state.members, state.wanted, active.known, active.zeros
     )
     products = gradient.size + (state.wanted - state.members) * state.members
-    state.work += products * columns[0].length
+    state.work += products * block.values.size / larger(columns.size, 1)
     state.members = state.wanted
 
 
