@@ -150,3 +150,9 @@ def test_hitters():
     lam = answers["glmnet_ridge_lambda"] / data["y"].std()
     fit = fastreg.fit(data["X"], data["y"], lam, l1_ratio=0, standardize=True)
     np.testing.assert_allclose([fit.intercept, *fit.coef], answers["glmnet_ridge_coef"], rtol=2e-5)
+
+
+def test_a_long_path_of_a_constant_y_needs_no_square_matrix():
+    X = np.random.default_rng(0).standard_normal((5, 8))
+    path = fastreg.path(X, np.full(5, 3.0), l1_ratio=0, n_lams=200_000)
+    assert not path.coefs.any() and (path.intercepts == 3).all()

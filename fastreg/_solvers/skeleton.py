@@ -13,9 +13,9 @@ def skeleton(rows: Array) -> tuple[Array, Array]:
     Of a ridge path's 100 rows, 10 to 50 suffice. Any linear map of those serves the rest.
     """
     peaks = np.abs(rows).max(axis=1, keepdims=True, initial=0.0)
-    if len(rows) == 1 or not (peaks > 0).all():
-        return rows, np.eye(len(rows))
-    unit = rows / peaks
+    if len(rows) == 1 or not peaks.any():
+        return rows[:1], np.ones((len(rows), 1))
+    unit = rows / np.where(peaks > 0, peaks, 1.0)
     R, pivots = scipy.linalg.qr(unit.T, mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(R.diagonal()) > 8 * EPS * abs(R[0, 0]))
     mixtures = np.empty((len(rows), rank))
