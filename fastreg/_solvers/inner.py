@@ -28,11 +28,12 @@ class SolverChoice:
         self.solver = self._iterative() if self._prefers_descent else self._covariance()
 
     def change(self, support: int) -> None:
-        descended = isinstance(self.solver, DescentSolver)
-        if isinstance(self.solver, DescentSolver) and self.solver.too_slow:
+        if not isinstance(self.solver, DescentSolver):
+            self.solver = self._iterative()
+            return
+        if self.solver.too_slow:
             self._prefers_descent, self._gram_limit = False, self._largest_gram
-        small = descended and support <= self._gram_limit
-        self.solver = self._covariance() if small else self._iterative()
+        self.solver = self._covariance() if support <= self._gram_limit else self._iterative()
 
     def _covariance(self) -> InnerSolver:
         limit = self._gram_limit
