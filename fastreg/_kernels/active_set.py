@@ -83,7 +83,9 @@ def plan_look(state: Any, step: Any, support: int) -> tuple:
     lam, exact = step.lam, support <= EXACT_SUPPORT and step.asked
     if exact or state.looks == 0:
         state.precision = PRECISION if exact else larger(0.3 * smaller(step.tol, 1e-2), PRECISION)
-    threshold, lookahead = lam * (1.0 + state.precision) - state.doubt, 0.0
+    # The gap is taken over the members, so a reported step leaves no violator outside them.
+    slack = 0.0 if step.asked else state.precision
+    threshold, lookahead = lam * (1.0 + slack) - state.doubt, 0.0
     if state.looks == 0 and state.earlier_lam > state.lam > lam:
         threshold = lam * (JOIN if exact else EARLY_JOIN)
         lookahead = smaller((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)

@@ -131,4 +131,5 @@ def record(
             end += 1
     step.end, step.gap, step.rss = end, gap, rss
     fortran("dcopy", (dual.size, dual, 1, (batch.duals, index, 0), 1))
-    return end - step.begin <= most and sentinels < SENTINELS
+    missed = step.asked and gap > step.tol  # another method may do better from here on
+    return end - step.begin <= most and sentinels < SENTINELS and not missed

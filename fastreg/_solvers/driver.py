@@ -9,7 +9,7 @@ from .._designs.store import ColumnStore
 from .._grid import Grid
 from .._kernels.active_set import EXACT_SUPPORT
 from .._problem import Problem, Solution, joined
-from .._runtime import parallel_map, split, thread_count
+from .._runtime import parallel_map, split
 from .._types import Array
 from .target import Target
 from .walker import Walker
@@ -44,12 +44,13 @@ def follow_paths(problem: Problem, targets: Sequence[Target]) -> list[Solution]:
 def follow_in_sections(problem: Problem, target: Target) -> Solution:
     """Solve the two ends of one sparse path on two threads.
 
-    That pays for descent, which keeps no factor and so can start far down the path.
+    That pays for descent, which keeps no factor and so can start far down the path. One thread
+    takes the same two sections, because descent's answers depend, within `tol`, on where it starts.
     """
     task, design = target.task, problem.design
     large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
     long = len(task.grid) >= SECTIONED_STEPS and task.max_nonzero is None
-    if not (large and long and thread_count() > 1):
+    if not (large and long):
         return follow_paths(problem, [target])[0]
     if task.grid.lams is None:
         fix_grids(problem, [target])

@@ -14,6 +14,7 @@ from .._types import Array
 from .bounded import bounded_least_squares
 from .driver import fix_grids, follow_in_sections, follow_paths
 from .ridge import RidgeSystem, fix_grid, ridge_system, solve_ridge, uses_gram
+from .ridge_iterative import IterativeRidge
 from .scatter import Scatters
 from .tall import Compressed
 from .target import measure
@@ -39,15 +40,16 @@ class Engine:
         """Solve the tasks in order, holding only a bounded number of them at a time."""
         group: list[Task] = []
         budget = max(GROUP_FLOATS, GROUP_SHARE * self.problem.design.entries)
-        held = 0.0
+        held, started, self._alone = 0.0, False, False
         for task in tasks:
             cost = self._floats_held(task, shares_rows=bool(group) and task.rows is group[-1].rows)
             full = held + cost > budget and len(group) % thread_count() == 0
             if group and (full or len(group) == LARGEST_GROUP):
                 yield from self._solve_group(group)
-                group, held = [], 0.0
+                group, held, started = [], 0.0, True
             group.append(task)
             held += cost
+        self._alone = len(group) == 1 and not started
         yield from self._solve_group(group)
 
     def is_tall(self, task: Task) -> bool:
@@ -97,7 +99,7 @@ class Engine:
 
     def _solve_wide(self, tasks: list[Task]) -> list[Solution]:
         problem, targets = self.problem, measure(self.problem, tasks)
-        if problem.design.sparse and len(tasks) == 1:
+        if problem.design.sparse and self._alone:
             return [follow_in_sections(problem, targets[0])]
         if problem.design.entries > CACHED_ENTRIES or problem.design.remote or len(tasks) == 1:
             return follow_paths(problem, targets)
@@ -148,6 +150,11 @@ class Engine:
             system = self.systems.get(rows) or ridge_system(
                 self.problem, rows, [task.y for task in same], scatters
             )
+            if isinstance(system, IterativeRidge):
+                least = min(fix_grid(system, task.grid)[-1] for task in same)
+                if system.is_too_graded(least):
+                    paths = follow_paths(self.problem, measure(self.problem, same))
+                    return list(map(self._with_least_squares, same, paths))
             return [solve_ridge(self.problem, system, task) for task in same]
 
         runs = [list(same) for _, same in itertools.groupby(tasks, lambda task: task.rows)]

@@ -1,10 +1,15 @@
 """Which inner solver takes a support of which size."""
 
+import numpy as np
+
 from .._kernels.active_set import EXACT_SUPPORT
+from .._kernels.gap import Batch
 from .covariance import CovarianceSolver
 from .descent import DescentSolver
 from .dual_newton import DualNewtonSolver
-from .subproblem import InnerSolver
+from .exposure import Exposure
+from .orthogonal import ROUNDING, OrthogonalSolver
+from .subproblem import InnerSolver, Subproblem
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
@@ -12,6 +17,8 @@ LARGEST_FACTOR = 4000
 GRAM_ROWS = 2.5
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
+# Rounding may hide this share of the objective before a batch is solved again.
+NEGLIGIBLE = 1e-10
 
 
 class SolverChoice:
@@ -24,10 +31,25 @@ class SolverChoice:
         beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
         self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
-        self._n = n
+        self._n, self._exposure, self._may_orthogonalise = n, Exposure(), True
         self.solver = self._iterative() if self._prefers_descent else self._covariance()
 
-    def change(self, support: int) -> None:
+    def solve(self, sub: Subproblem, batch: Batch) -> None:
+        """Solve the batch's first steps, and again by orthogonal factors if rounding spoils them."""
+        while not self.solver.solve(sub, batch):
+            self._change(int(np.count_nonzero(sub.columns["coef"])))
+            sub.columns["place"] = -1
+        steps, orthogonal = batch.steps[: sub.done], isinstance(self.solver, OrthogonalSolver)
+        hidden = self._exposure.hidden_gains(sub, steps, ROUNDING if orthogonal else sub.rounding)
+        steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)
+        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
+        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
+        if self._may_orthogonalise and spoilt.any():
+            self._may_orthogonalise, self.solver = False, OrthogonalSolver()
+            sub.done, sub.columns["place"] = int(spoilt.argmax()), -1
+            self.solve(sub, batch)
+
+    def _change(self, support: int) -> None:
         if not isinstance(self.solver, DescentSolver):
             self.solver = self._iterative()
             return

@@ -14,6 +14,12 @@ from .wide_columns import WideColumns
 
 # Iterate to this share of `tol`: the error of the coefficients is the square root of the gap.
 MARGIN = 1e-3
+# The condition number up to which conjugate gradients keeps the digits that the gap needs.
+GRADED = 1e9
+# Up to this many columns are set apart, if their squares are this many times all the others'.
+MOST_OUTLIERS, OUTLYING = 100, 1e4
+# A column's penalty is negligible once lam is this share of its square.
+NEGLIGIBLE = 1e-9
 
 
 def shifted_cg(
@@ -55,6 +61,16 @@ def shifted_cg(
     return x, counts
 
 
+def least_eigenvalue_bound(squares: Array, n: int) -> float:
+    """A bound from above, given the columns' squared norms.
+
+    Without its k largest columns, a matrix has a mean eigenvalue that bounds the whole's smallest.
+    """
+    rising = np.sort(squares[squares > 0])
+    side = min(n, len(rising))
+    return float((np.cumsum(rising)[-side:] / np.arange(1, side + 1)).min())
+
+
 class IterativeRidge(WideColumns):
     """Works with A, the columns off the unpenalised ones and divided by sqrt(l2)."""
 
@@ -72,16 +88,50 @@ class IterativeRidge(WideColumns):
 
         return LinearOperator(transposed.shape, forward, backward, forward, float, backward)
 
-    def eigenvalues(self, lam: float | None = None) -> Array:
-        """Stand-ins for the ends of the spectrum: its largest value, and a tenth of its mean."""
-        A, trace = self._operator, self.penalty.spread**2 @ self._inverse_l2
-        if not trace:
+    def eigenvalues(self, lam: float = 0.0) -> Array:
+        """Stand-ins for the ends of the spectrum, from the columns' sizes and a few products."""
+        A, squares = self._operator, self._squares
+        if not squares.any():
             return np.zeros(0)
         start = np.random.default_rng(0).standard_normal(min(A.shape))
         largest = svds(A, 1, tol=1e-4, v0=start, return_singular_vectors=False)[0] ** 2
-        return np.array([largest, min(largest, trace / min(A.shape)) / 10])
+        return np.array([largest, min(largest, least_eigenvalue_bound(squares, A.shape[0])) / 10])
+
+    def is_too_graded(self, lam: float) -> bool:
+        """Whether scales would defeat conjugate gradients even with the largest columns apart."""
+        squares = self._squares * ~self._outliers
+        if lam == 0 or not squares.any():
+            return False
+        return squares.max() > GRADED * (lam + least_eigenvalue_bound(squares, len(self._live)))
+
+    @lazy
+    def _squares(self) -> Array:
+        return self.penalty.spread**2 * self._inverse_l2
+
+    @lazy
+    def _outliers(self) -> Array:
+        """The few columns that are far larger than all the others, such as a price among words."""
+        return self._squares > OUTLYING * np.sort(self._squares)[-MOST_OUTLIERS:][0]
 
     def solve(self, y: Array, lams: Array, single: bool) -> Models:
+        """Outliers whose penalty is negligible are fitted as if free, and the gap pays for it."""
+        ceilings = 1e3 ** np.ceil(np.log10(np.maximum(lams, 1e-300)) / 3)  # few sets, few solves
+        outliers = self._outliers.nonzero()[0]
+        freed = (NEGLIGIBLE * self._squares[outliers] > ceilings[:, None]) & (lams[:, None] > 0)
+        starts, parts = (freed[1:] != freed[:-1]).any(axis=1).nonzero()[0] + 1, []
+        for band in np.split(np.arange(len(lams)), starts):
+            columns, system = outliers[freed[band[0]]], self
+            if columns.size:
+                l2 = self.penalty.l2.copy()
+                l2[columns] = 0.0
+                stats = self._stats._replace(penalty=self.penalty._replace(l2=l2))
+                system = IterativeRidge(self._problem, self._rows, stats)
+            models = system._solve(y, lams[band])
+            neglected = lams[band] * (models.coefs[:, columns] ** 2 @ self.penalty.l2[columns]) / 2
+            parts.append(models._replace(gaps=models.gaps + neglected))
+        return Models(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _solve(self, y: Array, lams: Array) -> Models:
         y = self._target(y)
         b, positive = self._free.remove(y), lams[lams > 0]
         parts = [self._ridge(b, positive)] if positive.size else []

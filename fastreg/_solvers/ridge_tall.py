@@ -27,13 +27,13 @@ class TallRidge:
 
     @lazy
     def _spectrum(self) -> Spectrum:
-        return Spectrum(self._data.triangle[0], self._l2)
+        return Spectrum(self._data.triangle[0], self._l2, len(self._l2))
 
     @property
     def unpenalised_rank(self) -> int:
         return self._spectrum.free.basis.shape[1]
 
-    def eigenvalues(self, lam: float | None = None) -> Array:
+    def eigenvalues(self, lam: float = 0.0) -> Array:
         return self._spectrum.eigenvalues
 
     def solve(self, y: Array, lams: Array, single: bool) -> Models:

@@ -24,6 +24,8 @@ from .wide_columns import WideColumns
 
 # Up to this many entries, the orthogonal route factors the columns themselves.
 EXPLICIT_ENTRIES = 1 << 22
+# Past this side, the workspace of LAPACK's fastest eigensolver overflows a 32-bit integer.
+LARGEST_EVD = 32_766
 
 
 class WideRidge(WideColumns):
@@ -70,23 +72,20 @@ class WideRidge(WideColumns):
     @lazy
     def _eigen(self) -> tuple[Array, Array]:
         system = self._deflated(-(self._norm or 1.0)).T
+        driver = "evd" if len(system) <= LARGEST_EVD else "evr"
         with factoring(len(system)):
-            values, vectors = scipy.linalg.eigh(system, overwrite_a=True, driver="evd")
+            values, vectors = scipy.linalg.eigh(system, overwrite_a=True, driver=driver)
         skipped = self._free.basis.shape[1]
         values = np.where(values > rank_tolerance(system.shape) * self._norm, values, 0.0)
         return values[skipped:], vectors[:, skipped:]
 
-    def eigenvalues(self, lam: float | None = None) -> Array:
-        """The spectrum, accurate enough for `lam` or, without one, for a grid that spans it.
+    def eigenvalues(self, lam: float = 0.0) -> Array:
+        """The spectrum, accurate enough for `lam`.
 
         If K's eigenvalues are not, this system takes the orthogonal route from now on.
         """
         if not self._orthogonal:
-            values = self._eigen[0]
-            if lam is None:
-                least = values[values > 0].min(initial=self._norm)
-            else:
-                least = values.min(initial=self._norm) + lam
+            least = self._eigen[0].min(initial=self._norm) + lam
             self._orthogonal = least * MAX_CONDITION <= self._norm
         return self._reduced[0].eigenvalues if self._orthogonal else self._eigen[0]
 
@@ -151,7 +150,7 @@ class WideRidge(WideColumns):
         kept = values > rank_tolerance((n,)) * values.max(initial=0.0)
         Z = np.hstack([self._explicit(heavy), Vt[kept].T * values[kept]])
         l2 = np.append(stats.penalty.l2[heavy], np.ones(kept.sum()))
-        return Spectrum(Z, l2), heavy, rest, Vt[kept] / values[kept, None]
+        return Spectrum(Z, l2, n - self._problem.centered), heavy, rest, Vt[kept] / values[kept, None]
 
     def _solve_reduced(self, y: Array, lams: Array) -> Models:
         spectrum, heavy, rest, to_duals = self._reduced

@@ -6,12 +6,14 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._kernels.gap import EPS
+from .._kernels.gap import EPS, rounding_level
 from .._runtime import factoring
 from .._types import Array
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.
 GRADED = 1e3
+# A plain SVD cannot tell a singular value under this share of the largest from zero.
+SVD_ROUNDING = 16 * EPS
 REFINEMENTS = 3
 
 
@@ -25,7 +27,8 @@ class Models(NamedTuple):
 
 
 def rank_tolerance(shape: tuple[int, ...]) -> float:
-    return 4 * EPS * max(*shape, 8)
+    """The singular value that rounding alone can give to dependent unit columns."""
+    return 2 * rounding_level(max(shape))
 
 
 class FreeColumns:
@@ -45,12 +48,18 @@ class FreeColumns:
         return self.to_coefs @ (self.basis.T @ vectors)
 
 
+def is_graded(scales: Array) -> bool:
+    return bool(scales.size and scales.max() > GRADED * scales.min())
+
+
 def ranked_svd(unit: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The SVD of unit * scales, less the directions that are only the rounding of unit columns."""
     tolerance = rank_tolerance(unit.shape)
-    if not unit.size or scales.max() <= GRADED * scales.min():
+    if not is_graded(scales):
         U, values, Vt = np.linalg.svd(unit * scales, full_matrices=False)
-        kept = values > tolerance * max(values.max(initial=0.0), scales.max(initial=0.0))
+        # A direction's rounding is that of the columns which it combines, or the SVD's own.
+        noise = tolerance * np.sqrt(Vt**2 @ scales**2)
+        kept = values > np.maximum(noise, SVD_ROUNDING * values.max(initial=0.0))
         return U[:, kept], values[kept], Vt[kept].T
     # The rank is decided before scaling, so that a large column's rounding hides no small one.
     Q, R, pivots = scipy.linalg.qr(unit, mode="economic", pivoting=True)
@@ -68,9 +77,10 @@ class Spectrum:
     """Minimises |y - Z w|^2 / 2 + lam sum l2 w^2 / 2. At lam = 0 the penalty breaks the ties.
 
     With the unpenalised columns projected out and the rest divided by sqrt(l2), Z = U S V'.
+    Z stands for data whose columns could span as many as `dimension` directions.
     """
 
-    def __init__(self, Z: Array, l2: Array) -> None:
+    def __init__(self, Z: Array, l2: Array, dimension: int) -> None:
         self._Z, self._l2, penalised = Z, l2, l2 > 0
         self.free = FreeColumns(Z[:, ~penalised])
         norms, roots = np.linalg.norm(Z[:, penalised], axis=0), np.sqrt(l2[penalised])
@@ -78,6 +88,15 @@ class Spectrum:
         with factoring(min(unit.shape)):
             self.vectors, self._singular, V = ranked_svd(unit, norms / roots)
         self.eigenvalues = self._singular**2
+        # How much rounding adds to the square of each direction's gradient, for a unit residual.
+        self._noise = (4 * EPS) ** 2 * ((norms / roots) ** 2 @ V**2)
+        # The largest eigenvalue that a direction which was dropped as rounding could really have.
+        self._dropped = 0.0
+        if V.shape[1] < min(len(V), dimension - self.free.basis.shape[1]):
+            shares = np.maximum(1 - np.sum(V**2, axis=1), 0.0)
+            self._dropped = rank_tolerance(unit.shape) ** 2 * (shares @ (norms / roots) ** 2)
+            if not is_graded(norms / roots):
+                self._dropped += (SVD_ROUNDING * self._singular.max(initial=0.0)) ** 2
         # Z @ directions = U S
         self._directions = np.empty((len(l2), V.shape[1]))
         self._directions[penalised] = V / roots[:, None]
@@ -109,4 +128,7 @@ class Spectrum:
             )
             if gaps.max() <= (100 * EPS) ** 2 * (y @ y):
                 break
-        return Models(coefs, np.sum(residuals**2, axis=1), gaps / 2)
+        rss, positive = np.sum(residuals**2, axis=1), lams > 0
+        gaps += rss * np.sum(self._noise / shifted, axis=1)
+        gaps[positive] += rss[positive] * self._dropped / (self._dropped + lams[positive])
+        return Models(coefs, rss, gaps / 2)

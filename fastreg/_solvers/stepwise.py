@@ -62,6 +62,10 @@ class StepwiseSolver(ABC):
             dual = span.remove(span.remove(dual)) + along
         if self._pinned.size or not correlated:
             sub.correlate(dual)
+        return self.certify(sub, lam, dual)
+
+    def certify(self, sub: Subproblem, lam: float, dual: Array) -> float:
+        """The gap at `dual`, whose products with the candidates are in `sub.gradient`."""
         apart = sub.residual - dual
         self._dual, rss = dual, sub.residual @ sub.residual
         self._gap = duality_gap(

@@ -1,7 +1,7 @@
 """A task restricted to its candidate columns: all that an inner solver sees."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,13 +58,17 @@ class Subproblem:
     def correlate(self, vector: Array) -> None:
         correlate(self.block, self.rows, self.columns, len(self.gradient), vector, self.gradient)
 
+    def stored_columns(self, which: Array) -> tuple[Any, Array]:
+        """These candidates as the rows of a dense or sparse array, and their offsets."""
+        chosen = self.columns[which]
+        if self.sparse:
+            return block_matrix(self.block, chosen["start"], chosen["length"]), chosen["offset"]
+        return self.block.values.reshape(-1, len(self.y))[which], chosen["offset"]
+
     def dense_columns(self, which: Array) -> Array:
         """These candidates, centred, one a row."""
-        if not self.sparse:
-            return self.block.values.reshape(-1, len(self.residual))[which]
-        chosen = self.columns[which]
-        stored = block_matrix(self.block, chosen["start"], chosen["length"]).toarray()
-        return stored - np.outer(chosen["offset"], self.block.root)
+        stored, offsets = self.stored_columns(which)
+        return stored.toarray() - np.outer(offsets, self.block.root) if self.sparse else stored
 
 
 class InnerSolver(Protocol):

@@ -9,6 +9,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._designs.dense import DenseDesign
+from .._kernels.gap import EPS
 from .._kernels.symmetric import cholesky
 from .._lazy import lazy
 from .._problem import Problem, Rows, Task
@@ -72,13 +73,34 @@ class Compressed:
             factor[:, :rank], cross[pivots[:rank]], trans="T", check_finite=False
         )
         left = squares - np.sum(fitted**2, axis=0)
-        # Columns cut off as dependent must be so exactly, or y would still see them.
-        unseen = np.abs(factor[:, rank:].T @ fitted - cross[pivots[rank:]])
-        if (left < 1e-9 * squares).any() or (unseen > 1e-13 * np.sqrt(np.abs(squares))).any():
+        if (left < 1e-9 * squares).any():
+            return None
+        if rank < len(norms) and self._loses_signal(factor, pivots, fitted):
             return None
         Z = np.zeros((rank + 1, len(norms)), order="F")
         Z.T[pivots, :rank] = factor.T * norms[pivots, None]
         return Z, np.vstack([fitted, np.sqrt(np.maximum(left, 0.0))])
+
+    def _loses_signal(self, factor: Array, pivots: Array, fitted: Array) -> bool:
+        """Whether the columns that Cholesky cut off as dependent would explain more of some y.
+
+        The Gram matrix has lost what sets them apart, so this takes a pass over X.
+        """
+        rank, cut = len(factor), len(pivots) - len(factor)
+        # The first vectors combine the unit columns to nothing, and the others fit each y.
+        vectors = np.zeros((len(pivots), cut + fitted.shape[1]))
+        vectors[pivots[:rank]] = scipy.linalg.solve_triangular(
+            factor[:, :rank], np.hstack([factor[:, rank:], fitted])
+        )
+        vectors[pivots[rank:], :cut] = -np.eye(cut)
+        columns, root = self.columns, self._rows.root[:, None]
+        coefs = vectors / self.penalty.spread[columns, None]
+        images = self._problem.design.multiply(slice(None), columns, self.origin[columns], coefs)
+        images = root * (images - self.offset[columns] @ coefs)
+        Y = np.array([self._problem.center(y, self._rows)[1] for y in self.scatters.Y])
+        residuals = root * Y.T - images[:, cut:]
+        norms = np.linalg.norm(vectors[:, :cut], axis=0), np.linalg.norm(residuals, axis=0)
+        return bool((np.abs(images[:, :cut].T @ residuals) > 4 * EPS * np.outer(*norms)).any())
 
     def _from_rows(self) -> tuple[Array, Array]:
         p, q = len(self.scatters.columns), len(self.columns)

@@ -5,7 +5,7 @@ import numpy as np
 from .._designs.store import ColumnStore
 from .._kernels.block import CANDIDATE
 from .._kernels.gap import STEP, Batch
-from .._problem import Problem
+from .._problem import Problem, WarmStart
 from .._types import Array
 from .certificate import Certifier
 from .inner import SolverChoice
@@ -30,6 +30,8 @@ SENTINEL_SHARE = 0.15
 NO_RESTART = 3
 # Up to this many entries, checking every column at every lam is cheaper than screening.
 UNSCREENED_ENTRIES = 70_000
+# A warm start whose terms add up to more than this multiple of y is not used.
+LARGEST_START = 1e4
 
 
 class Walker:
@@ -65,7 +67,7 @@ class Walker:
             penalty = self.target.columns.penalty
             penalised = penalty.l2 > 0
             first = np.max(penalty.spread[penalised] ** 2 / penalty.l2[penalised], initial=0.0)
-        if task.start is not None and lams.size and lams[0] < first:
+        if task.start is not None and lams.size and lams[0] < first and self._is_modest(task.start):
             self._restart(task.start.support, task.start.coefs)
             first = min(task.start.lam, first)
             if first > lams[0]:  # a step in place, whose sweep ranks the candidates
@@ -73,6 +75,11 @@ class Walker:
                 self._asked[0] = False
                 return
         self._schedule, self._asked = with_hidden_steps(first, lams)
+
+    def _is_modest(self, start: WarmStart) -> bool:
+        """Whether the start is near enough to y's size that its rounding will not outlast it."""
+        size = self.target.columns.penalty.spread[start.support] @ np.abs(start.coefs)
+        return bool(size <= LARGEST_START * np.linalg.norm(self.target.y))
 
     @property
     def finished(self) -> bool:
@@ -152,9 +159,7 @@ class Walker:
         steps["asked"], steps["sweeps"][0] = asked, self._sweeps_spent
         duals = np.empty((len(lams), len(sub.residual)))
         self._batch = Batch(steps, np.empty(room, np.int64), np.empty(room), duals)
-        while not self._choice.solver.solve(sub, self._batch):
-            self._choice.change(int(np.count_nonzero(sub.columns["coef"])))
-            sub.columns["place"] = -1
+        self._choice.solve(sub, self._batch)
         self._kept, self._solved = self._choice.solver.kept(sub), sub.done
 
     def _prepare_retry(self, violators: Array, progress: bool) -> None:

@@ -98,16 +98,21 @@ class RidgeFormula:
         squares = vectors**2
         inside, outside = squares.sum(axis=1), self._outside(rows, vectors, free)
         slack = 0 * inside if self._complete else 1 - inside - np.sum(free**2, axis=1)
-        trusted = inside > SINGULAR
-        for share in np.unique(shares):
-            same = slice(None) if shares.min() == shares.max() else shares == share
-            filters = self._filters(share * self._lams).T
-            diagonal = squares[same] @ filters + slack[same, None]
-            trusted[same] &= diagonal[:, -1] > self._least
-            diagonal[~trusted[same]] = 1.0
+        # Where the filters are rescaled, only this shows a row that the free columns fit alone.
+        trusted = inside > SINGULAR if self._complete else np.ones(len(rows), bool)
+        trusted &= np.sum(squares * self._filters(shares * self._lams[-1]), 1) + slack > self._least
+        # Rows of equal weight share their filters. Otherwise each row has its own.
+        alike = shares.min() == shares.max()
+        breadth = len(self._values) * len(self._lams)
+        for part in [slice(None)] if alike else tiles(len(rows), 8 * breadth, least=1):
+            checkpoint()
+            lams = shares[0] * self._lams if alike else np.outer(shares[part], self._lams)
+            filters = self._filters(lams)
+            diagonal = _filtered(squares[part], filters) + slack[part, None]
+            diagonal[~trusted[part]] = 1.0
             for k, along in enumerate(self._along):
-                residuals = vectors[same] @ (along[:, None] * filters) + outside[k, same, None]
-                out[k, chosen[same]] = residuals / diagonal
+                residuals = _filtered(vectors[part] * along, filters) + outside[k, part, None]
+                out[k, chosen[part]] = residuals / diagonal
         return trusted
 
     def _fold(self, fold: int, out: Array) -> bool:
@@ -130,6 +135,11 @@ class RidgeFormula:
             residuals = vectors @ (filters[part, :, None] * self._along.T) + outside
             out[:, places, part] = np.linalg.solve(blocks, residuals).T
         return True
+
+
+def _filtered(rows: Array, filters: Array) -> Array:
+    """Each row's product with each lam's filter: the same for all rows, or a set for each."""
+    return rows @ filters.T if filters.ndim == 2 else np.matmul(filters, rows[..., None])[..., 0]
 
 
 def _block(vectors: Array, filters: Array) -> Array:

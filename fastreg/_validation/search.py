@@ -10,10 +10,11 @@ from .._problem import Problem
 from .._types import Array
 from ..exceptions import GridEdgeWarning, _warn
 from .held_out import HeldOut, Trial
+from .reach import lam_of_smallest_scale
 from .refits import hold_out, shared_engine
 
 # A grid grows a decade at a time, while the last one gained this share of the empty model's error.
-MAX_DECADES, WORTHWHILE_GAIN = 6, 1e-6
+WORTHWHILE_GAIN = 1e-6
 REFINED_POINTS = 20
 
 
@@ -23,6 +24,8 @@ class Search:
     `score` turns their held-out predictions into a table with a column for each lam. Its first row
     is the error to minimise; the others are the caller's. `table` holds it, by falling lam.
     """
+
+    squared = True  # the error is a mean square; if not, it is taken to be in the units of y
 
     def __init__(
         self,
@@ -63,15 +66,35 @@ class Search:
 
     def falling_end(self) -> int:
         """-1 if the error is still falling at the smallest lam, 1 if at the largest, else 0."""
-        lams, errors, last = self.lams[0], self.table[0], len(self.table[0]) - 1
-        if last == 0 or self.best not in (0, last) or lams[self.best] == 0:
-            return 0
-        if self._cut_short if self.best else self._is_empty_at_top():
-            return 0
-        distance = np.abs(np.log10(np.maximum(lams, 1e-300) / lams[self.best]))
-        distance[self.best] = np.inf
-        gain = errors[np.abs(distance - 1).argmin()] - errors[self.best]
-        return 0 if gain <= WORTHWHILE_GAIN * abs(self._empty_error) else -1 if self.best else 1
+        last = len(self.table[0]) - 1
+        if self.best == last and not self._cut_short and self._falls_towards(last):
+            return -1
+        return int(self.best == 0 and not self._is_empty_at_top() and self._falls_towards(0))
+
+    def _falls_towards(self, end: int) -> bool:
+        """Whether this end has the least error of its decade, by a worthwhile gain."""
+        lams, errors = self.lams[0], self.table[0]
+        if len(lams) == 1 or lams[end] == 0:
+            return False
+        decades = np.abs(np.log10(np.maximum(lams, 1e-300) / lams[end]))
+        lowest = errors[end] <= errors[decades <= 1].min()
+        decades[end] = np.inf
+        gain = errors[np.abs(decades - 1).argmin()] - errors[end]
+        return lowest and gain > WORTHWHILE_GAIN * abs(self._empty_error)
+
+    def _misses_a_scale(self, problem: Problem) -> bool:
+        """Whether some columns are too small to have had their turn. Ridge's grid spans them."""
+        if not self.table[0, self.best] > WORTHWHILE_GAIN * self._empty_error > 0:
+            return False
+        share = (self.table[0, self.best] / self._empty_error) ** (1 if self.squared else 2)
+        for index, trial in enumerate(self.trials):
+            if trial.l1_ratio > 0:
+                rows, last = trial.folds.everything, self.locate(-1, index)[0].solution
+                error = share * (rows.weights @ problem.center(trial.y, rows)[1] ** 2)
+                wanted = lam_of_smallest_scale(problem, last, trial.l1_ratio, rows.size, error)
+                if self.lams[index, -1] > wanted:
+                    return True
+        return False
 
     def _is_empty_at_top(self) -> bool:
         if all(trial.l1_ratio == 0 for trial in self.trials):
@@ -79,10 +102,16 @@ class Search:
         result, place = self.locate(0)
         return self._grows or not result.penalised_support(place)
 
-    def grow(self) -> bool:
-        """Queue another decade at the grid's own spacing, if the best value is at an end."""
-        if not self._grows or len(self.rounds) > MAX_DECADES or not (side := self.falling_end()):
+    def grow(self, problem: Problem) -> bool:
+        """Queue another decade at the grid's own spacing, if a better lam may lie past an end."""
+        if not self._grows or len(self.lams[0]) == 1:
             return False
+        side = self.falling_end()
+        if not side and (
+            self._cut_short or not (self._falls_towards(-1) or self._misses_a_scale(problem))
+        ):
+            return False
+        side = side or -1
         first_grid = self.rounds[0][0].lams
         count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)
         count = min(count, 10 * len(first_grid))
@@ -130,6 +159,6 @@ def run_searches(problem: Problem, searches: Sequence[Search], refine: bool = Fa
     active = searches
     while active:
         advance(active)
-        active = [search for search in active if search.grow()]
+        active = [search for search in active if search.grow(problem)]
     if refine:
         advance([search for search in searches if search.refine()])
