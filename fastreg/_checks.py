@@ -40,16 +40,18 @@ def require_real(name: str, dtype: np.dtype) -> None:
 
 
 def _from_objects(name: str, array: Array) -> Array:
-    out = np.empty(array.shape)
-    for index, item in np.ndenumerate(array):
-        if item is None or repr(type(item)).endswith("NAType'>"):  # pandas' missing value
-            out[index] = np.nan
-        elif isinstance(item, numbers.Real | Decimal | np.bool_):
-            out[index] = float(item)
-        else:
-            where = f" at {position(index)}" if index else ""
-            raise TypeError(f"{name} holds {item!r}{where}. Encode it as real numbers.")
-    return out
+    """Each type is checked once, not each entry. NumPy alone would read text such as "1.5"."""
+    real = numbers.Real | Decimal | np.bool_ | None
+    kinds = set(map(type, array.ravel("K")))
+    if others := {kind for kind in kinds if not issubclass(kind, real) or kind is np.timedelta64}:
+        array = array.copy()
+        for index, item in np.ndenumerate(array):
+            if type(item) in others:
+                if type(item).__name__ != "NAType":  # pandas' missing value
+                    where = f" at {position(index)}" if index else ""
+                    raise TypeError(f"{name} holds {item!r}{where}. Encode it as real numbers.")
+                array[index] = np.nan
+    return array.astype(float)
 
 
 def floats(name: str, value: Any) -> Array:
