@@ -18,9 +18,13 @@ def position(index: Any) -> str:
 
 def real_array(name: str, value: Any) -> Array:
     """An array of a real dtype, not copied if it already is one. Missing objects become NaN."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         where = position(np.argwhere(np.atleast_1d(value.mask))[0])
         raise ValueError(f"{name} has a masked entry at {where}. Fill it, or drop the row.")
+    if hasattr(getattr(value, "dtype", None), "categories"):
+        raise TypeError(f"{name} is categorical. If its levels are amounts, convert it to floats.")
     try:
         array = np.asarray(value.toarray() if scipy.sparse.issparse(value) else value)
     except ValueError as error:
@@ -80,8 +84,6 @@ def require_length(name: str, length: int, expected: int, unit: str) -> None:
 
 def responses(name: str, value: Any, n: int, allow_missing: bool = False) -> Array:
     """The columns of y or Y, one a row."""
-    if value is None:
-        raise TypeError(f"{name} is None. Pass one response for each row of X.")
     Y = floats(name, value)
     if Y.ndim not in (1, 2) or Y.size == 0:
         raise ValueError(f"{name} has shape {Y.shape}. Pass one response for each row of X.")
@@ -101,7 +103,7 @@ def number(
     """A finite scalar from `low` to `high`; `strict` excludes both ends."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, (float, numbers.Real)):
         raise TypeError(f"{name} must be one number, not {type(value).__name__}.")
     value = float(value)
     if not (math.isfinite(value) and (low < value < high if strict else low <= value <= high)):
@@ -111,7 +113,7 @@ def number(
     return value
 
 
-def integer(name: str, value: Any, least: int) -> int:
+def integer(name: str, value: Any, least: float) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
@@ -120,6 +122,6 @@ def integer(name: str, value: Any, least: int) -> int:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_ | int) or value not in (0, 1):
+    if not isinstance(value, (int, np.bool_)) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)

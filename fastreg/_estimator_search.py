@@ -1,29 +1,26 @@
 """Cross-validation by scikit-learn's rules, on this package's held-out predictions."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing, indexable
 
 from ._assembly import make_path, r_squared, warn_unless_converged
-from ._problem import Problem
+from ._problem import Problem, Rows
 from ._types import Array
+from ._validation.folds import Folds
 from ._validation.held_out import HeldOut
 from ._validation.scoring import fold_means
 from ._validation.search import Search
+from .exceptions import _warn
 from .results import Fit
-
-
-class _Predicted(RegressorMixin, BaseEstimator):
-    """Lets a scorer, which calls an estimator, score predictions that already exist."""
-
-    def fit(self, X: Any, y: Any) -> "_Predicted":
-        return self
-
-    def predict(self, predictions: Array) -> Array:
-        return predictions
 
 
 def fold_squared_errors(result: HeldOut) -> Array:
@@ -39,37 +36,119 @@ def mean_over_folds(results: list[HeldOut]) -> Array:
     return np.vstack([errors.mean(axis=1).min(axis=0), *errors])
 
 
-def ridge_score(scoring: Any, leave_one_out: bool, weights: Array | None) -> Callable[..., Array]:
+def _folds_lack_r2(result: HeldOut) -> bool:
+    """Whether a fold has one row, or y varies within no fold. Then the rows are pooled."""
+    folds = result.trial.folds
+    y, sizes = result.trial.y[folds.rows], np.diff(folds.starts)
+    return sizes.min() == 1 or np.array_equal(y, np.repeat(y[folds.starts[:-1]], sizes))
+
+
+def _r2(result: HeldOut) -> Array:
+    folds, y, errors = result.trial.folds, result.trial.y, fold_squared_errors(result)
+    tests: Any = map(folds.testing, range(len(folds)))
+    if _folds_lack_r2(result):
+        tests = [Rows(folds.everything.weights, folds.times_tested)]
+        errors = np.average(errors, axis=0, weights=folds.weights)
+    totals = np.array([[rows.weights @ rows.center(y)[1] ** 2] for rows in tests])
+    return r_squared(errors, totals).mean(axis=0)
+
+
+@dataclass(repr=False, eq=False)
+class _Predicted(RegressorMixin, BaseEstimator):
+    """Lets a scorer, which calls an estimator, score predictions that already exist."""
+
+    X: Any
+    predictions: Array
+
+    def predict(self, X: Any) -> Array:
+        if X is not self.X:
+            raise AttributeError("Only a fitted model can predict other rows.")
+        return self.predictions
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if get_config()["enable_metadata_routing"] and hasattr(scorer, "get_metadata_routing"):
+        return scorer.get_metadata_routing().score.requests.get("sample_weight", False) is not False
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return True
+    _warn("scoring takes no sample_weight, so held-out rows count equally.", UserWarning)
+    return False
+
+
+@dataclass
+class RidgeScore:
     """`RidgeCV`'s table: one row, the negated score over all the responses given."""
 
-    def squared_error(results: list[HeldOut]) -> Array:
-        rows = results[0].trial.folds.rows
-        shares = np.ones(len(rows)) / len(rows) if weights is None else weights[rows] / len(weights)
+    scoring: Any
+    pooled: bool  # all held-out rows are scored at once, and not fold by fold
+    X: Any
+    y: Any
+    weighted: bool
+    total_weight: float
+    make_ridge: Callable[[float], Any]
+
+    def __post_init__(self) -> None:
+        if self.scoring is None:
+            return
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise TypeError(f"scoring must be one name or one function, not {self.scoring!r}.")
+        self.scorer = check_scoring(scoring=self.scoring)
+        self.weighted = self.weighted and _takes_weights(self.scorer)
+
+    def __call__(self, results: list[HeldOut]) -> Array:
+        if self.scoring is not None:
+            scores = np.mean(self._by_scorer(results), axis=0)
+            if np.isnan(scores).all():
+                raise ValueError("scoring gave NaN for every alpha. Change it or the folds.")
+            return np.where(np.isnan(scores), np.inf, -scores)[None]
+        if not self.pooled:
+            return -np.mean([_r2(result) for result in results], axis=0)[None]
+        trial = results[0].trial
+        shares = trial.folds.weights * self.total_weight / len(trial.y)
         return np.mean([shares @ fold_squared_errors(result) for result in results], axis=0)[None]
 
-    def r2(results: list[HeldOut]) -> Array:
-        scores = []
-        for result in results:
-            folds, y, errors = result.trial.folds, result.trial.y, fold_squared_errors(result)
-            tests = map(folds.testing, range(len(folds)))
-            totals = np.array([[rows.weights @ rows.center(y)[1] ** 2] for rows in tests])
-            scores.append(r_squared(errors, totals))
-        return -np.mean(scores, axis=(0, 1))[None]
+    def _by_scorer(self, results: list[HeldOut]) -> list[list[float]]:
+        """The scores of each part of the rows, for each alpha."""
+        folds = results[0].trial.folds
+        # Scorers made by scikit-learn only predict, and those with a negative sign are losses.
+        if sign := getattr(self.scorer, "_sign", 0):
+            pooled = self.pooled or (sign > 0 and any(map(_folds_lack_r2, results)))
+            parts = [slice(None)] if pooled else map(folds.places, range(len(folds)))
+            return list(self._score_predictions(results, parts, None))
+        if self.pooled:
+            # A scorer that wants more than predictions, such as `coef_`, gets the refits below.
+            with suppress(AttributeError):
+                X = _take_rows(self.X, folds.rows, len(results[0].trial.y))
+                return list(self._score_predictions(results, [slice(None)], X))
+        alphas = results[0].lams * self.total_weight
+        return [self._score_refits(folds, fold, alphas) for fold in range(len(folds))]
 
-    def by_scorer(results: list[HeldOut]) -> Array:
-        scorer, folds = check_scoring(_Predicted(), scoring), results[0].trial.folds
-        parts = [slice(None)] if leave_one_out else map(folds.places, range(len(folds)))
+    def _score_predictions(self, results: list[HeldOut], parts: Any, X: Any) -> Iterator[list]:
+        folds = results[0].trial.folds
         Y = np.column_stack([result.trial.y[folds.rows] for result in results])
         predictions = Y - np.stack([result.residuals().T for result in results], axis=2)
         if len(results) == 1:
             predictions, Y = predictions[..., 0], Y[:, 0]
-        scores = []
         for part in parts:
-            extra = {} if weights is None else {"sample_weight": weights[folds.rows[part]]}
-            scores.append([scorer(_Predicted(), p[part], Y[part], **extra) for p in predictions])
-        return -np.mean(scores, axis=0)[None]
+            extra = self._weights(folds, part)
+            yield [self.scorer(_Predicted(X, p[part]), X, Y[part], **extra) for p in predictions]
 
-    return by_scorer if scoring is not None else squared_error if leave_one_out else r2
+    def _score_refits(self, folds: Folds, fold: int, alphas: Array) -> list[float]:
+        training, part = folds.training(fold), folds.places(fold)
+        # Zero weights hold the test rows out, so that the training rows need no copy.
+        weights = training.weights * (self.total_weight * training.total / folds.everything.total)
+        models = (self.make_ridge(alpha).fit(self.X, self.y, weights) for alpha in alphas)
+        X, y = (_take_rows(data, folds.rows[part], len(weights)) for data in (self.X, self.y))
+        return [self.scorer(model, X, y, **self._weights(folds, part)) for model in models]
+
+    def _weights(self, folds: Folds, part: slice) -> dict[str, Array]:
+        weights = folds.row_weights[part] * self.total_weight
+        return {"sample_weight": weights} if self.weighted else {}
+
+
+def _take_rows(data: Any, rows: Array, n: int) -> Any:
+    return data if np.array_equal(rows, np.arange(n)) else _safe_indexing(*indexable(data), rows)
 
 
 def chosen_models(problem: Problem, search: Search, trials: list[int]) -> list[Fit]:

@@ -12,12 +12,11 @@ from ._options import (
     given_lams,
     l1_share,
     make_grid,
-    make_problem,
     running_with,
     size_limit,
 )
 from ._problem import Problem, Task, WarmStart
-from ._responses import read_responses
+from ._responses import read_data
 from ._runtime import expect
 from ._solvers.engine import Engine
 from .results import CrossValidation, Fit, RegularizationPath
@@ -27,8 +26,8 @@ def fit_all(
     X: Any, Y: Any, nan_policy: str | None, lams: Any, starts: Any, options: Options
 ) -> list[Fit]:
     """`lams` holds one value, or one for each response."""
-    l1_ratio, problem = l1_share(options["l1_ratio"]), make_problem(X, options)
-    responses = read_responses(problem, Y, nan_policy)
+    l1_ratio = l1_share(options["l1_ratio"])
+    problem, responses = read_data(X, Y, nan_policy, options)
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(responses)
     if len(starts) != len(responses):
@@ -53,12 +52,13 @@ def path_all(
     options: Options,
 ) -> list[RegularizationPath]:
     asked, limit = given_lams(lams), size_limit(max_nonzero)
-    l1_ratio, problem = l1_share(options["l1_ratio"]), make_problem(X, options)
+    l1_ratio = l1_share(options["l1_ratio"])
+    problem, responses = read_data(X, Y, nan_policy, options)
     tasks = [
         Task(
             y, rows, l1_ratio, make_grid(problem, rows.weights, asked, n_lams, lam_min_ratio), limit
         )
-        for y, rows in read_responses(problem, Y, nan_policy)
+        for y, rows in responses
     ]
     return _solve(problem, tasks, asked, options)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import flag, floats, integer, number, require, require_length, require_non_negative
+from ._frames import index_of, is_default_range, require_distinct
 from ._grid import Grid
 from ._inputs import Names, as_design
 from ._memory import require_memory
@@ -140,14 +141,13 @@ def row_weights(value: Any, n: int) -> Array:
 
 def per_column(name: str, value: Any, p: int, names: Names, rest: float) -> Array:
     """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
-    labels = getattr(value, "index", None)
-    if names is not None and hasattr(labels, "isin") and labels.isin(names).all():  # type: ignore[union-attr]
-        value = value.to_dict()  # a pandas Series labelled by column
+    if names is not None and index_of(value) is not None and value.ndim == 1:
+        value = _by_label(name, value, set(names))
     if isinstance(value, Mapping):
         values, places = np.full(p, rest), {label: k for k, label in enumerate(names or ())}
         for key, item in value.items():
             if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
-                raise ValueError(f"{name} has the key {key!r}, which is not a column of X.")
+                raise _not_a_column(name, key)
             values[places.get(key, key)] = floats(name, item)
         return values
     values = floats(name, rest if value is None else value)
@@ -158,17 +158,37 @@ def per_column(name: str, value: Any, p: int, names: Names, rest: float) -> Arra
     return values if values.ndim else np.full(p, values)
 
 
+def _by_label(name: str, series: Any, names: set) -> Any:
+    """A Series as a mapping from column names, unless its index only counts its entries."""
+    labels = series.index.tolist()
+    if unknown := [label for label in labels if label not in names]:
+        if is_default_range(series.index):
+            return series
+        raise _not_a_column(name, unknown[0])
+    require_distinct(name, labels, "entries")
+    return dict(zip(labels, floats(name, series), strict=True))
+
+
+def _not_a_column(name: str, key: Any) -> ValueError:
+    return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
+
+
 def _factors(value: Any, p: int, names: Names) -> Array:
     factors = per_column("penalty_factor", value, p, names, 1.0)
     require("penalty_factor", factors, factors >= 0, "must be >= 0")
     return factors
 
 
-def _bounds(value: Any, p: int, names: Names, ones: bool) -> tuple[Array, Array] | None:
+def bound_pair(value: Any) -> Any:
     if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
         raise TypeError("bounds must be a pair (lower, upper), such as (0, numpy.inf).")
-    lower = per_column("bounds' lower end", value[0], p, names, -np.inf)
-    upper = per_column("bounds' upper end", value[1], p, names, np.inf)
+    return value
+
+
+def _bounds(value: Any, p: int, names: Names, ones: bool) -> tuple[Array, Array] | None:
+    lower, upper = bound_pair(value)
+    lower = per_column("bounds' lower end", lower, p, names, -np.inf)
+    upper = per_column("bounds' upper end", upper, p, names, np.inf)
     require("bounds' lower end", lower, lower <= 0, "must be <= 0, so that the bounds contain 0")
     require("bounds' upper end", upper, upper >= 0, "must be >= 0, so that the bounds contain 0")
     if lower.max() == -np.inf and upper.min() == np.inf:

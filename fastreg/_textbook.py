@@ -13,9 +13,9 @@ from ._checks import integer, number, require_non_negative
 from ._designs.base import TILE_ENTRIES, tiles
 from ._grid import Grid
 from ._memory import require_memory
-from ._options import DEFAULTS, given_lams, make_problem, per_column
+from ._options import DEFAULTS, given_lams, per_column
 from ._problem import Problem, Task
-from ._responses import Response, read_responses
+from ._responses import Response, read_data
 from ._solvers.centered import centered, stack_triangles
 from ._solvers.target import measure
 from ._types import Array
@@ -52,7 +52,7 @@ def fit_noisy(
     average over all noise, which is ridge with lam = variance. `predict` adds no noise.
     """
     shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
-    problem = make_problem(X, DEFAULTS | shared)
+    problem, (response,) = read_data(X, y, None, DEFAULTS | shared)
     variances = per_column("variance", variance, problem.width, problem.names, 0.0)
     require_non_negative("variance", variances)
     lam = float(variances.max())
@@ -63,7 +63,6 @@ def fit_noisy(
     copies, p = integer("copies", copies, 1), problem.width
     advice = "Use copies=None, the exact average over all noise."
     require_memory(8 * p * p, f"Noisy copies of {p:,} columns", advice)
-    (response,) = read_responses(problem, y, None)
     triangle, mean, y_mean = _noisy_triangle(
         problem, response, np.sqrt(variances), copies, random_generator(random_state)
     )

@@ -1,6 +1,8 @@
 """Bad input gets an error that names its cause."""
 
 import inspect
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -67,6 +69,8 @@ def test_nan_is_found_in_rows_and_columns_that_are_left_out(call, shape, l1_rati
         (X.astype(str), Y, "text"),
         (spoilt(X.astype(object), (2, 1), "1.5"), Y, "'1.5' at row 2, column 1"),
         (spoilt(X.astype(object), (2, 1), None), Y, "NaN.* row 2, column 1"),
+        (spoilt(X.astype(object), (2, 1), pd.NA), Y, "NaN.* row 2, column 1"),
+        (spoilt(X.astype(object), (2, 1), np.timedelta64(1)), Y, "timedelta.* row 2, column 1"),
         (np.ma.masked_equal(X, X[3, 2]), Y, "masked entry at row 3, column 2"),
         ([[1, 2], [3]], [1, 2], "rectangular"),
         (pd.DataFrame({"a": Y, "city": ["x"] * 12}), Y, "'city'"),
@@ -145,6 +149,14 @@ def test_options(call, settings, message):
 def test_arguments(function, settings, message):
     with pytest.raises((ValueError, TypeError), match=message):
         function(X, Y, **settings)
+
+
+def test_objects_of_every_real_type_are_read():
+    objects = X.astype(object)
+    objects[0] = [True, np.False_, Decimal("1.5"), Fraction(1, 4), 3]
+    expected = fastreg.fit(spoilt(X, 0, [1, 0, 1.5, 0.25, 3]), Y, 0.1).coef
+    for data in (objects, pd.DataFrame(objects)):
+        np.testing.assert_allclose(fastreg.fit(data, Y, 0.1).coef, expected)
 
 
 def test_predict(store):

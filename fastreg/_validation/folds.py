@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import integer, require_length
+from .._frames import require_same_rows
 from .._problem import Rows
 from .._types import Array
 
@@ -26,13 +27,14 @@ class Splits:
     trains: list[Array] | None = None  # None: each fold trains on all the rows it does not test
 
 
-def make_splits(folds: Any, groups: Any, y: Array, weights: Array, random_state: Any) -> Splits:
+def make_splits(
+    folds: Any, groups: Any, X: Any, y: Array, weights: Array, random_state: Any
+) -> Splits:
     n, live = len(weights), weights.nonzero()[0]
     if hasattr(folds, "split") and not isinstance(folds, str | bytes):
         if groups is not None:
             require_length("groups", len(groups), n, "rows")
-        # Splitters look only at the length of X.
-        return _from_pairs(folds.split(np.empty((n, 1)), y, groups), n)
+        return _from_pairs(folds.split(X, y, groups), X, n)
     if isinstance(folds, str) and folds == "loo":
         return _from_labels(np.arange(n) if groups is None else _codes("groups", groups, n), live)
     if isinstance(folds, numbers.Integral):
@@ -55,7 +57,7 @@ def make_splits(folds: Any, groups: Any, y: Array, weights: Array, random_state:
     if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
         return _from_labels(_codes("folds", items, n), live)
     single = len(items) == 2 and all(np.ndim(index) == 0 for index in first[:1])
-    return _from_pairs([items] if single else items, n)
+    return _from_pairs([items] if single else items, X, n)
 
 
 def random_generator(random_state: Any) -> np.random.Generator:
@@ -102,9 +104,10 @@ def _from_labels(labels: Array, live: Array) -> Splits:
     return Splits(rows, np.append(0, np.cumsum(sizes[sizes > 0])))
 
 
-def _indices(part: Any, n: int) -> Array:
+def _indices(part: Any, X: Any, n: int) -> Array:
     indices = np.asarray(part)
     if indices.dtype == bool and indices.shape == (n,):
+        require_same_rows(X=X, mask=part)
         return indices.nonzero()[0]
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise TypeError("Each part of a (train, test) pair must be a sequence of row indices.")
@@ -113,14 +116,14 @@ def _indices(part: Any, n: int) -> Array:
     return indices.astype(np.int64)
 
 
-def _from_pairs(pairs: Iterable, n: int) -> Splits:
+def _from_pairs(pairs: Iterable, X: Any, n: int) -> Splits:
     tests: list[Array] = []
     trains: list[Array] = []
     complements = True
     for pair in pairs:
         if len(pair) != 2:
             raise ValueError("Each item of folds must be a (train, test) pair of row indices.")
-        train, test = (_indices(part, n) for part in pair)
+        train, test = (_indices(part, X, n) for part in pair)
         if complements and not (np.bincount(np.append(train, test), minlength=n) == 1).all():
             complements, trains = False, [np.setdiff1d(np.arange(n), earlier) for earlier in tests]
         tests.append(np.sort(test))

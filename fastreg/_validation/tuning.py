@@ -13,12 +13,11 @@ from .._options import (
     given_lams,
     l1_share,
     make_grid,
-    make_problem,
     running_with,
     size_limit,
 )
 from .._problem import Problem, Solution, joined
-from .._responses import Response, read_responses
+from .._responses import Response, read_data
 from .._runtime import split
 from .._types import Array
 from ..results import CrossValidation
@@ -57,10 +56,10 @@ def cv_all(
 ) -> list[CrossValidation]:
     asked, limit = given_lams(tuning.lams), size_limit(tuning.max_nonzero)
     shares, metric = list(dict.fromkeys(l1_shares(options["l1_ratio"]))), Metric(tuning.metric)
-    refine, problem = flag("refine", tuning.refine), make_problem(X, options)
-    responses = read_responses(problem, Y, nan_policy)
+    refine, by_row = flag("refine", tuning.refine), {"folds": tuning.folds, "groups": tuning.groups}
+    problem, responses = read_data(X, Y, nan_policy, options, **by_row)
     ys = np.squeeze([y for y, _ in responses], 0 if len(responses) == 1 else ()).T
-    splits = make_splits(tuning.folds, tuning.groups, ys, problem.weights, tuning.random_state)
+    splits = make_splits(tuning.folds, tuning.groups, X, ys, problem.weights, tuning.random_state)
 
     def search(response: Response, folds: Folds, l1_ratio: float) -> Search:
         y, rows = response
