@@ -18,9 +18,13 @@ def position(index: Any) -> str:
 
 def real_array(name: str, value: Any) -> Array:
     """An array of a real dtype, not copied if it already is one. Missing objects become NaN."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         where = position(np.argwhere(np.atleast_1d(value.mask))[0])
         raise ValueError(f"{name} has a masked entry at {where}. Fill it, or drop the row.")
+    if hasattr(getattr(value, "dtype", None), "categories"):
+        raise TypeError(f"{name} is categorical. If its levels are amounts, convert it to floats.")
     try:
         array = np.asarray(value.toarray() if scipy.sparse.issparse(value) else value)
     except ValueError as error:
@@ -40,16 +44,18 @@ def require_real(name: str, dtype: np.dtype) -> None:
 
 
 def _from_objects(name: str, array: Array) -> Array:
-    out = np.empty(array.shape)
-    for index, item in np.ndenumerate(array):
-        if item is None or repr(type(item)).endswith("NAType'>"):  # pandas' missing value
-            out[index] = np.nan
-        elif isinstance(item, numbers.Real | Decimal | np.bool_):
-            out[index] = float(item)
-        else:
-            where = f" at {position(index)}" if index else ""
-            raise TypeError(f"{name} holds {item!r}{where}. Encode it as real numbers.")
-    return out
+    """Each type is checked once, not each entry. NumPy alone would read text such as "1.5"."""
+    real = numbers.Real | Decimal | np.bool_ | None
+    kinds = set(map(type, array.ravel("K")))
+    if others := {kind for kind in kinds if not issubclass(kind, real) or kind is np.timedelta64}:
+        array = array.copy()
+        for index, item in np.ndenumerate(array):
+            if type(item) in others:
+                if type(item).__name__ != "NAType":  # pandas' missing value
+                    where = f" at {position(index)}" if index else ""
+                    raise TypeError(f"{name} holds {item!r}{where}. Encode it as real numbers.")
+                array[index] = np.nan
+    return array.astype(float)
 
 
 def floats(name: str, value: Any) -> Array:
@@ -78,8 +84,6 @@ def require_length(name: str, length: int, expected: int, unit: str) -> None:
 
 def responses(name: str, value: Any, n: int, allow_missing: bool = False) -> Array:
     """The columns of y or Y, one a row."""
-    if value is None:
-        raise TypeError(f"{name} is None. Pass one response for each row of X.")
     Y = floats(name, value)
     if Y.ndim not in (1, 2) or Y.size == 0:
         raise ValueError(f"{name} has shape {Y.shape}. Pass one response for each row of X.")
@@ -99,7 +103,7 @@ def number(
     """A finite scalar from `low` to `high`; `strict` excludes both ends."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, (float, numbers.Real)):
         raise TypeError(f"{name} must be one number, not {type(value).__name__}.")
     value = float(value)
     if not (math.isfinite(value) and (low < value < high if strict else low <= value <= high)):
@@ -109,7 +113,7 @@ def number(
     return value
 
 
-def integer(name: str, value: Any, least: int) -> int:
+def integer(name: str, value: Any, least: float) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
@@ -118,6 +122,6 @@ def integer(name: str, value: Any, least: int) -> int:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_ | int) or value not in (0, 1):
+    if not isinstance(value, (int, np.bool_)) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
