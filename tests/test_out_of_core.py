@@ -5,6 +5,7 @@ import tracemalloc
 import dask.array
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from problems import counts, gaussian
 
@@ -45,6 +46,64 @@ def test_past_two_to_the_31_entries(tmp_path, order):
     np.testing.assert_allclose(fit.coef[-6:], fastreg.fit(small, y, 2.0).coef, atol=1e-9)
     np.testing.assert_allclose(fit.predict(X), small @ fit.coef[-6:] + fit.intercept)
     (tmp_path / "X.npy").unlink()
+
+
+def disguised(X, change, dtype=float):
+    """A Dask array whose chunks, but for the first, are not what it declares."""
+
+    def changed(chunk, block_id=None):
+        return change(chunk) if any(block_id) else chunk.astype(dtype)
+
+    plain = dask.array.from_array(X, (len(X) // 2, X.shape[1] // 2))
+    return plain.map_blocks(changed, dtype=dtype, meta=np.empty((0, 0), dtype))
+
+
+# Every way to read a design of 12 rows and 6 columns.
+ROUTES = [
+    lambda design: design.moments(np.ones((1, 12)), np.arange(12.0)[None]),
+    lambda design: design.products(np.arange(12.0)[None], slice(None), np.zeros(design.shape[1])),
+    lambda design: design.multiply(slice(None), np.arange(6), np.zeros(6), np.eye(6)),
+    lambda design: design.take(np.array([4, 1])),
+    lambda design: design.slab(0, slice(3, 9)),
+    lambda design: design.slab(1, slice(2, 5)),
+    lambda design: design.reduce_slabs(0, lambda slab, _: slab.T @ slab, np.add),
+    lambda design: design.reduce_slabs(1, lambda slab, _: slab @ slab.T, np.add),
+]
+
+
+@pytest.mark.parametrize("ones", [False, True])
+@pytest.mark.parametrize(
+    "change", [sp.csr_matrix, sp.coo_array, np.ma.masked_invalid, np.int8, np.ndarray.tolist]
+)
+def test_chunks_of_another_kind_give_their_values(change, ones):
+    X, y = counts(12, 6)
+    odd, plain = (DaskDesign(disguised(X, how), ones) for how in (change, np.asarray))
+    for route in ROUTES:
+        np.testing.assert_array_equal(route(odd), route(plain), strict=True)
+    fit = fastreg.fit(disguised(X, change), y, 0.1, penalize_intercept=ones)
+    expected = fastreg.fit(X, y, 0.1, penalize_intercept=ones).predict(X)
+    np.testing.assert_allclose(fit.predict(disguised(X, change)), expected)
+
+
+@pytest.mark.parametrize("ones", [False, True])
+@pytest.mark.parametrize(
+    ("change", "dtype", "error", "message"),
+    [
+        (lambda chunk: np.ma.masked_equal(chunk, 0), float, ValueError, "a masked entry"),
+        (lambda chunk: chunk / 4, np.int8, TypeError, "float64 values, but X declares int8"),
+        (lambda chunk: chunk / 3, np.float32, TypeError, "declares float32"),
+        (lambda chunk: chunk * 1j, float, TypeError, "complex"),
+        (lambda chunk: np.vstack([chunk, chunk]), float, ValueError, r"shape \(12, 3\)"),
+        (lambda chunk: chunk[:, :1], float, ValueError, r"declares \(6, 3\)"),
+        (np.ravel, float, ValueError, r"shape \(18,\)"),
+    ],
+)
+def test_chunks_that_would_mislead_are_refused(change, dtype, error, message, ones):
+    X, y = counts(12, 6)
+    remote = disguised(X, change, dtype)
+    for route in (*ROUTES, lambda _: fastreg.fit(remote, y, 0.1)):
+        with pytest.raises(error, match=f"X's chunk .*{message}"):
+            route(DaskDesign(remote, ones))
 
 
 @pytest.fixture(scope="module")
