@@ -4,17 +4,22 @@ import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import scipy.sparse
 
 from . import _archive, _plots, _summaries
+from ._archive import IndexOf, Layout
 from ._extras import import_extra
 from ._memory import require_memory
 from ._prediction import predict
 from ._types import Array
+
+# Loading checks each field against its annotation.
+PerModel = Annotated[Array, Layout(np.float64, "models")]
+PerFeature = Annotated[Array, Layout(np.float64, "features")]
+Names = Annotated[Array, Layout(np.object_, "features")]
 
 
 def _frozen(array: Any) -> Any:
@@ -42,7 +47,7 @@ class _Result:
 class Fit(_Result):
     """One model. `gap` bounds its relative distance from the optimal objective."""
 
-    coef: Array
+    coef: PerFeature
     intercept: float
     lam: float
     l1_ratio: float
@@ -51,7 +56,7 @@ class Fit(_Result):
     n_iter: int
     train_r2: float
     standardize: bool
-    feature_names: Array | None
+    feature_names: Names | None
 
     @cached_property
     def support(self) -> Array:
@@ -81,18 +86,18 @@ class Fit(_Result):
 class RegularizationPath(_Result):
     """One model for each of `lams`. `path[i]` is a `Fit`."""
 
-    lams: Array
-    intercepts: Array
-    gaps: Array
-    n_iter: Array
-    train_r2: Array
-    dof: Array | None  # ridge's effective degrees of freedom, without a free intercept's
+    lams: PerModel
+    intercepts: PerModel
+    gaps: PerModel
+    n_iter: Annotated[Array, Layout(np.integer, "models")]
+    train_r2: PerModel
+    dof: PerModel | None  # ridge's effective degrees of freedom, without a free intercept's
     l1_ratio: float
     tol: float
     standardize: bool
-    feature_names: Array | None
-    _coefs: Any
-    _scales: Array  # the columns' standard deviations
+    feature_names: Names | None
+    _coefs: Annotated[Any, Layout(np.float64, "models features")]  # dense or CSR
+    _scales: PerFeature  # the columns' standard deviations
 
     @property
     def converged(self) -> bool:
@@ -194,15 +199,15 @@ class CrossValidation(_Result):
     """Held-out errors along a path, and the models that they choose."""
 
     path: RegularizationPath
-    mean_error: Array
-    std_error: Array
-    train_error: Array
-    fold_errors: Array
-    oof_predictions: Array
-    selection_frequency: Array
+    mean_error: PerModel
+    std_error: PerModel
+    train_error: PerModel
+    fold_errors: Annotated[Array, Layout(np.float64, "folds models")]
+    oof_predictions: Annotated[Array, Layout(np.float64, "rows")]
+    selection_frequency: PerFeature
     metric: str
-    best_index: int
-    best_1se_index: int
+    best_index: Annotated[int, IndexOf("models")]
+    best_1se_index: Annotated[int, IndexOf("models")]
     _tried: tuple["CrossValidation", ...] = field(default=())  # if several l1_ratio were
 
     @property
@@ -250,16 +255,13 @@ class CrossValidation(_Result):
 
 
 Result = Fit | RegularizationPath | CrossValidation
-_KINDS = MappingProxyType(
-    {kind.__name__: kind for kind in (Fit, RegularizationPath, CrossValidation)}
-)
 
 
 def restore(arrays: Mapping[str, Array]) -> Result:
     """Rebuild a result from the arrays of its file. Pickles call this by name."""
-    return _archive.unpack(arrays, _KINDS)
+    return _archive.unpack(arrays, Result, "This pickle")
 
 
 def load(file: _archive.File) -> Result:
     """Open a result that `save` wrote. No code in the file is run."""
-    return _archive.read(file, restore)
+    return _archive.unpack(_archive.read(file), Result, file)

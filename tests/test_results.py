@@ -1,11 +1,15 @@
 """Results: their contents, frames, plots, summaries and files."""
 
+import copy
 import dataclasses
 import gc
 import io
 import json
+import os
 import pickle
+import stat
 import weakref
+import zipfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -146,6 +150,128 @@ def test_damage_is_reported_or_harmless(tuned):
             except ValueError as error:
                 reported += "damaged" in str(error)
     assert reported > len(content) / 2
+
+
+def members(result):
+    return result.__reduce__()[1][0]
+
+
+def openers(arrays):
+    """The ways to open these arrays: as a file whose checksums are right, and as a pickle."""
+    np.savez(stream := io.BytesIO(), **arrays)
+    return (
+        lambda: fastreg.load(io.BytesIO(stream.getvalue())),
+        lambda: fastreg.results.restore(arrays),
+    )
+
+
+def assert_refused(arrays):
+    for open_it in openers(arrays):
+        with pytest.raises(ValueError, match="damaged"):
+            open_it()
+
+
+def test_arrays_of_the_wrong_type_or_shape_are_refused(result):
+    arrays = members(result)
+    for name, array in list(arrays.items())[1:]:
+        assert_refused({key: value for key, value in arrays.items() if key != name})
+        for wrong in (array[None], array.astype(complex), array.astype(str), array.astype(bool)):
+            assert_refused(arrays | {name: wrong})
+        if not name.endswith("oof_predictions"):  # no other field gives the number of rows
+            assert_refused(arrays | {name: array[..., 1:]})
+
+
+def test_edited_sparse_indices_are_refused(tuned):
+    arrays = members(tuned.by_l1_ratio[1].path)
+    pointers, indices = "result._coefs.indptr", "result._coefs.indices"
+    for name in (pointers, indices):
+        assert_refused(arrays | {name: arrays[name] + 0.5})
+        for place in (0, 50, -1):
+            for value in (-1, 10**6):
+                edited = arrays[name].copy()
+                edited[place] = value
+                assert_refused(arrays | {name: edited})
+    # SciPy checks no pointers if the last one is zero.
+    edited = np.append(arrays[pointers][:-1], 0)
+    assert_refused(arrays | {pointers: edited})
+    assert_refused(
+        arrays | {n: arrays[n][:0] for n in (indices, "result._coefs.data")} | {pointers: edited}
+    )
+
+
+def places(node):
+    """Each container in a JSON document, with each of its keys."""
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in list(keys):
+        yield node, key
+        yield from places(node[key])
+
+
+def use(result):
+    repr(result)
+    assert len(result.predict(X)) == len(X)
+    if isinstance(result, fastreg.CrossValidation):
+        use(result.best_1se), use(result.path)
+    if isinstance(result, fastreg.RegularizationPath):
+        assert result.coefs.shape == (len(result), 6) and result.converged in (True, False)
+
+
+def test_any_edit_of_the_header_is_refused_or_leaves_a_working_result():
+    arrays = members(fastreg.cv(FRAME, Y, n_lams=3, folds=2))
+    header, refused = json.loads(arrays["header"].tobytes()), 0
+    values = [None, True, -1, 10**400, 0.5, "Fit", [], {}, {"items": [1]}, {"labels": ["a"]}]
+    values += [{"array": "header"}, copy.deepcopy(header["result"]["fields"]["path"])]
+    for node, key in places(header):
+        original = node[key]
+        for node[key] in values:
+            edited = np.frombuffer(json.dumps(header).encode(), np.uint8)
+            try:
+                opened = fastreg.results.restore(arrays | {"header": edited})
+            except ValueError:
+                refused += 1
+            else:
+                use(opened)
+        node[key] = original
+    assert refused > 600
+    for text in (b"", b"[]", b"null", b"\xff", b"[" * 100_000):
+        assert_refused(arrays | {"header": np.frombuffer(text, np.uint8)})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("<f8", (10**15,)), ("<f8", (5,)), ("|O", (6,)), ("?!", (6,))]
+)
+def test_a_member_that_misstates_its_content_is_refused(tuned, dtype, shape):
+    np.savez(stream := io.BytesIO(), header=members(tuned.best)["header"])
+    with zipfile.ZipFile(stream, "a") as archive, archive.open("result.coef.npy", "w") as member:
+        claim = {"descr": dtype, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(member, claim)
+        member.write(tuned.best.coef.tobytes())
+    with pytest.raises(ValueError, match="damaged"):
+        fastreg.load(io.BytesIO(stream.getvalue()))
+
+
+def test_a_file_of_the_other_byte_order_opens(tuned):
+    swapped = {name: a.astype(a.dtype.newbyteorder()) for name, a in members(tuned).items()}
+    assert_identical(openers(swapped)[0](), tuned)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_to_a_pipe_writes_through_it(tuned, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        tuned.best.save(pipe)
+        assert pipe.is_fifo()
+        assert_identical(fastreg.load(reader), tuned.best)
+
+
+def test_saving_to_a_device_keeps_it(tuned, tmp_path):
+    try:
+        os.mknod(device := tmp_path / "null", stat.S_IFCHR | 0o600, os.stat(os.devnull).st_rdev)
+        device.write_bytes(b"")
+    except (AttributeError, PermissionError):
+        pytest.skip("may not make a device")
+    tuned.save(device)
+    assert device.is_char_device()
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
