@@ -2,25 +2,23 @@
 
 import os
 import sys
-from pathlib import Path
+
+from ._cgroups import memory_limits
 
 # Smaller requests are not worth the system calls.
 UNCHECKED_BYTES = 1 << 27
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_limit() -> float:
-    """The machine's memory, or less under a container's or the process's own limit."""
+    """The machine's memory, or less under a control group's or the process's own limit."""
     if sys.platform == "win32":
         return float("inf")  # it does not overcommit, so NumPy's own MemoryError comes at once
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *memory_limits()]
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(limit)
-    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
-        limits.append(int(text))
     return min(limits)
 
 

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ._blas_limit import blas_limit
+from ._blas_limit import limit_blas, limit_worker_blas
+from ._cgroups import core_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,8 +29,14 @@ PROGRESS_DELAY = 2.0
 def default_threads() -> int:
     """The cores that this process may use, capped by OMP_NUM_THREADS (which joblib sets)."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = min([cores, *core_limits()])
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(requested)) if requested.isdecimal() and int(requested) else cores
+
+
+def _is_watched() -> bool:
+    """Whether stderr goes to a notebook or a terminal."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
 
 class _Call:
@@ -49,13 +57,12 @@ class _Call:
     def show_progress(self) -> None:
         if self.bar is None:
             from tqdm.auto import tqdm
+            from tqdm.std import TqdmDefaultWriteLock
 
-            quiet = type("tqdm", (tqdm,), {"monitor_interval": 0})  # start no monitor thread
-            # None lets tqdm stay silent when stderr is not a terminal, but not in a notebook.
-            hidden = False if self.progress or "ipykernel" in sys.modules else None
-            self.bar = quiet(
-                desc="fastreg", unit=" models", total=self.total, disable=hidden, leave=False
-            )
+            # Start no monitor thread, and make no process lock: that fixes the start method.
+            quiet: Any = type("tqdm", (tqdm,), {"monitor_interval": 0})
+            quiet.set_lock(TqdmDefaultWriteLock.th_lock)
+            self.bar = quiet(desc="fastreg", unit=" models", total=self.total, leave=False)
             self.cleanup.callback(self.bar.close)
         self.bar.total = max(self.total, self.done)
         self.bar.update(self.done - self.bar.n)
@@ -71,6 +78,7 @@ _local = _Local()
 
 def _join(call: _Call) -> None:
     _local.call, _local.shared = call, True
+    limit_worker_blas()
 
 
 @contextmanager
@@ -80,9 +88,9 @@ def running(n_threads: int | None = None, progress: bool | None = False) -> Iter
     outer = _local.call, _local.shared
     with ExitStack() as cleanup:
         call = _Call(threads, progress, cleanup)
-        cleanup.callback(blas_limit.request, call, None)
+        cleanup.callback(limit_blas, call, None)
         try:
-            blas_limit.request(call, 1)
+            limit_blas(call, 1)
             _local.call, _local.shared = call, False
             yield
         finally:
@@ -103,11 +111,11 @@ def blas_threads(threads: int) -> Iterator[None]:
         return
     outer, call.blas_threads = call.blas_threads, threads
     try:
-        blas_limit.request(call, threads)
+        limit_blas(call, threads)
         yield
     finally:
         call.blas_threads = outer
-        blas_limit.request(call, outer)
+        limit_blas(call, outer)
 
 
 def factoring(side: int) -> AbstractContextManager[None]:
@@ -117,8 +125,16 @@ def factoring(side: int) -> AbstractContextManager[None]:
 
 def expect(models: int) -> None:
     """Add to the length of the progress bar."""
-    if _local.call is not None:
-        _local.call.total += models
+    if (call := _local.call) is not None:
+        with call.lock:
+            call.total += models
+
+
+@functools.cache  # so that it speaks once
+def announce_compiling() -> None:
+    if _is_watched():
+        notice = "fastreg: compiling, which takes about ten seconds. Later calls reuse the code."
+        print(notice, file=sys.stderr, flush=True)
 
 
 def checkpoint(models: int = 0) -> None:
@@ -131,7 +147,7 @@ def checkpoint(models: int = 0) -> None:
     if call.progress is not False:
         with call.lock:
             call.done += models
-            if call.progress or time.monotonic() - call.began > PROGRESS_DELAY:
+            if call.progress or (time.monotonic() - call.began > PROGRESS_DELAY and _is_watched()):
                 call.show_progress()
 
 
@@ -143,10 +159,12 @@ def parallel_map(
     if call is None or threads < 2 or work < PARALLEL_WORK:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
+    waiting: SimpleQueue[int | None] = SimpleQueue()
+    for entry in (*range(len(items)), *[None] * threads):  # each thread stops at a None
+        waiting.put(entry)
 
     def serve() -> None:
-        for index in waiting:
+        while (index := waiting.get()) is not None:
             checkpoint()
             results[index] = function(items[index])
 

@@ -10,15 +10,18 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
 import pytest
 from problems import ROOT, gaussian, text
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
-from fastreg._runtime import default_threads
+from fastreg import _blas_limit, _cgroups, _runtime
+from fastreg._memory import memory_limit
+from fastreg._runtime import default_threads, parallel_map, running
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")
 
@@ -43,9 +46,12 @@ def output(process):
     return printed.strip()
 
 
+def blas():
+    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+
 def process_state():
-    blas = [library["num_threads"] for library in threadpool_info()]
-    return blas, threading.enumerate(), list(warnings.filters), np.random.get_state()[1].tolist()
+    return blas(), threading.enumerate(), list(warnings.filters), np.random.get_state()[1].tolist()
 
 
 def test_threads_agree_and_leave_nothing_behind():
@@ -55,6 +61,116 @@ def test_threads_agree_and_leave_nothing_behind():
         np.testing.assert_allclose(list(pool.map(errors, range(4))), expected, rtol=1e-9)
     fastreg.path(*gaussian(30, 50), progress=True)
     assert process_state() == before
+
+
+@pytest.fixture
+def elsewhere():
+    """Runs a function on a second thread, which stays alive."""
+    with ThreadPoolExecutor(1) as pool:
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
+
+
+@pytest.fixture
+def shared_blas():
+    """Three threads, in a setting that no thread owns."""
+    if _blas_limit._libraries().per_thread or not blas():
+        pytest.skip("needs a BLAS with one limit for the process")
+    with ThreadPoolExecutor(1) as pool:
+        limits = pool.submit(threadpool_limits, 3, "blas").result()
+    yield
+    with limits:
+        pass
+
+
+def test_overlapping_calls_restore_blas(shared_blas, elsewhere):
+    second = running()
+    with running():
+        elsewhere(second.__enter__)
+    assert blas() == {1}
+    elsewhere(second.__exit__, None, None, None)
+    assert blas() == {3}
+
+
+def limited_to_two():
+    with threadpool_limits(2, "blas"):
+        return blas()
+
+
+def test_the_users_blas_limits_work_after_a_call(shared_blas, elsewhere):
+    fastreg.fit(*gaussian(30, 50), 0.1)
+    assert elsewhere(limited_to_two) == {2} and blas() == {3}
+    with threadpool_limits(2, "blas"):
+        fastreg.fit(*gaussian(30, 50), 0.1)
+        assert blas() == {2}
+
+
+def test_a_users_blas_limit_that_ends_during_a_call_stays_ended(shared_blas, elsewhere):
+    call = running()
+    with threadpool_limits(1, "blas"):
+        elsewhere(call.__enter__)
+    elsewhere(call.__exit__, None, None, None)
+    assert blas() == {3}
+
+
+@linux
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_during_a_call_gets_its_blas_back(shared_blas, elsewhere):
+    elsewhere((call := running()).__enter__)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        in_child = pool.apply_async(blas).get(60)
+    elsewhere(call.__exit__, None, None, None)
+    assert in_child == {3}
+
+
+class PerThreadBlas(threading.local):
+    threading_layer, num_threads = "openmp", 8
+
+    def __init__(self, name):
+        self.internal_api = name
+
+    def set_num_threads(self, threads):
+        self.num_threads = threads
+
+
+@pytest.mark.parametrize("name", ["mkl", "openblas"])
+def test_each_thread_caps_a_per_thread_blas(name, monkeypatch, elsewhere):
+    library, together, real = PerThreadBlas(name), threading.Barrier(3), _blas_limit._libraries()
+    found = SimpleNamespace(lib_controllers=[library], select=lambda user_api: real.none)
+    monkeypatch.setattr(_blas_limit.ThreadpoolController, "select", lambda *_, **__: found)
+    monkeypatch.setattr(_blas_limit, "_libraries", _blas_limit._libraries.__wrapped__)
+
+    def limit(_):
+        together.wait(60)
+        return library.num_threads
+
+    def call():
+        with running(3):
+            with _runtime.blas_threads(2):
+                lent = library.num_threads
+            return lent, parallel_map(limit, range(3), np.inf), library.num_threads
+
+    with running():
+        assert elsewhere(call) == (2, [1, 1, 1], 1) and library.num_threads == 1
+        assert elsewhere(lambda: library.num_threads) == 8
+    assert library.num_threads == 8
+
+
+def test_threads_take_each_item_once():
+    taken = []
+    with running(8):
+        results = parallel_map(lambda item: taken.append(item) or -item, range(5000), np.inf)
+    assert sorted(taken) == list(range(5000)) and results == [-item for item in range(5000)]
+
+
+def test_progress_leaves_the_start_method_open():
+    program = """
+import multiprocessing, fastreg
+fastreg._runtime.PROGRESS_DELAY = 0.0
+for progress in (None, True):
+    fastreg.path([[1.0], [2.0]], [1.0, 3.0], progress=progress)
+    print(multiprocessing.get_start_method(allow_none=True))
+"""
+    assert output(python(program)).split() == ["None", "None"]
 
 
 @linux
@@ -78,27 +194,33 @@ def test_joblib_workers_share_the_cores(monkeypatch):
 
 @linux
 @pytest.mark.parametrize("kind", ["path", "cv", "sparse", "ridge"])
-def test_ctrl_c(kind):
-    X, y = text(8000, 40_000) if kind == "sparse" else gaussian(1500, 5000)
-    fastreg.path(X[:700], y[:700], n_lams=5, standardize=True)  # compile first
-    settings = {"l1_ratio": 0, "folds": "loo"} if kind == "ridge" else {"lam_min_ratio": 1e-6}
-    X, y = (X[:200], y[:200]) if kind == "ridge" else (X, y)
-    before, sent = process_state(), []
+def test_ctrl_c(kind, monkeypatch):
+    """The signal comes from a busy worker, and no thread may pass a checkpoint after it."""
+    X, y = text(2000, 10_000) if kind == "sparse" else gaussian(200, 5000)
+    settings = {"l1_ratio": 0, "folds": "loo"} if kind == "ridge" else {"lam_min_ratio": 1e-3}
+    before, sent, late = process_state(), threading.Event(), []
 
-    def interrupt():
-        sent.append(time.monotonic())
-        os.kill(os.getpid(), signal.SIGINT)
+    def passed_checkpoint(call):
+        if sent.is_set():
+            late.append(threading.current_thread().name)
+        elif call.done and threading.current_thread() is not threading.main_thread():
+            sent.set()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            deadline = time.monotonic() + 30  # only so that a failure ends
+            while not call.cancelled and time.monotonic() < deadline:
+                time.sleep(0.001)
 
+    monkeypatch.setattr(_runtime._Call, "show_progress", passed_checkpoint)
+    monkeypatch.setattr(_runtime, "PIECE_WORK", 1e5)  # so that much is left to do
+    monkeypatch.setattr(_runtime, "PARALLEL_WORK", 0)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.6, interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        while True:
-            (fastreg.path if kind == "path" else fastreg.cv)(X, y, standardize=True, **settings)
-    waited = time.monotonic() - sent[0]
-    timer.join()
-    signal.signal(signal.SIGINT, previous)
-    assert waited < 10  # it stops, and does not merely finish; the benchmark has the real figure
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            solve = fastreg.path if kind == "path" else fastreg.cv
+            solve(X, y, standardize=True, n_threads=2, progress=True, **settings)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not late
     assert process_state() == before and fastreg.fit(*gaussian(30, 50), 0.1).converged
 
 
@@ -152,6 +274,39 @@ def test_editing_any_kernel_file_invalidates_the_cache(install):
     assert run() == "compiled"
 
 
+def test_a_zipped_package_sees_edits_too(install, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+
+    def run(cache=home):
+        archive = shutil.make_archive(home / "package", "zip", install.parent)
+        places = {"PYTHONPATH": archive, "HOME": cache, "XDG_CACHE_HOME": cache}
+        program = RIDGE.format(dtype="f8") + "assert 'package.zip' in fastreg.__file__"
+        return output(python(program, home, **places))
+
+    assert [run(), run()] == ["compiled", "cached"]
+    with open(install / "_kernels" / "gram.py", "a") as file:
+        file.write("# edited\n")
+    assert run() == "compiled"
+    assert run(cache=home / "package.zip") == "compiled"  # a file, so no cache can be written
+
+
+def test_disabling_the_jit_affects_only_the_users_code(tmp_path):
+    program = RIDGE.format(dtype="f8") + "import numba; print(type(numba.njit(lambda: 0)).__name__)"
+    printed = output(python(program, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path))
+    assert printed.split() == ["compiled", "function"]
+
+
+@pytest.mark.parametrize(
+    ("watcher", "notices"),
+    [("sys.stderr.isatty = lambda: True", 1), ("sys.modules['ipykernel'] = sys", 1), ("", 0)],
+)
+def test_compiling_is_announced_once_to_a_watcher(watcher, notices, tmp_path):
+    program = f"import sys; sys.stderr = sys.stdout; {watcher}" + RIDGE.format(dtype="f8")
+    for expected in (notices, 0):
+        printed = output(python(program, NUMBA_CACHE_DIR=tmp_path))
+        assert printed.count("fastreg: compiling") == expected
+
+
 def test_no_writable_cache(install):
     # Permissions do not stop root, but a file in a directory's place stops everyone.
     blocked = install / "_kernels" / "__pycache__"
@@ -184,6 +339,50 @@ for request in (
 """
     lines = output(python(program, OPENBLAS_NUM_THREADS=1)).splitlines()
     assert len(lines) == 6 and all("would need" in line and " GB" in line for line in lines)
+
+
+V2_NESTED = {
+    "job/memory.max": "3000000\n",
+    "job/cpu.max": "250000 100000\n",
+    "job/step/memory.max": "5000000\n",
+    "job/step/task/memory.max": "max\n",
+    "job/step/task/cpu.max": "max 100000\n",
+    "other/memory.max": "1\n",
+}
+V1_NESTED = {
+    "memory/memory.limit_in_bytes": "9223372036854771712\n",
+    "memory/slurm/job/memory.limit_in_bytes": "3000000\n",
+    "memory/other/memory.limit_in_bytes": "1\n",
+    "cpu/slurm/cpu.cfs_quota_us": "300000\n",
+    "cpu/slurm/cpu.cfs_period_us": "100000\n",
+    "cpu/slurm/job/cpu.cfs_quota_us": "-1\n",
+    "cpu/slurm/job/cpu.cfs_period_us": "100000\n",
+}
+
+
+@linux
+@pytest.mark.parametrize(
+    ("membership", "files", "memory", "cores"),
+    [
+        ("0::/job/step/task", V2_NESTED, 3e6, 3),
+        ("0::/", {"memory.max": "3000000", "cpu.max": "50000 100000"}, 3e6, 1),
+        ("5:cpuset:/other\n4:memory:/slurm/job/a:b\n3:cpu,cpuacct:/slurm/job", V1_NESTED, 3e6, 3),
+        ("4:memory:/docker/unmounted", {"memory/memory.limit_in_bytes": "3000000"}, 3e6, 64),
+        ("0::/", V2_NESTED, None, 64),
+        (None, {}, None, 64),
+    ],
+)
+def test_control_groups(membership, files, memory, cores, tmp_path, monkeypatch):
+    for name, content in (files | ({"cgroup": membership} if membership else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    monkeypatch.setattr(_cgroups, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(_cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr(_runtime, "core_limits", _cgroups.core_limits.__wrapped__)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert default_threads() == cores
+    assert memory_limit() == memory if memory else memory_limit() > 1e8
 
 
 def test_extras_are_optional_and_named():

@@ -3,16 +3,21 @@
 import contextlib
 import gc
 import hashlib
+import importlib.resources
 import os
 import pickle
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
+
+from .._runtime import announce_compiling
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -26,10 +31,13 @@ _OPTIONS: dict[str, Any] = {
 }
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
+_CONFIG: Any = numba.config
+# As resources, the files are also found inside a zip archive.
+_FILES = sorted(importlib.resources.files(__package__).iterdir(), key=lambda file: file.name)
 # Numba's own key covers one file, but a kernel's machine code includes its callees'.
 _BUILD = hashlib.sha256(
-    f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()  # type: ignore[attr-defined]
-    + b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    f"{numba.__version__} {_CONFIG.BOUNDSCHECK}".encode()
+    + b"".join(file.read_bytes() for file in _FILES if file.name.endswith((".py", ".pyc")))
 ).digest()
 
 
@@ -62,27 +70,41 @@ class _CheckedFiles:
             os.replace(draft, self._file(key[:2]))
 
 
-def _without_collector(compile_signature: Callable[..., Any]) -> Callable[..., Any]:
-    """The compiler makes millions of objects, and collecting them takes a tenth of its time."""
+class _Announcer(event.Listener):
+    def on_start(self, event: Any) -> None:
+        announce_compiling()
 
-    def compile_quickly(signature: Any) -> Any:
-        collecting = gc.isenabled()
-        gc.disable()
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _compiler() -> Iterator[None]:
+    """Numba as the kernels need it. Its lock keeps other threads from saving these settings."""
+    with global_compiler_lock, event.install_listener("numba:compile", _Announcer()):
+        collecting, disabled = gc.isenabled(), _CONFIG.DISABLE_JIT
         try:
-            return compile_signature(signature)
+            gc.disable()  # collecting the compiler's objects would take a tenth of its time
+            _CONFIG.DISABLE_JIT = 0  # kernels hand addresses to BLAS, so they cannot run as Python
+            yield
         finally:
+            _CONFIG.DISABLE_JIT = disabled
             if collecting:
                 gc.enable()
 
-    return compile_quickly
+
+@_compiler()
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. It must return a scalar or nothing."""
-    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
-    dispatcher.compile = _without_collector(dispatcher.compile)
-    with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
+    dispatcher = _jit(function, **_OPTIONS | options)
+    dispatcher.compile = _compiler()(dispatcher.compile)
+    with contextlib.suppress(RuntimeError, OSError):  # raised when no cache directory is writable
         cache: Any = FunctionCache(function)
+        cache._impl.locator.ensure_cache_path()  # Numba does not try it for a zip archive
         cache._cache_file = _CheckedFiles(os.path.join(cache.cache_path, cache._impl.filename_base))
         dispatcher._cache = cache
     return dispatcher
@@ -90,23 +112,22 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
-    return numba.njit(**_HELPER_OPTIONS)(function)
+    return _jit(function, **_HELPER_OPTIONS)
 
 
 def pruned(function: Callable[..., Any]) -> Any:
     """A helper of which only one branch of `if argument is None` is compiled."""
-    options: dict[str, Any] = _HELPER_OPTIONS | {"no_rewrites": False}
-    return numba.njit(**options)(function)
+    return _jit(function, **_HELPER_OPTIONS | {"no_rewrites": False})
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so short that a call would cost as much as its work."""
-    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+    return _jit(function, forceinline=True, **_HELPER_OPTIONS)
 
 
 def spliced(function: Callable[..., Any]) -> Any:
     """A helper with one caller, compiled as part of it. Apart, both would be optimised twice."""
-    return numba.njit(inline="always", **_HELPER_OPTIONS)(function)
+    return _jit(function, inline="always", **_HELPER_OPTIONS)
 
 
 def exposed(compiled: Any) -> Any:
