@@ -1,8 +1,8 @@
 """The saved form of a result: plain arrays, and a JSON header that says how they fit together.
 
-docs/reference.md describes the format. Fields are stored under their dataclass names, so renaming
-or adding one needs a new VERSION and a migration in `unpack`. What is read must match the fields'
-annotations.
+docs/reference.md describes the format. Fields are stored under their dataclass names, so adding
+one needs a new VERSION and a default, and renaming one a migration in `unpack`. What is read must
+match the fields' annotations.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ import scipy.sparse
 
 from ._types import Array
 
-VERSION = 1
+VERSION = 2
 File = str | os.PathLike | IO[bytes]
 
 

@@ -1,5 +1,6 @@
 """From a solver's solution to the path that the user gets."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,21 @@ def callers_order(solved: Array, asked: Array | None) -> Array | None:
     return places[places < len(solved)]
 
 
-def warn_unless_converged(problem: Problem, gaps: Array) -> None:
-    if not (gaps <= problem.tol).all():
-        missed = np.sum(~(gaps <= problem.tol))
+def warn_unless_converged(problem: Problem, models: Iterable[Any]) -> None:
+    """`models` are solutions or paths: anything with `gaps` and `n_iter`."""
+    gaps, sweeps = np.hstack([(some.gaps, some.n_iter) for some in models])
+    if (missed := ~(gaps <= problem.tol)).any():
+        exhausted = missed & (sweeps >= problem.max_iter)
+        causes = [f"Raise max_iter ({problem.max_iter:,})."] if exhausted.any() else []
+        if (missed & ~exhausted).any():
+            causes.append(
+                "More sweeps would not help: rounding rules out a certificate, as some columns "
+                "are nearly dependent or lam is tiny beside their scale. Replace such columns by "
+                "their differences, or raise the smallest lam or tol."
+            )
         _warn(
-            f"{missed:,} of {gaps.size:,} models missed tol={problem.tol:g}: the largest duality "
-            f"gap is {gaps.max():.2g}. Raise max_iter ({problem.max_iter:,}). If that does not "
-            "help, rounding rules out a certificate: raise tol or the smallest lam.",
+            f"{missed.sum():,} of {gaps.size:,} models missed tol={problem.tol:g}: the largest "
+            f"duality gap is {gaps.max():.2g}. {' '.join(causes)}",
             ConvergenceWarning,
         )
 

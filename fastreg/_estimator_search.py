@@ -153,16 +153,16 @@ def _take_rows(data: Any, rows: Array, n: int) -> Any:
 
 def chosen_models(problem: Problem, search: Search, trials: list[int]) -> list[Fit]:
     """These trials' models on all the data, at the best lam."""
-    models = []
+    paths = []
     for index in trials:
         result, place = search.locate(search.best, index)
         trial = result.trial
         path = make_path(
             problem, trial.y, trial.folds.everything, trial.l1_ratio, result.model(place)
         )
-        models.append(path[0])
-    warn_unless_converged(problem, np.append(search.gaps(), [model.gap for model in models]))
-    return models
+        paths.append(path)
+    warn_unless_converged(problem, [*search.certificates(), *paths])
+    return [path[0] for path in paths]
 
 
 def row_results(

@@ -73,7 +73,7 @@ def _solve(
             order = callers_order(solution.lams, asked)
             ordered = solution if order is None else solution[order]
             paths.append(make_path(problem, task.y, task.rows, task.l1_ratio, ordered))
-    warn_unless_converged(problem, np.concatenate([path.gaps for path in paths]))
+    warn_unless_converged(problem, paths)
     return paths
 
 

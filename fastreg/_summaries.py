@@ -7,6 +7,8 @@ import numpy as np
 from ._types import Array
 
 SHOWN = 5
+# From this ratio between the columns' standard deviations on, a summary points it out.
+UNEQUAL_SCALES = 1e4
 
 
 def labels(names: Array | None, columns: Array) -> Array:
@@ -29,6 +31,15 @@ def _certificate(gap: float, converged: bool) -> str:
     return f"{gap:.1e} ({'converged' if converged else 'NOT converged'})"
 
 
+def _scale_note(result: Any) -> list[str]:
+    if result.standardize or result._scales is None:
+        return []
+    scales = result._scales[result._scales > 0]
+    if not scales.size or (ratio := scales.max() / scales.min()) < UNEQUAL_SCALES:
+        return []
+    return [f"  columns differ in scale by a factor of {ratio:.0e}: consider standardize=True"]
+
+
 def of_fit(fit: Any) -> str:
     largest = fit.support[np.argsort(-np.abs(fit.coef[fit.support]), kind="stable")[:SHOWN]]
     names = [display_name(fit.feature_names, column) for column in largest]
@@ -45,7 +56,7 @@ def of_fit(fit: Any) -> str:
     ]
     if len(fit.support) > SHOWN:
         lines.append(f"  ... and {len(fit.support) - SHOWN:,} smaller")
-    return "\n".join(lines)
+    return "\n".join(lines + _scale_note(fit))
 
 
 def of_path(path: Any) -> str:
@@ -57,7 +68,7 @@ def of_path(path: Any) -> str:
                 f"  {k:>6} {path.lams[k]:>10.4g} {path.n_nonzero[k]:>9,} {path.train_r2[k]:>z10.3f}"
             )
         lines.append(f"  largest gap {_certificate(path.gaps.max(), path.converged)}")
-    return "\n".join(lines)
+    return "\n".join(lines + _scale_note(path))
 
 
 def of_cross_validation(result: Any) -> str:
@@ -75,4 +86,4 @@ def of_cross_validation(result: Any) -> str:
         lines.append("  best is at an end of the grid")
     if not path.converged:
         lines.append(f"  largest gap {_certificate(path.gaps.max(), False)}")
-    return "\n".join(lines)
+    return "\n".join(lines + _scale_note(path))

@@ -74,7 +74,7 @@ def fit_noisy(
         noise_mean, y_part = triangle[0, 1:-1] / triangle[0, 0], triangle[0, -1] / triangle[0, 0]
         intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
     names = None if problem.names is None else label_array(problem.names)
-    model = replace(model, intercept=intercept, lam=lam, feature_names=names)
+    model = replace(model, intercept=intercept, lam=lam, feature_names=names, _scales=None)
     weights, deviations = response.rows.weights, response.rows.center(response.y)[1]
     rss, total = weights @ (response.y - model.predict(X)) ** 2, weights @ deviations**2
     return replace(model, train_r2=float(r_squared(rss, total)))

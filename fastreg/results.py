@@ -57,6 +57,7 @@ class Fit(_Result):
     train_r2: float
     standardize: bool
     feature_names: Names | None
+    _scales: PerFeature | None = None  # the columns' standard deviations; not in format version 1
 
     @cached_property
     def support(self) -> Array:
@@ -158,6 +159,7 @@ class RegularizationPath(_Result):
             float(self.train_r2[index]),
             self.standardize,
             self.feature_names,
+            self._scales,
         )
 
     def predict(self, X: Any) -> Array:

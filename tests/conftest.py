@@ -1,3 +1,5 @@
+import zlib
+
 import dask
 import matplotlib
 import pytest
@@ -16,8 +18,15 @@ def store(request):
 
 
 @pytest.fixture(autouse=True)
-def treat_small_problems_as_large(request, monkeypatch):
-    """Small X is converted and not screened, for speed alone, and the tests' X are small."""
-    if request.module.__name__ not in ("test_docs", "test_estimators", "test_results"):
+def route(request, monkeypatch):
+    """Small X is converted and not screened, for speed alone, and the tests' X are small.
+
+    So half of the tests, picked by their names, send it down the route of large X instead.
+    `both_routes` runs a test on each.
+    """
+    by_name = ["small", "large"][zlib.crc32(request.node.name.encode()) % 2]
+    if request.module.__name__ in ("test_docs", "test_estimators", "test_results"):
+        by_name = "small"
+    if getattr(request, "param", by_name) == "large":
         monkeypatch.setattr("fastreg._solvers.walker.UNSCREENED_ENTRIES", 0)
         monkeypatch.setattr("fastreg._inputs.SMALL_ENTRIES", 0)

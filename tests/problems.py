@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("FASTREG_DATA", ROOT.parent / "shared" / "data"))
+both_routes = pytest.mark.parametrize("route", ["small", "large"], indirect=True)
 
 
 def real(name):

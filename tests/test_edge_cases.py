@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from oracle import Oracle, assert_optimal
-from problems import gaussian, real
+from problems import both_routes, gaussian, real
 
 import fastreg
 
+pytestmark = both_routes
 penalties = pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
 
 
@@ -178,8 +179,9 @@ def test_coefficients_made_tiny_by_the_l2_term_are_kept():
     assert_optimal(X * 1e-8, y, fastreg.path(X * 1e-8, y, l1_ratio=1e-6, n_lams=8), l1_ratio=1e-6)
 
 
-def test_a_support_too_near_singular_ends_and_says_so():
+def test_unpenalised_columns_that_differ_in_their_tenth_digit():
     X, y = gaussian(20, 3)
-    X[:, 1] = X[:, 0] + 1e-10 * np.sin(np.arange(20))
-    with pytest.warns(fastreg.ConvergenceWarning, match="rounding"):
-        assert fastreg.fit(X, y, 0.1, penalty_factor=[0, 0, 1]).n_iter < 2000
+    apart = np.column_stack([X[:, 0], np.sin(np.arange(20)), X[:, 2]])
+    X[:, 1] = X[:, 0] + 1e-10 * apart[:, 1]
+    near, plain = (fastreg.fit(Z, y, 0.1, penalty_factor=[0, 0, 1]) for Z in (X, apart))
+    np.testing.assert_allclose(near.predict(X), plain.predict(apart), atol=1e-4)

@@ -4,11 +4,12 @@ import os
 import warnings
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from oracle import Oracle
-from problems import text
+from problems import both_routes, text
 
 import fastreg
 
@@ -95,15 +96,51 @@ def check(seed):
         assert oracle.excess(fit, optimum) <= fit.gap + 1e-10 + 2 * noise / np.sqrt(scale)
     if exact.converged and options["l1_ratio"] and len(exact.support) < 400:
         assert oracle.violation(exact, rounding=1e-11) < 1e-6
+    assert all(fit.converged or penalty_is_rounding(oracle, fit.lam) for fit in path)
     return path.converged
 
 
+def penalty_is_rounding(oracle, lam):
+    """Whether two columns are all but unpenalised: the only excuse for a missing certificate."""
+    norms, size = oracle.norms, np.sqrt(2 * oracle.empty)
+    weak = (lam * oracle.l1 < 1e-9 * norms * size) & (lam * oracle.l2 < 1e-18 * norms**2)
+    return np.count_nonzero(weak & (oracle.lower < oracle.upper)) > 1
+
+
+@both_routes
 @settings(max_examples=EXAMPLES)
 @given(st.integers(0, 2**32))
 @example(140726)  # large trial steps left their rounding in the residual
 @example(160300)
 def test_answers_are_optimal_and_gaps_are_bounds(seed):
     check(seed)
+
+
+def check_cv(seed):
+    """Held-out errors are those of refits, wherever the refits' predictions are well defined."""
+    rng = np.random.default_rng(seed)
+    n, p = [(12, 5), (30, 60), (40, 15), (900, 25)][rng.integers(4)]
+    X = rng.standard_normal((n, p)) + rng.choice([0, 2]) * rng.standard_normal((n, 1))
+    y = X[:, :3].sum(axis=1) + rng.choice([0.1, 1]) * rng.standard_normal(n)
+    X = (X + rng.choice([0, 30])) * 10 ** (rng.choice([0, 2, 6]) * rng.uniform(-1, 1, p))
+    options = awkward_options(rng, X, y) | {"sample_weight": rng.choice([0.5, 1, 3], n)}
+    weights, labels = options.pop("sample_weight"), np.arange(n) % rng.choice([3, min(n, 12)])
+    stored = [X, np.asfortranarray(X), sp.csc_array(X)][rng.integers(3)]
+    tuned = fastreg.cv(stored, y, n_lams=6, folds=labels, sample_weight=weights, **options)
+    train, index = labels != 1, rng.choice([tuned.best_index, rng.integers(len(tuned.lams))])
+    refit = fastreg.fit(
+        X[train], y[train], tuned.lams[index], sample_weight=weights[train], **options
+    )
+    error = np.average((y - refit.predict(X))[~train] ** 2, weights=weights[~train])
+    assert tuned.fold_errors[1, index] == pytest.approx(error, rel=1e-4)
+    assert Oracle(X, y, sample_weight=weights, **options).violation(tuned.best, 1e-11) < 1e-6
+
+
+@both_routes
+@settings(max_examples=EXAMPLES // 5)
+@given(st.integers(0, 2**32))
+def test_cv_equals_refits_on_mixed_scales(seed):
+    check_cv(seed)
 
 
 @settings(max_examples=EXAMPLES)

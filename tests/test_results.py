@@ -275,17 +275,22 @@ def test_saving_to_a_device_keeps_it(tuned, tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    header = json.dumps({"format": "fastreg", "version": 2}).encode()
+    header = json.dumps({"format": "fastreg", "version": 99}).encode()
     np.savez(tmp_path / "new.npz", header=np.frombuffer(header, np.uint8))
     with pytest.raises(ValueError, match="Upgrade fastreg"):
         fastreg.load(tmp_path / "new.npz")
 
 
-def test_version_1_files_still_open(tuned):
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_of_every_version_still_open(tuned, version):
     """These files are never regenerated. They hold `tuned`, its lasso path and its best fit."""
-    fit, path, saved = (fastreg.load(FIXTURES / f"v1_{kind}.npz") for kind in ("fit", "path", "cv"))
+    files = (FIXTURES / f"v{version}_{kind}.npz" for kind in ("fit", "path", "cv"))
+    fit, path, saved = map(fastreg.load, files)
     assert list(fit.feature_names) == NAMES and saved.by_l1_ratio.keys() == {0, 1}
-    assert_identical(saved.best, fit)
+    # A version 1 fit has no scales.
+    assert_identical(
+        dataclasses.replace(saved.best, _scales=None) if version == 1 else saved.best, fit
+    )
     assert_identical(saved.by_l1_ratio[1].path, path)
     np.testing.assert_allclose(path.coefs, fastreg.path(X, Y, path.lams).coefs, atol=1e-8)
     np.testing.assert_allclose(saved.predict(FRAME), tuned.predict(FRAME), atol=1e-8)

@@ -35,6 +35,7 @@ class Engine:
         self.problem = problem
         self.scatters: Scatters | None = None  # set by callers who know all their rows in advance
         self.systems: dict[Rows, RidgeSystem] = {}  # factorisations that are worth keeping
+        self.responses: list[Array] = []  # all that those must serve
 
     def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
         """Solve the tasks in order, holding only a bounded number of them at a time."""

@@ -41,7 +41,8 @@ class Exposure:
         with np.errstate(divide="ignore", invalid="ignore"):
             behind_l1 = np.outer(spans, noise[exposed] / c["l1"][exposed])
             behind_l2 = np.outer(1 / lams, noise[exposed] ** 2 / c["l2"][exposed])
-        behind_penalty = np.fmin(behind_l1, behind_l2).max(axis=1)
+        # A near dependence takes two columns, and the better penalised of them limits the gain.
+        behind_penalty = 2 * np.sort(np.fmin(behind_l1, behind_l2))[:, -2]
         return np.minimum(behind_penalty, min(rounding / self._weakest, 1.0) ** 2)
 
 

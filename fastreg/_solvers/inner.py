@@ -35,7 +35,7 @@ class SolverChoice:
         self.solver = self._iterative() if self._prefers_descent else self._covariance()
 
     def solve(self, sub: Subproblem, batch: Batch) -> None:
-        """Solve the batch's first steps, and again by orthogonal factors if rounding spoils them."""
+        """Solve the batch's first steps, and again by an SVD if rounding spoils them."""
         while not self.solver.solve(sub, batch):
             self._change(int(np.count_nonzero(sub.columns["coef"])))
             sub.columns["place"] = -1

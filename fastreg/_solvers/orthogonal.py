@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.active_set import EXACT_SUPPORT
 from .._kernels.gap import EPS
 from .._runtime import checkpoint
 from .._types import Array
@@ -20,24 +19,27 @@ from .subproblem import Subproblem
 ROUNDING = 4 * EPS
 # The penalty's slope along dependent columns counts from this share of its whole size on.
 NULL_SLOPE = 1e-12
+# The solver gives up past this support, or past this work at one lam: some seconds of SVDs.
+LARGEST_SUPPORT, STEP_WORK, OVERHEAD = 1000, 5e9, 1e6
 
 
 class OrthogonalSolver(StepwiseSolver):
-    """Columns enter one at a time. It gives up on a support that is too large for that."""
+    """Columns enter one at a time, so it suits supports of up to some hundreds."""
 
     def solve_step(self, sub: Subproblem, step: Any) -> bool:
         c, lam = self.columns, float(step["lam"])
         refused, entering, side = np.zeros(len(c), bool), -1, 0.0
-        step["sweeps"] = 0
-        for _ in range(10 * EXACT_SUPPORT):
+        step["sweeps"] = work = 0
+        while work < STEP_WORK:
             checkpoint()
             signs = np.sign(c["coef"])
             is_free = (signs != 0) & (c["lower"] < c["coef"]) & (c["coef"] < c["upper"])
             if entering >= 0:
                 is_free[entering], signs[entering] = True, signs[entering] or side
             free = is_free.nonzero()[0]
-            if len(free) > EXACT_SUPPORT:
+            if len(free) > LARGEST_SUPPORT:
                 return False
+            work += (len(sub.y) + len(free)) * len(free) ** 2 + OVERHEAD
             newton = NewtonStep(sub, free, lam * c["l1"][free] * signs[free], lam)
             if entering >= 0 and not newton.admits(int(np.searchsorted(free, entering)), side):
                 refused[entering], entering = True, -1
@@ -81,7 +83,7 @@ class NewtonStep:
             self.direction = np.where(self._independent, 0.0, -null / norms)
 
     def admits(self, place: int, side: float) -> bool:
-        """Whether the column that has just entered, to move to this `side`, lowers the objective."""
+        """Whether the column that has just entered gains by moving to this `side`."""
         return self.direction[place] * side > 0 and (self.endless or self._independent[place])
 
 

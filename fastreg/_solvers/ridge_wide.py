@@ -150,7 +150,12 @@ class WideRidge(WideColumns):
         kept = values > rank_tolerance((n,)) * values.max(initial=0.0)
         Z = np.hstack([self._explicit(heavy), Vt[kept].T * values[kept]])
         l2 = np.append(stats.penalty.l2[heavy], np.ones(kept.sum()))
-        return Spectrum(Z, l2, n - self._problem.centered), heavy, rest, Vt[kept] / values[kept, None]
+        return (
+            Spectrum(Z, l2, n - self._problem.centered),
+            heavy,
+            rest,
+            Vt[kept] / values[kept, None],
+        )
 
     def _solve_reduced(self, y: Array, lams: Array) -> Models:
         spectrum, heavy, rest, to_duals = self._reduced

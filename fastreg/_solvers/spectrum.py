@@ -83,7 +83,8 @@ class Spectrum:
     def __init__(self, Z: Array, l2: Array, dimension: int) -> None:
         self._Z, self._l2, penalised = Z, l2, l2 > 0
         self.free = FreeColumns(Z[:, ~penalised])
-        norms, roots = np.linalg.norm(Z[:, penalised], axis=0), np.sqrt(l2[penalised])
+        self._norms = np.linalg.norm(Z, axis=0)
+        norms, roots = self._norms[penalised], np.sqrt(l2[penalised])
         unit = self.free.remove(Z[:, penalised] / norms)
         with factoring(min(unit.shape)):
             self.vectors, self._singular, V = ranked_svd(unit, norms / roots)
@@ -130,5 +131,6 @@ class Spectrum:
                 break
         rss, positive = np.sum(residuals**2, axis=1), lams > 0
         gaps += rss * np.sum(self._noise / shifted, axis=1)
+        gaps += (4 * EPS * (np.abs(coefs) @ self._norms)) ** 2  # the residual's own rounding
         gaps[positive] += rss[positive] * self._dropped / (self._dropped + lams[positive])
         return Models(coefs, rss, gaps / 2)

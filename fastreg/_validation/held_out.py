@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -52,6 +53,11 @@ class Trial:
             self.ends[fold] = WarmStart(solution.lams[-1], support, values)
 
 
+class Certificates(NamedTuple):
+    gaps: Array
+    n_iter: Array
+
+
 class HeldOut:
     """A trial's folds on one grid: `residuals` has a row for each of `trial.folds.rows`.
 
@@ -61,7 +67,7 @@ class HeldOut:
 
     def __init__(self, engine: Engine, trial: Trial, grid: Grid) -> None:
         self._engine, self.trial, self.grid = engine, trial, grid
-        self.gaps: list[Array] = []
+        self.certificates: list[Certificates] = []
         self._residuals: Array | None = None
         self._selections = Selections()
         self._by_formula = False
@@ -141,7 +147,7 @@ class HeldOut:
 
     def add_fold(self, fold: int, solution: Solution) -> None:
         folds, engine = self.trial.folds, self._engine
-        self.gaps.append(solution.gaps)
+        self.certificates.append(Certificates(solution.gaps, solution.n_iter))
         self.trial.remember(fold, solution)
         if not self._by_formula:
             self._selections.add(solution.coefs)

@@ -15,7 +15,7 @@ SATURATED = 0.1
 def lam_of_smallest_scale(
     problem: Problem, last: Solution, l1_ratio: float, n: int, error: float
 ) -> float:
-    """The lam at which the smallest column that can still matter would enter, even if it were noise.
+    """The lam at which the smallest column that can still matter would enter, even as noise.
 
     `last` ends with the path's deepest model so far, and `error` is the least held-out mean square.
     """

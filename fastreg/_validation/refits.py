@@ -20,13 +20,13 @@ from .ridge_formula import RidgeFormula, formula_applies
 def shared_engine(problem: Problem, trials: Sequence[Trial], grid: Grid) -> Engine:
     """An engine that, on tall data with few folds, reads X once for all of these trials."""
     engine, folds = Engine(problem), trials[0].folds
+    engine.responses = ys = list({id(trial.y): trial.y for trial in trials}.values())
     if len(folds) > FEW_FOLDS or problem.design.sparse or any(t.folds is not folds for t in trials):
         return engine
     if all(engine.is_tall(trial.task(None, grid)) for trial in trials):
         parts = list(map(folds.training, range(len(folds))))
         if not folds.complementary:
             parts += map(folds.testing, range(len(folds)))
-        ys = list({id(trial.y): trial.y for trial in trials}.values())
         if (atoms := find_atoms(row_sets := [folds.everything, *parts])).few:
             engine.scatters = Scatters(problem, row_sets, ys, atoms)
     return engine
@@ -76,8 +76,7 @@ def _apply_formula(engine: Engine, results: list[HeldOut]) -> dict[HeldOut, Any]
         if not formula_applies(problem, trial.folds, len(result.grid)):
             continue
         if rows not in engine.systems:
-            ys = [other.trial.y for other in ridge if other.trial.folds is trial.folds]
-            engine.systems[rows] = ridge_system(problem, rows, ys, engine.scatters)
+            engine.systems[rows] = ridge_system(problem, rows, engine.responses, engine.scatters)
         lams = fix_grid(engine.systems[rows], result.grid)
         alike.setdefault((trial.folds, trial.fixed_alpha, lams.tobytes()), []).append(result)
     for (folds, fixed_alpha, _), same in alike.items():

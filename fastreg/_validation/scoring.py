@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime import split
 from .._types import Array
 from .folds import Folds
 from .held_out import HeldOut
 
 # With fewer rows a fold than this, the standard error is taken over rows.
 ROWS_PER_FOLD = 3
+PREDICTIONS_AT_ONCE = 1 << 23
 
 
 class Metric:
@@ -44,11 +46,21 @@ def independent_folds(folds: Folds) -> float:
 def error_table(result: HeldOut, metric: Metric) -> Array:
     """Rows: the mean error, its standard error, then each fold's error."""
     folds, y = result.trial.folds, result.trial.y
+    errors = result.squared_errors() if metric.is_squared and independent_folds(folds) else None
+    if errors is not None:
+        return _table(folds, errors, errors)
+    parts = few(len(result.lams), len(folds.rows))
+    losses = (metric.losses(y[folds.rows], result.residuals(part)) for part in parts)
+    return np.hstack([_table(folds, fold_means(folds, some), some) for some in losses])
+
+
+def few(models: int, rows: int) -> list[slice]:
+    """Ranges of models whose predictions for so many rows take little memory."""
+    return split(models, -(-models * rows // PREDICTIONS_AT_ONCE))
+
+
+def _table(folds: Folds, errors: Array, losses: Array) -> Array:
     units = independent_folds(folds)
-    errors = result.squared_errors() if metric.is_squared and units else None
-    if errors is None:
-        losses = metric.losses(y[folds.rows], result.residuals())
-        errors = fold_means(folds, losses)
     values, weights = (errors, folds.weights) if units else (losses, folds.row_weights)
     shares, units = weights / weights.sum(), units or float(np.count_nonzero(folds.times_tested))
     mean = np.einsum("k,kl->l", shares, values)

@@ -9,7 +9,7 @@ from .._grid import Grid, geometric
 from .._problem import Problem
 from .._types import Array
 from ..exceptions import GridEdgeWarning, _warn
-from .held_out import HeldOut, Trial
+from .held_out import Certificates, HeldOut, Trial
 from .reach import lam_of_smallest_scale
 from .refits import hold_out, shared_engine
 
@@ -25,8 +25,6 @@ class Search:
     is the error to minimise; the others are the caller's. `table` holds it, by falling lam.
     """
 
-    squared = True  # the error is a mean square; if not, it is taken to be in the units of y
-
     def __init__(
         self,
         trials: list[Trial],
@@ -34,7 +32,9 @@ class Search:
         score: Callable[[list[HeldOut]], Array],
         empty_error: float,
         grows: bool,
+        squared: bool = True,  # the error is a mean square; if not, it is in the units of y
     ) -> None:
+        self._squared = squared
         self.trials, self.pending = trials, grids
         self._score, self._empty_error, self._grows = score, empty_error, grows
         self.rounds: list[list[HeldOut]] = []
@@ -86,7 +86,7 @@ class Search:
         """Whether some columns are too small to have had their turn. Ridge's grid spans them."""
         if not self.table[0, self.best] > WORTHWHILE_GAIN * self._empty_error > 0:
             return False
-        share = (self.table[0, self.best] / self._empty_error) ** (1 if self.squared else 2)
+        share = (self.table[0, self.best] / self._empty_error) ** (1 if self._squared else 2)
         for index, trial in enumerate(self.trials):
             if trial.l1_ratio > 0:
                 rows, last = trial.folds.everything, self.locate(-1, index)[0].solution
@@ -139,10 +139,9 @@ class Search:
                 GridEdgeWarning,
             )
 
-    def gaps(self) -> Array:
-        """The gaps of all the folds' models."""
-        parts = [gaps for results in self.rounds for result in results for gaps in result.gaps]
-        return np.concatenate([np.zeros(0), *parts])
+    def certificates(self) -> list[Certificates]:
+        """Those of all the folds' models."""
+        return [c for results in self.rounds for result in results for c in result.certificates]
 
 
 def run_searches(problem: Problem, searches: Sequence[Search], refine: bool = False) -> None:

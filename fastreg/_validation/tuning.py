@@ -23,7 +23,7 @@ from .._types import Array
 from ..results import CrossValidation
 from .folds import Folds, make_splits
 from .held_out import Trial
-from .scoring import Metric, error_table
+from .scoring import Metric, error_table, few
 from .search import Search, run_searches
 
 # Responses searched together. More share more passes over X, and hold more predictions.
@@ -71,9 +71,10 @@ def cv_all(
             lambda results: error_table(results[0], metric),
             _mean_loss(metric, response, empty)[0],
             grows=asked is None and tuning.lam_min_ratio is None,
+            squared=metric.is_squared,
         )
 
-    results, gaps = [], []
+    results, solved = [], list[Any]()
     with running_with(options):
         for part in split(len(responses), -(-len(responses) // RESPONSES_AT_ONCE)):
             row_sets = dict.fromkeys(rows for _, rows in responses[part])
@@ -89,8 +90,8 @@ def cv_all(
                 results.append(
                     replace(tried[winner], _tried=tuple(tried)) if tried[1:] else tried[0]
                 )
-                gaps += [s.gaps() for s in searches] + [result.path.gaps for result in tried]
-    warn_unless_converged(problem, np.concatenate(gaps))
+                solved += [c for s in searches for c in s.certificates()] + [r.path for r in tried]
+    warn_unless_converged(problem, solved)
     return results
 
 
@@ -104,8 +105,11 @@ def _training_errors(
 ) -> Array:
     if metric.is_squared:
         return models.rss
-    residuals = models.residuals(problem.design, slice(None), problem.center(*response)[1])
-    return _mean_loss(metric, response, residuals)
+    y, design = problem.center(*response)[1], problem.design
+    parts = (
+        models[part].residuals(design, slice(None), y) for part in few(len(models.lams), len(y))
+    )
+    return np.concatenate([_mean_loss(metric, response, residuals) for residuals in parts])
 
 
 def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> CrossValidation:
