@@ -131,6 +131,6 @@ class Spectrum:
                 break
         rss, positive = np.sum(residuals**2, axis=1), lams > 0
         gaps += rss * np.sum(self._noise / shifted, axis=1)
-        gaps += (4 * EPS * (np.abs(coefs) @ self._norms)) ** 2  # the residual's own rounding
+        gaps += (EPS * (np.abs(coefs) @ self._norms)) ** 2  # the residual's own rounding
         gaps[positive] += rss[positive] * self._dropped / (self._dropped + lams[positive])
         return Models(coefs, rss, gaps / 2)
