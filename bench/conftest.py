@@ -8,7 +8,7 @@ import cases
 import pytest
 import report
 
-from fastreg._runtime import default_threads
+from fastreg._runtime.threads import default_threads
 
 RESULTS = Path(__file__).parent / "results" / "latest.json"
 # A contender goes on for this many turns or seconds, and for three turns if it is quick.

@@ -7,20 +7,17 @@ where v is `sample_weight` over its sum, f is `penalty_factor`, and s is 1 or, w
 the column's standard deviation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike
 
-from ._checks import number
 from ._fitting import fit_all, path_all
-from ._options import Options, takes_options
-from ._types import Array
-from ._validation.tuning import Tuning, cv_all
+from ._input.options import CvOptions, Options, PathOptions, takes_options
+from ._tuning import cv_all
 from .results import CrossValidation, Fit, RegularizationPath
 
 NanPolicy = Literal["raise", "omit"]
-Loss = Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike]
 Start = Fit | RegularizationPath | None
 
 
@@ -32,19 +29,12 @@ def fit(X: Any, y: Any, lam: float, *, warm_start: Start = None, **options: Unpa
     for each of its rows. `lam` is the strength of the penalty; 0 is least squares. `warm_start`,
     an earlier fit or path, changes the time and not the answer.
     """
-    return fit_all(X, y, None, number("lam", lam, 0.0), warm_start, options)[0]
+    return fit_all(X, y, lam, warm_start, options)[0]
 
 
 @takes_options
 def path(
-    X: Any,
-    y: Any,
-    lams: ArrayLike | None = None,
-    *,
-    n_lams: int = 100,
-    lam_min_ratio: float | None = None,
-    max_nonzero: int | None = None,
-    **options: Unpack[Options],
+    X: Any, y: Any, lams: ArrayLike | None = None, **options: Unpack[PathOptions]
 ) -> RegularizationPath:
     """Fit one model for each of `lams`, and report them in that order.
 
@@ -52,36 +42,21 @@ def path(
     `lam_min_ratio` times its lam (1e-2 if X is wide, else 1e-4); ridge's spans the spectrum of X.
     The path ends before the first model with more than `max_nonzero` non-zero coefficients.
     """
-    return path_all(X, y, None, lams, n_lams, lam_min_ratio, max_nonzero, options)[0]
+    return path_all(X, y, lams, options)[0]
 
 
 @takes_options
 def cv(
-    X: Any,
-    y: Any,
-    lams: ArrayLike | None = None,
-    *,
-    n_lams: int = 100,
-    lam_min_ratio: float | None = None,
-    max_nonzero: int | None = None,
-    folds: Any = 10,
-    groups: ArrayLike | None = None,
-    metric: Loss = "mse",
-    refine: bool = False,
-    random_state: Any = 0,
-    **options: Unpack[Options],
+    X: Any, y: Any, lams: ArrayLike | None = None, **options: Unpack[CvOptions]
 ) -> CrossValidation:
     """Choose lam by cross-validation, and `l1_ratio` too if that is a sequence.
 
-    The grid is that of `path`; an automatic one grows while the best lam is at its end, and
+    The grid is that of `path`; an automatic one grows while a better lam may lie past its end, and
     `refine` adds a finer one around the best. `folds` is a count (rows shuffled by `random_state`,
     `groups` kept whole), a label for each row, a scikit-learn splitter, (train, test) index pairs
     or "loo". `metric` is "mse", "mae" or a function (y_true, y_pred) -> the loss of each row.
     """
-    tuning = Tuning(
-        lams, n_lams, lam_min_ratio, max_nonzero, folds, groups, metric, refine, random_state
-    )
-    return cv_all(X, y, None, tuning, options)[0]
+    return cv_all(X, y, lams, options)[0]
 
 
 @takes_options
@@ -98,7 +73,7 @@ def fit_each(
 
     With `nan_policy="omit"`, each response leaves out the rows where it is missing.
     """
-    return fit_all(X, Y, str(nan_policy), number("lam", lam, 0.0), warm_start, options)
+    return fit_all(X, Y, lam, warm_start, options, str(nan_policy))
 
 
 @takes_options
@@ -107,14 +82,11 @@ def path_each(
     Y: Any,
     lams: ArrayLike | None = None,
     *,
-    n_lams: int = 100,
-    lam_min_ratio: float | None = None,
-    max_nonzero: int | None = None,
     nan_policy: NanPolicy = "raise",
-    **options: Unpack[Options],
+    **options: Unpack[PathOptions],
 ) -> list[RegularizationPath]:
     """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
-    return path_all(X, Y, str(nan_policy), lams, n_lams, lam_min_ratio, max_nonzero, options)
+    return path_all(X, Y, lams, options, str(nan_policy))
 
 
 @takes_options
@@ -123,19 +95,8 @@ def cv_each(
     Y: Any,
     lams: ArrayLike | None = None,
     *,
-    n_lams: int = 100,
-    lam_min_ratio: float | None = None,
-    max_nonzero: int | None = None,
-    folds: Any = 10,
-    groups: ArrayLike | None = None,
-    metric: Loss = "mse",
-    refine: bool = False,
-    random_state: Any = 0,
     nan_policy: NanPolicy = "raise",
-    **options: Unpack[Options],
+    **options: Unpack[CvOptions],
 ) -> list[CrossValidation]:
     """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
-    tuning = Tuning(
-        lams, n_lams, lam_min_ratio, max_nonzero, folds, groups, metric, refine, random_state
-    )
-    return cv_all(X, Y, str(nan_policy), tuning, options)
+    return cv_all(X, Y, lams, options, str(nan_policy))

@@ -1,15 +1,16 @@
-"""From a solver's solution to the path that the user gets."""
+"""From a solver's solution to the result that the user gets."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ._archive import label_array
-from ._problem import Problem, Rows, Solution
-from ._types import Array
+from ._model.problem import Problem, Task
+from ._model.solution import Coefs, Solution
+from ._output.archive import label_array
+from ._runtime.types import Array
 from .exceptions import ConvergenceWarning, _warn
-from .results import RegularizationPath
+from .results import Fit, RegularizationPath
 
 
 def callers_order(solved: Array, asked: Array | None) -> Array | None:
@@ -20,10 +21,12 @@ def callers_order(solved: Array, asked: Array | None) -> Array | None:
     return places[places < len(solved)]
 
 
-def warn_unless_converged(problem: Problem, models: Iterable[Any]) -> None:
-    """`models` are solutions or paths: anything with `gaps` and `n_iter`."""
-    gaps, sweeps = np.hstack([(some.gaps, some.n_iter) for some in models])
-    if (missed := ~(gaps <= problem.tol)).any():
+def warn_unless_converged(problem: Problem, models: Sequence[Any]) -> None:
+    """`models` is a list of anything with `gaps` and `n_iter`."""
+    gaps = np.concatenate([some.gaps.ravel() for some in models])
+    if not (gaps <= problem.tol).all():
+        missed = ~(gaps <= problem.tol)
+        sweeps = np.concatenate([some.n_iter.ravel() for some in models])
         exhausted = missed & (sweeps >= problem.max_iter)
         causes = [f"Raise max_iter ({problem.max_iter:,})."] if exhausted.any() else []
         if (missed & ~exhausted).any():
@@ -44,26 +47,35 @@ def r_squared(error: Any, variance: Any) -> Array:
     return np.where(variance > 0, 1 - error / np.where(variance > 0, variance, 1.0), error == 0)
 
 
-def make_path(
-    problem: Problem, y: Array, rows: Rows, l1_ratio: float, solution: Solution
-) -> RegularizationPath:
-    y_mean, centered = rows.center(y)
-    coefs, p = solution.coefs, problem.width
-    intercepts = y_mean * problem.centered - coefs @ (solution.origin + solution.offset)
+def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tuple[Coefs, Array]:
+    """The models in the user's terms: on X's own columns, and with no center or baseline."""
+    coefs, baselines = solution.coefs, task.loss.responses.baselines[task.loss.outputs]
     if problem.ones:
-        intercepts, coefs = coefs @ np.eye(1, p + 1, p)[0], coefs[:, :p]
-    variance = (rows.weights * centered) @ centered
+        return coefs.first(problem.width), coefs.dot(np.eye(1, coefs.width, problem.width)[0])
+    return coefs, baselines + (solution.intercepts - coefs.dot(solution.center))
+
+
+def make_path(problem: Problem, task: Task, solution: Solution) -> RegularizationPath:
+    coefs, intercepts = coefs_and_intercepts(problem, task, solution)
     return RegularizationPath(
         solution.lams,
-        intercepts,
-        solution.gaps,
-        solution.n_iter,
-        r_squared(solution.rss, variance),
+        intercepts[:, 0],
+        solution.gaps[:, 0],
+        solution.n_iter[:, 0],
+        r_squared(solution.deviance, task.loss.null_deviance(task.rows))[:, 0],
         solution.dof,
-        l1_ratio,
+        task.penalty.l1_ratio,
         problem.tol,
-        problem.standardize,
-        None if problem.names is None else label_array(problem.names),
+        task.penalty.standardize,
+        feature_names(problem),
         coefs,
-        solution.deviation[:p],
+        solution.scales[: problem.width],
     )
+
+
+def make_fit(problem: Problem, task: Task, solution: Solution) -> Fit:
+    return make_path(problem, task, solution)[0]
+
+
+def feature_names(problem: Problem) -> Array | None:
+    return None if problem.names is None else label_array(problem.names)

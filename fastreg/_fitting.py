@@ -1,80 +1,65 @@
 """`fit` and `path`, for a list of responses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._assembly import callers_order, make_path, warn_unless_converged
-from ._grid import Grid
-from ._options import (
-    Options,
-    given_lams,
-    l1_share,
-    make_grid,
-    running_with,
-    size_limit,
-)
-from ._problem import Problem, Task, WarmStart
-from ._responses import read_data
-from ._runtime import expect
-from ._solvers.engine import Engine
+from ._assembly import callers_order, make_fit, make_path, warn_unless_converged
+from ._input.checks import number
+from ._input.data import read_data, separate_losses
+from ._input.grid import given_lams, read_grid, size_limit
+from ._input.options import running_with
+from ._input.penalty import read_penalty
+from ._model.grid import Grid
+from ._model.problem import Problem, Task
+from ._model.solution import Solution, WarmStart
+from ._runtime.threads import expect
+from ._solvers.dispatch import Solver
 from .results import CrossValidation, Fit, RegularizationPath
 
 
 def fit_all(
-    X: Any, Y: Any, nan_policy: str | None, lams: Any, starts: Any, options: Options
+    X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any], nan_policy: str | None = None
 ) -> list[Fit]:
-    """`lams` holds one value, or one for each response."""
-    l1_ratio = l1_share(options["l1_ratio"])
-    problem, responses = read_data(X, Y, nan_policy, options)
+    lam = number("lam", lam, 0.0)
+    problem, Y = read_data(X, Y, options, nan_policy)
+    penalty, grid = read_penalty(problem, options, options["l1_ratio"]), Grid(np.array([lam]))
     if not isinstance(starts, Sequence) or isinstance(starts, str):
-        starts = [starts] * len(responses)
-    if len(starts) != len(responses):
-        raise ValueError(f"warm_start has {len(starts)} results for {len(responses)} responses.")
+        starts = [starts] * len(Y)
+    if len(starts) != len(Y):
+        raise ValueError(f"warm_start has {len(starts)} results for {len(Y)} responses.")
     tasks = [
-        Task(y, rows, l1_ratio, Grid(np.array([lam])), None, _warm_start(problem, start, lam), True)
-        for (y, rows), start, lam in zip(
-            responses, starts, np.full(len(starts), lams).tolist(), strict=True
-        )
+        Task(loss, loss.responses.rows, penalty, grid, start=_warm_start(problem, start, lam))
+        for loss, start in zip(separate_losses(problem, Y), starts, strict=True)
     ]
-    return [path[0] for path in _solve(problem, tasks, None, options)]
+    solutions = solve_tasks(problem, tasks, options)
+    return [make_fit(problem, *pair) for pair in zip(tasks, solutions, strict=True)]
 
 
 def path_all(
-    X: Any,
-    Y: Any,
-    nan_policy: str | None,
-    lams: Any,
-    n_lams: int,
-    lam_min_ratio: float | None,
-    max_nonzero: int | None,
-    options: Options,
+    X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
 ) -> list[RegularizationPath]:
-    asked, limit = given_lams(lams), size_limit(max_nonzero)
-    l1_ratio = l1_share(options["l1_ratio"])
-    problem, responses = read_data(X, Y, nan_policy, options)
-    tasks = [
-        Task(
-            y, rows, l1_ratio, make_grid(problem, rows.weights, asked, n_lams, lam_min_ratio), limit
-        )
-        for y, rows in responses
-    ]
-    return _solve(problem, tasks, asked, options)
-
-
-def _solve(
-    problem: Problem, tasks: list[Task], asked: Any, options: Options
-) -> list[RegularizationPath]:
+    asked, limit = given_lams(lams), size_limit(options["max_nonzero"])
+    problem, Y = read_data(X, Y, options, nan_policy)
+    penalty, tasks = read_penalty(problem, options, options["l1_ratio"]), []
+    for loss in separate_losses(problem, Y):
+        rows = loss.responses.rows
+        grid = read_grid(problem, rows, penalty, asked, options["n_lams"], options["lam_min_ratio"])
+        tasks.append(Task(loss, rows, penalty, grid, limit, needs_dof=True))
     paths = []
+    for task, solution in zip(tasks, solve_tasks(problem, tasks, options), strict=True):
+        order = callers_order(solution.lams, asked)
+        paths.append(make_path(problem, task, solution if order is None else solution[order]))
+    return paths
+
+
+def solve_tasks(problem: Problem, tasks: list[Task], options: Mapping[str, Any]) -> list[Solution]:
     with running_with(options):
         expect(sum(len(task.grid) for task in tasks))
-        for task, solution in zip(tasks, Engine(problem).solve(tasks), strict=True):
-            order = callers_order(solution.lams, asked)
-            ordered = solution if order is None else solution[order]
-            paths.append(make_path(problem, task.y, task.rows, task.l1_ratio, ordered))
-    warn_unless_converged(problem, paths)
-    return paths
+        solutions = list(Solver(problem).solve(tasks))
+    warn_unless_converged(problem, solutions)
+    return solutions
 
 
 def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
@@ -90,8 +75,6 @@ def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
         raise ValueError(
             f"warm_start has {len(earlier.coef):,} coefficients for {problem.width:,} columns."
         )
-    if (
-        earlier.l1_ratio == 0 or earlier.lam < lam / 4
-    ):  # thinning it out is slower than starting cold
-        return None
+    if earlier.l1_ratio == 0 or earlier.lam < lam / 4:
+        return None  # thinning it out is slower than starting cold
     return WarmStart(earlier.lam, earlier.support, earlier.coef[earlier.support])

@@ -7,19 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._api import fit
-from ._archive import label_array
-from ._assembly import r_squared
-from ._checks import integer, number, require_non_negative
+from ._assembly import feature_names, r_squared
 from ._designs.base import TILE_ENTRIES, tiles
-from ._grid import Grid
-from ._memory import require_memory
-from ._options import DEFAULTS, given_lams, per_column
-from ._problem import Problem, Task
-from ._responses import Response, read_data
-from ._solvers.centered import centered, stack_triangles
-from ._solvers.target import measure
-from ._types import Array
-from ._validation.folds import random_generator
+from ._input.checks import integer, number, require_non_negative
+from ._input.data import joint_loss, read_data
+from ._input.grid import given_lams
+from ._input.options import DEFAULTS
+from ._input.penalty import per_column
+from ._input.splits import random_generator
+from ._model.grid import Grid
+from ._model.penalty import Penalty
+from ._model.problem import Problem, Task
+from ._runtime.memory import require_memory
+from ._runtime.types import Array
+from ._solvers.linalg import centered, stack_triangles
+from ._solvers.standard_form import StandardForm, standardise
 from .results import Fit
 
 
@@ -52,7 +54,7 @@ def fit_noisy(
     average over all noise, which is ridge with lam = variance. `predict` adds no noise.
     """
     shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
-    problem, (response,) = read_data(X, y, None, DEFAULTS | shared)
+    problem, Y = read_data(X, y, DEFAULTS | shared)
     variances = per_column("variance", variance, problem.width, problem.names, 0.0)
     require_non_negative("variance", variances)
     lam = float(variances.max())
@@ -63,8 +65,11 @@ def fit_noisy(
     copies, p = integer("copies", copies, 1), problem.width
     advice = "Use copies=None, the exact average over all noise."
     require_memory(8 * p * p, f"Noisy copies of {p:,} columns", advice)
-    triangle, mean, y_mean = _noisy_triangle(
-        problem, response, np.sqrt(variances), copies, random_generator(random_state)
+    loss = joint_loss(problem, Y)
+    rows = loss.responses.rows
+    (form,) = standardise(problem, [Task(loss, rows, Penalty(0.0), Grid())])
+    triangle = _noisy_triangle(
+        problem, form, variances**0.5, copies, random_generator(random_state)
     )
     # The first row of the triangle is the intercept's equation; the rest are free of it.
     rest = np.vstack([triangle[problem.centered :, problem.centered :], np.zeros(p + 1)])
@@ -72,32 +77,31 @@ def fit_noisy(
     intercept = 0.0
     if problem.centered:
         noise_mean, y_part = triangle[0, 1:-1] / triangle[0, 0], triangle[0, -1] / triangle[0, 0]
+        y_mean, mean = rows.center(Y)[0][0], form.columns.origin + form.columns.offset
         intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
-    names = None if problem.names is None else label_array(problem.names)
-    model = replace(model, intercept=intercept, lam=lam, feature_names=names, _scales=None)
-    weights, deviations = response.rows.weights, response.rows.center(response.y)[1]
-    rss, total = weights @ (response.y - model.predict(X)) ** 2, weights @ deviations**2
-    return replace(model, train_r2=float(r_squared(rss, total)))
+    scales, names = form.columns.scales, feature_names(problem)
+    model = replace(model, intercept=intercept, lam=lam, feature_names=names, _scales=scales)
+    rss = rows.weights @ (Y[0] - model.predict(X)) ** 2
+    return replace(model, train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])))
 
 
 def _noisy_triangle(
-    problem: Problem, response: Response, deviations: Array, copies: int, rng: np.random.Generator
-) -> tuple[Array, Array, float]:
-    """The R of the stacked copies of [1, X + noise, y], about the clean means, and those means."""
-    target = measure(problem, [Task(*response, 0.0, Grid())])[0]
-    stats, p = target.columns, problem.width
+    problem: Problem, form: StandardForm, deviations: Array, copies: int, rng: np.random.Generator
+) -> Array:
+    """The R of the stacked copies of [1, X + noise, y], about the clean means."""
+    (origin, offset, *_), p = form.columns, problem.width
     triangle = np.zeros((0, problem.centered + p + 1))
-    for rows in tiles(len(target.y), p):
-        live = target.root[rows] > 0
+    for rows in tiles(len(form.residual), p):
+        live = form.root[rows] > 0
         if not live.any():
             continue
-        root = target.root[rows][live]
-        clean = centered(problem.design.slab(0, rows)[live], stats.origin, stats.offset, root)
-        ends = root[:, None][:, : problem.centered], target.y[rows][live, None]
+        root = form.root[rows][live]
+        clean = centered(problem.design.slab(0, rows)[live], origin, offset, root)
+        ends = root[:, None][:, : problem.centered], form.residual[rows][live, None]
         at_once = max(TILE_ENTRIES, 2 * p * p) // clean.size or 1
         for done in range(0, copies, at_once):
             count = min(at_once, copies - done)
             noisy = clean + rng.standard_normal((count, *clean.shape)) * np.outer(root, deviations)
             first, last = (np.tile(end, (count, 1)) for end in ends)
             triangle = stack_triangles(triangle, np.hstack([first, noisy.reshape(-1, p), last]))
-    return triangle, stats.mean, problem.center(*response)[0]
+    return triangle

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import numpy as np
 import scipy.sparse
 
-from . import _archive, _plots, _summaries
-from ._archive import IndexOf, Layout
-from ._extras import import_extra
-from ._memory import require_memory
-from ._prediction import predict
-from ._types import Array
+from ._model.solution import Coefs
+from ._output import archive, plots, summaries
+from ._output.archive import IndexOf, Layout
+from ._output.prediction import predict
+from ._runtime.extras import import_extra
+from ._runtime.memory import require_memory
+from ._runtime.types import Array
 
 # Loading checks each field against its annotation.
 PerModel = Annotated[Array, Layout(np.float64, "models")]
@@ -22,25 +23,23 @@ PerFeature = Annotated[Array, Layout(np.float64, "features")]
 Names = Annotated[Array, Layout(np.object_, "features")]
 
 
-def _frozen(array: Any) -> Any:
-    dense = isinstance(array, np.ndarray)
-    for part in (array,) if dense else (array.data, array.indices, array.indptr):
-        part.setflags(write=False)
+def _frozen(array: Array) -> Array:
+    array.setflags(write=False)
     return array
 
 
 class _Result:
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            if isinstance(value, (np.ndarray, scipy.sparse.sparray)):
+            if isinstance(value, np.ndarray):
                 _frozen(value)
 
-    def save(self, file: _archive.File) -> None:
+    def save(self, file: archive.File) -> None:
         """Write this result to one .npz file, which `fastreg.load` opens in any later release."""
-        _archive.write(file, _archive.pack(self))
+        archive.write(file, archive.pack(self))
 
     def __reduce__(self) -> tuple:
-        return restore, (_archive.pack(self),)
+        return restore, (archive.pack(self),)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,16 +70,17 @@ class Fit(_Result):
 
     def predict(self, X: Any) -> Array:
         """One prediction for each row of X. A frame's columns are matched by name."""
-        return predict(X, self.coef[None], self.intercept, self.feature_names)[:, 0]
+        coefs = Coefs(self.support, self.coef[None, None, self.support], len(self.coef))
+        return predict(X, coefs, self.feature_names)[:, 0, 0] + self.intercept
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a feature, and its `coef`."""
         pandas = import_extra("pandas", "pandas")
-        labels = _summaries.labels(self.feature_names, np.arange(len(self.coef)))
+        labels = summaries.labels(self.feature_names, np.arange(len(self.coef)))
         return pandas.DataFrame({"coef": self.coef}, pandas.Index(labels, name="feature"))
 
     def __repr__(self) -> str:
-        return _summaries.of_fit(self)
+        return summaries.of_fit(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +97,7 @@ class RegularizationPath(_Result):
     tol: float
     standardize: bool
     feature_names: Names | None
-    _coefs: Annotated[Any, Layout(np.float64, "models features")]  # dense or CSR
+    _coefs: Annotated[Coefs, Layout(np.float64, "models features")]
     _scales: PerFeature  # the columns' standard deviations
 
     @property
@@ -108,8 +108,6 @@ class RegularizationPath(_Result):
     @cached_property
     def coefs(self) -> Array:
         """The coefficients, one model a row, as a NumPy array that is built on first use."""
-        if isinstance(self._coefs, np.ndarray):
-            return self._coefs
         models, p = self._coefs.shape
         require_memory(models * p, f"A dense {models:,} x {p:,} array", "Use coefs_sparse.")
         return _frozen(self._coefs.toarray())
@@ -117,26 +115,23 @@ class RegularizationPath(_Result):
     @property
     def coefs_sparse(self) -> scipy.sparse.csr_array:
         """The coefficients, one model a row, as a sparse array of the caller's own."""
-        matrix = scipy.sparse.csr_array(self._coefs, copy=True)
-        matrix.sort_indices()
-        return matrix
+        return self._coefs.tocsr()
 
     @cached_property
     def n_nonzero(self) -> Array:
-        if isinstance(self._coefs, np.ndarray):
-            return _frozen(np.count_nonzero(self._coefs, axis=1))
-        return _frozen(np.diff(self._coefs.indptr).astype(np.int64))
+        return _frozen(self._coefs.n_nonzero())
 
     @cached_property
     def entry_order(self) -> Array:
         """Columns in the order in which they first become non-zero as lam falls."""
-        seen, order = np.zeros(len(self._scales), bool), [np.zeros(0, np.int64)]
-        for index in np.argsort(-self.lams, kind="stable"):
-            coef = self._row(index)
-            new = ((coef != 0) & ~seen).nonzero()[0]
-            order.append(new[np.argsort(-np.abs(coef[new]) * self._scales[new], kind="stable")])
-            seen[new] = True
-        return _frozen(np.concatenate(order))
+        if not len(self):
+            return _frozen(self._coefs.columns[:0])
+        columns, values = self._coefs.columns, self._coefs.values[:, 0]
+        falling = np.argsort(-self.lams, kind="stable")
+        steps = (values != 0)[falling].argmax(axis=0)
+        first = values[falling[steps], np.arange(len(columns))]
+        order = np.lexsort((-np.abs(first) * self._scales[columns], steps))
+        return _frozen(columns[order[first[order] != 0]])
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -149,7 +144,7 @@ class RegularizationPath(_Result):
             raise IndexError(f"This path has {len(self)} models, so it has no model {index}.")
         gap = float(self.gaps[index])
         return Fit(
-            self._row(index % len(self)),
+            self._coefs[[index]].toarray()[0],
             float(self.intercepts[index]),
             float(self.lams[index]),
             self.l1_ratio,
@@ -164,36 +159,27 @@ class RegularizationPath(_Result):
 
     def predict(self, X: Any) -> Array:
         """Predictions with one row for each row of X, and one column a model."""
-        return predict(X, self._coefs, self.intercepts, self.feature_names)
+        return predict(X, self._coefs, self.feature_names)[..., 0] + self.intercepts
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coefficients against lam, labelling the leading features; return the axes."""
-        return _plots.coefficients(self, ax)
+        return plots.coefficients(self, ax)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a model: its summary, then each feature that ever enters."""
         pandas = import_extra("pandas", "pandas")
         summary = {"lam": self.lams, "n_nonzero": self.n_nonzero, "train_r2": self.train_r2}
         summary |= {"gap": self.gaps, "intercept": self.intercepts}
-        labels = _summaries.labels(self.feature_names, self.entry_order)
+        labels = summaries.labels(self.feature_names, self.entry_order)
         coefs = pandas.DataFrame(self._columns(self.entry_order), columns=labels)
         return pandas.concat([pandas.DataFrame(summary), coefs], axis=1)
 
-    def _row(self, index: int) -> Array:
-        matrix = self._coefs
-        if isinstance(matrix, np.ndarray):
-            return matrix[index].copy()
-        coef, part = np.zeros(matrix.shape[1]), slice(*matrix.indptr[index : index + 2])
-        coef[matrix.indices[part]] = matrix.data[part]
-        return coef
-
     def _columns(self, columns: Array) -> Array:
-        require_memory(len(self) * len(columns), "This table", "Use coefs_sparse.")
-        chosen = self._coefs[:, columns]
-        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+        """The coefficients of these columns, which some model uses."""
+        return self._coefs.values[:, 0, np.searchsorted(self._coefs.columns, columns)]
 
     def __repr__(self) -> str:
-        return _summaries.of_path(self)
+        return summaries.of_path(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -242,7 +228,7 @@ class CrossValidation(_Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the training and held-out errors against lam; return the axes."""
-        return _plots.errors(self, ax)
+        return plots.errors(self, ax)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each lam."""
@@ -253,7 +239,7 @@ class CrossValidation(_Result):
         return import_extra("pandas", "pandas").DataFrame(columns)
 
     def __repr__(self) -> str:
-        return _summaries.of_cross_validation(self)
+        return summaries.of_cross_validation(self)
 
 
 Result = Fit | RegularizationPath | CrossValidation
@@ -261,9 +247,9 @@ Result = Fit | RegularizationPath | CrossValidation
 
 def restore(arrays: Mapping[str, Array]) -> Result:
     """Rebuild a result from the arrays of its file. Pickles call this by name."""
-    return _archive.unpack(arrays, Result, "This pickle")
+    return archive.unpack(arrays, Result, "This pickle")
 
 
-def load(file: _archive.File) -> Result:
+def load(file: archive.File) -> Result:
     """Open a result that `save` wrote. No code in the file is run."""
-    return _archive.unpack(_archive.read(file), Result, file)
+    return archive.unpack(archive.read(file), Result, file)

@@ -28,5 +28,5 @@ def route(request, monkeypatch):
     if request.module.__name__ in ("test_docs", "test_estimators", "test_results"):
         by_name = "small"
     if getattr(request, "param", by_name) == "large":
-        monkeypatch.setattr("fastreg._solvers.walker.UNSCREENED_ENTRIES", 0)
-        monkeypatch.setattr("fastreg._inputs.SMALL_ENTRIES", 0)
+        monkeypatch.setattr("fastreg._solvers.path.pace.UNSCREENED_ENTRIES", 0)
+        monkeypatch.setattr("fastreg._input.matrix.SMALL_ENTRIES", 0)

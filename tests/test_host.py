@@ -19,9 +19,10 @@ from problems import ROOT, gaussian, text
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
-from fastreg import _blas_limit, _cgroups, _runtime
-from fastreg._memory import memory_limit
-from fastreg._runtime import default_threads, parallel_map, running
+from fastreg._runtime import blas as blas_limits
+from fastreg._runtime import cgroups
+from fastreg._runtime.memory import memory_limit
+from fastreg._runtime.threads import default_threads, parallel_map, running
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")
 
@@ -73,7 +74,7 @@ def elsewhere():
 @pytest.fixture
 def shared_blas():
     """Three threads, in a setting that no thread owns."""
-    if _blas_limit._libraries().per_thread or not blas():
+    if blas_limits._libraries().per_thread or not blas():
         pytest.skip("needs a BLAS with one limit for the process")
     with ThreadPoolExecutor(1) as pool:
         limits = pool.submit(threadpool_limits, 3, "blas").result()
@@ -134,10 +135,10 @@ class PerThreadBlas(threading.local):
 
 @pytest.mark.parametrize("name", ["mkl", "openblas"])
 def test_each_thread_caps_a_per_thread_blas(name, monkeypatch, elsewhere):
-    library, together, real = PerThreadBlas(name), threading.Barrier(3), _blas_limit._libraries()
+    library, together, real = PerThreadBlas(name), threading.Barrier(3), blas_limits._libraries()
     found = SimpleNamespace(lib_controllers=[library], select=lambda user_api: real.none)
-    monkeypatch.setattr(_blas_limit.ThreadpoolController, "select", lambda *_, **__: found)
-    monkeypatch.setattr(_blas_limit, "_libraries", _blas_limit._libraries.__wrapped__)
+    monkeypatch.setattr(blas_limits.ThreadpoolController, "select", lambda *_, **__: found)
+    monkeypatch.setattr(blas_limits, "_libraries", blas_limits._libraries.__wrapped__)
 
     def limit(_):
         together.wait(60)
@@ -145,7 +146,7 @@ def test_each_thread_caps_a_per_thread_blas(name, monkeypatch, elsewhere):
 
     def call():
         with running(3):
-            with _runtime.blas_threads(2):
+            with fastreg._runtime.threads.blas_threads(2):
                 lent = library.num_threads
             return lent, parallel_map(limit, range(3), np.inf), library.num_threads
 
@@ -165,7 +166,7 @@ def test_threads_take_each_item_once():
 def test_progress_leaves_the_start_method_open():
     program = """
 import multiprocessing, fastreg
-fastreg._runtime.PROGRESS_DELAY = 0.0
+fastreg._runtime.threads.PROGRESS_DELAY = 0.0
 for progress in (None, True):
     fastreg.path([[1.0], [2.0]], [1.0, 3.0], progress=progress)
     print(multiprocessing.get_start_method(allow_none=True))
@@ -210,9 +211,9 @@ def test_ctrl_c(kind, monkeypatch):
             while not call.cancelled and time.monotonic() < deadline:
                 time.sleep(0.001)
 
-    monkeypatch.setattr(_runtime._Call, "show_progress", passed_checkpoint)
-    monkeypatch.setattr(_runtime, "PIECE_WORK", 1e5)  # so that much is left to do
-    monkeypatch.setattr(_runtime, "PARALLEL_WORK", 0)
+    monkeypatch.setattr(fastreg._runtime.threads._Call, "show_progress", passed_checkpoint)
+    monkeypatch.setattr(fastreg._runtime.threads, "PIECE_WORK", 1e5)  # so that much is left to do
+    monkeypatch.setattr(fastreg._runtime.threads, "PARALLEL_WORK", 0)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -376,9 +377,9 @@ def test_control_groups(membership, files, memory, cores, tmp_path, monkeypatch)
     for name, content in (files | ({"cgroup": membership} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    monkeypatch.setattr(_cgroups, "MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(_cgroups, "MOUNT", tmp_path)
-    monkeypatch.setattr(_runtime, "core_limits", _cgroups.core_limits.__wrapped__)
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr("fastreg._runtime.threads.core_limits", cgroups.core_limits.__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert default_threads() == cores

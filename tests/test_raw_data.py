@@ -173,7 +173,7 @@ def test_threads_change_only_rounding_on_a_large_sparse_support(several):
 
 @pytest.mark.parametrize(("shape", "weighted"), [((100_000, 1), False), ((40_000, 10), True)])
 def test_leave_one_out_refits_no_ordinary_row(rng, shape, weighted, monkeypatch):
-    monkeypatch.delattr("fastreg._validation.folds.Folds.training")
+    monkeypatch.delattr("fastreg._model.rows.Folds.training")
     X, y = gaussian(*shape)
     weights = rng.uniform(0.5, 2, len(y)) if weighted else None
     ours, theirs = (m.RidgeCV([0.1, 1, 10]).fit(X, y, weights) for m in (fastreg, linear_model))
@@ -197,7 +197,7 @@ def test_other_metrics_hold_few_predictions_at_once():
 def test_large_kernels_avoid_the_eigensolver_whose_workspace_overflows(monkeypatch):
     X, y = gaussian(20, 50)
     expected, eigh, drivers = fastreg.path(X, y, l1_ratio=0), scipy.linalg.eigh, []
-    monkeypatch.setattr("fastreg._solvers.ridge_wide.LARGEST_EVD", 19)
+    monkeypatch.setattr("fastreg._solvers.gaussian.ridge_wide.LARGEST_EVD", 19)
     monkeypatch.setattr(scipy.linalg, "eigh", lambda *a, **k: drivers.append(k) or eigh(*a, **k))
     np.testing.assert_allclose(fastreg.path(X, y, l1_ratio=0).coefs, expected.coefs, atol=1e-10)
     assert [keywords["driver"] for keywords in drivers] == ["evr"]

@@ -298,7 +298,7 @@ def test_files_of_every_version_still_open(tuned, version):
 
 
 def test_progress_is_silent_unless_asked(capsys, monkeypatch):
-    monkeypatch.setattr(fastreg._runtime, "PROGRESS_DELAY", 0.0)
+    monkeypatch.setattr(fastreg._runtime.threads, "PROGRESS_DELAY", 0.0)
     fastreg.cv(X, Y)
     assert capsys.readouterr().err == ""
     fastreg.cv(X, Y, progress=True)

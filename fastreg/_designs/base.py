@@ -6,10 +6,11 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import scipy.sparse
 
 from .._kernels.block import Block
-from .._runtime import parallel_map, split, thread_count
-from .._types import Array, Selection
+from .._runtime.threads import parallel_map, split, thread_count
+from .._runtime.types import Array, Selection
 
 Result = TypeVar("Result")
 
@@ -18,9 +19,17 @@ TILE_ENTRIES = 1 << 19
 
 
 class Gathered(NamedTuple):
+    """A block, and if it is sparse, where its columns start and end, and their offsets."""
+
     block: Block
-    starts: Array  # one more than there are columns
-    offsets: Array | float
+    starts: Any
+    offsets: Any
+
+    def matrix(self) -> tuple[Any, Array]:
+        """The sparse columns as the rows of a CSR array, and their offsets."""
+        parts = self.block.values, self.block.rows.astype(np.int64), self.starts
+        shape = len(self.offsets), len(self.block.root)
+        return scipy.sparse.csr_array(parts, shape), self.offsets
 
 
 class Design(ABC):
@@ -30,11 +39,19 @@ class Design(ABC):
     # `products` take any columns; if not, a `ColumnStore` keeps those in use.
     by_column = False
     always_finite = False
-    remote = False  # every operation is a round trip to other processes
 
     @property
     def entries(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def shares_passes(self) -> bool:
+        """Whether reading X costs so much that tasks should wait for each other to share it."""
+        return True
+
+    def center_near(self, means: Array) -> Array:
+        """The best `center` for `products`."""
+        return means
 
     @abstractmethod
     def moments(self, weights: Array, targets: Array) -> Array:
@@ -46,7 +63,7 @@ class Design(ABC):
 
     @abstractmethod
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
-        """vectors @ (X[:, columns] - center). A sparse design requires a center of zero."""
+        """vectors @ (X[:, columns] - center). The center comes from `center_near`."""
 
     @abstractmethod
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:

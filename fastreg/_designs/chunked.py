@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import checkpoint, split
-from .._types import Array, Selection
+from .._runtime.threads import checkpoint, split
+from .._runtime.types import Array, Selection
 from .base import TILE_ENTRIES, Design, indices_of
 from .dense import DenseDesign, is_readable, readable
 

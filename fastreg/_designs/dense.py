@@ -6,10 +6,13 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._runtime import checkpoint, parallel_map, parallel_ranges
-from .._types import Array, Selection
+from .._runtime.memory import require_memory
+from .._runtime.threads import checkpoint, parallel_map, parallel_ranges
+from .._runtime.types import Array, Selection
 from .base import Design, Gathered, indices_of, tiles
 
+# X with fewer entries stays in cache, so each thread does better with paths of its own.
+CACHED_ENTRIES = 1 << 21
 _NO_ROWS = np.empty(0, np.uint32)
 
 
@@ -49,11 +52,10 @@ class Tile(NamedTuple):
         cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 
-    def of(self, slab: Array, spare: int = 0) -> Array:
-        """Its values as float64, in the slab's order and with `spare` more columns."""
+    def of(self, slab: Array) -> Array:
+        """Its values as float64, in the slab's order."""
         slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
-        shape = len(self.rows), len(self.columns) + spare
-        out = np.empty(shape, order="F" if by_columns else "C")
+        out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
             column_major.copy_tile(slab.T, self, out.T)
         else:
@@ -68,6 +70,10 @@ class DenseDesign(Design):
         self.shape = array.shape  # type: ignore[assignment]
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
+
+    @property
+    def shares_passes(self) -> bool:
+        return self.entries > CACHED_ENTRIES
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))
@@ -89,7 +95,8 @@ class DenseDesign(Design):
         else:
             assert isinstance(columns, slice)
             kernel, lines, chosen = row_major.products, self.array, columns.start or 0
-            vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
+            if count % 4:
+                vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
             out = np.zeros((len(vectors), width))
         parallel_ranges(
             lambda start, stop: kernel(lines, chosen, start, stop, center, vectors, out),
@@ -132,6 +139,8 @@ class DenseDesign(Design):
         return self.array[:, part] if axis else self.array[part]
 
     def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
+        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
+        require_memory(len(columns) * len(root), "The columns in use", advice)
         out = np.empty((len(columns), len(root)))
         lines = self.array.T
         parallel_ranges(
@@ -141,5 +150,4 @@ class DenseDesign(Design):
             len(columns),
             5 * out.size,
         )
-        starts = np.arange(0, out.size + 1, len(root))
-        return Gathered(Block(out.reshape(-1), _NO_ROWS, root), starts, 0.0)
+        return Gathered(Block(out.reshape(-1), _NO_ROWS, root), None, None)

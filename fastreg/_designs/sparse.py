@@ -7,8 +7,8 @@ import scipy.sparse
 
 from .._kernels import sparse
 from .._kernels.block import Block
-from .._runtime import parallel_ranges
-from .._types import Array, Selection
+from .._runtime.threads import parallel_ranges
+from .._runtime.types import Array, Selection
 from .base import Design, Gathered, indices_of, tiles
 
 
@@ -32,6 +32,13 @@ class SparseDesign(Design):
     @property
     def entries(self) -> int:
         return self.matrix.nnz + self.shape[1]
+
+    @property
+    def shares_passes(self) -> bool:
+        return False  # a pass costs by the vector
+
+    def center_near(self, means: Array) -> Array:
+        return np.broadcast_to(0.0, len(means))
 
     def moments(self, weights: Array, targets: Array) -> Array:
         n, p = self.shape
@@ -80,12 +87,3 @@ class SparseDesign(Design):
         values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
         sparse.gather(self._parts, columns, origin, offset, root, starts, values, rows)
         return Gathered(Block(values, rows, root), starts, np.where(lengths == n, 0.0, offset))
-
-
-def block_matrix(block: Block, starts: Array, lengths: Array) -> Any:
-    """A sparse block's stored columns as the rows of a CSR array, in the order given."""
-    n = len(block.root)
-    indptr = np.concatenate([[0], np.cumsum(lengths)])
-    where = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
-    parts = block.values[where], block.rows[where].astype(np.int64), indptr
-    return scipy.sparse.csr_array(parts, shape=(len(starts), n))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._memory import require_memory
-from .._types import Array
+from .._runtime.memory import require_memory
+from .._runtime.types import Array
 from .base import Design
 from .dense import DenseDesign
 

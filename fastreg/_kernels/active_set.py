@@ -1,7 +1,7 @@
-"""The covariance solver: a batch of lams on the candidates, of which the *members* have a Gram row.
+"""The covariance solver: a batch of lams on a working set, with its active set's Gram matrix.
 
-Each lam takes one or more *looks*: admit candidates as members, minimise over the members, and take
-all gradients from the residual again.
+Each lam takes one or more *rounds*: activate violators, minimise over the active set, and take all
+gradients from the residual again.
 
 The residual is updated by the steps taken, never recomputed. It is thus the exact residual of a y
 perturbed by rounding, and its products with the columns are accurate beside its own norm, however
@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .block import correlate, subtract
 from .gap import GAP_FLOOR, duality_gap, record
-from .gram import grow_gram, replace_member, shortlist, swap_candidates
+from .gram import grow_gram, replace_row, shortlist, swap_columns
 from .jit import kernel, spliced
 from .newton import PRECISION, is_optimal, minimise
 from .scalars import larger, smaller
@@ -25,13 +25,13 @@ from .scalars import larger, smaller
 # Supports up to this size are solved to PRECISION, whatever the tolerance.
 EXACT_SUPPORT = 500
 # Shares of the threshold at which to join the Gram matrix (sooner if the support is large), and
-# to leave it. Wider margins save passes over the candidates and cost Gram entries.
+# to leave it. Wider margins save passes over the working set and cost Gram entries.
 JOIN, EARLY_JOIN, LEAVE = 0.99, 0.98, 0.88
-# Past this support, a wasted look costs less than admitting candidates without a forecast.
+# Past this support, a wasted round costs less than activating columns without a forecast.
 WARY_SUPPORT = 100
-# Looks at the residual without a lower objective, after which rounding is all that is left.
+# Rounds without a lower objective, after which rounding is all that is left.
 STALLS = 6
-# Past this many sweeps, and four for each member, the support is too near singular to finish.
+# Past this many sweeps, and four for each active column, the support is too near singular.
 CRAWL = 1000
 # Multiply-adds between two returns to Python, for progress and Ctrl-C.
 WORK_BUDGET = 2e8
@@ -40,13 +40,13 @@ FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
 
 STATE = np.dtype(
     [
-        ("members", np.int64),
-        ("wanted", np.int64),  # the members, and those queued behind them to join
+        ("n_active", np.int64),
+        ("wanted", np.int64),  # the active columns, and those queued behind them to join
         ("done", np.int64),  # steps of the batch
-        ("looks", np.int64),  # at this lam
+        ("rounds", np.int64),  # at this lam
         ("stalls", np.int64),
         ("fresh", np.int64),  # the batch is new: the residual is y, and `steps` are the coefs
-        ("unfinished", np.int64),  # the last look ran out of work
+        ("unfinished", np.int64),  # the last round ran out of work
         ("max_nonzero", np.int64),
         ("max_support", np.int64),
         ("lam", np.float64),  # where `gradient` was taken
@@ -63,7 +63,7 @@ STATE = np.dtype(
 class ActiveSet(NamedTuple):
     state: Array
     factor: Array
-    columns: Array  # one record a candidate, members first
+    columns: Array  # the working set's records, active columns first
     gradient: Array
     earlier: Array  # the gradient at the previous lam
     residual: Array
@@ -71,25 +71,25 @@ class ActiveSet(NamedTuple):
     gram: Array
     upper: Array
     order: Array
-    steps: Array  # the members' moves since the residual was updated
+    steps: Array  # the active columns' moves since the residual was updated
     scratch: Array  # three rows, each as long as `gradient` or `order`
     indices: Array
     zeros: Array
 
 
 @spliced
-def plan_look(state: Any, step: Any, support: int) -> tuple:
+def plan_round(state: Any, step: Any, support: int) -> tuple:
     """Set the precision; return the threshold for joining, and how far to extrapolate gradients."""
     lam, exact = step.lam, support <= EXACT_SUPPORT and step.asked
-    if exact or state.looks == 0:
+    if exact or state.rounds == 0:
         state.precision = PRECISION if exact else larger(0.3 * smaller(step.tol, 1e-2), PRECISION)
-    # The gap is taken over the members, so a reported step leaves no violator outside them.
+    # The gap is taken over the active set, so a reported step leaves no violator outside it.
     slack = 0.0 if step.asked else state.precision
     threshold, lookahead = lam * (1.0 + slack) - state.doubt, 0.0
-    if state.looks == 0 and state.earlier_lam > state.lam > lam:
+    if state.rounds == 0 and state.earlier_lam > state.lam > lam:
         threshold = lam * (JOIN if exact else EARLY_JOIN)
         lookahead = smaller((state.lam - lam) / (state.earlier_lam - state.lam), 2.0)
-    elif state.looks == 0 and support > WARY_SUPPORT:
+    elif state.rounds == 0 and support > WARY_SUPPORT:
         threshold = larger(lam, state.lam) * (1.0 + state.precision)
     elif state.unfinished:  # the gradients of a half-solved system would admit the wrong ones
         threshold = 1e300
@@ -97,55 +97,55 @@ def plan_look(state: Any, step: Any, support: int) -> tuple:
 
 
 @spliced
-def admit(block: Any, rows: Any, active: Any, count: int) -> None:
-    """Make members of the `count` candidates listed in `indices`."""
+def activate(block: Any, rows: Any, active: Any, count: int) -> None:
+    """Activate the `count` columns listed in `indices`."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
     for k in range(count):
-        swap_candidates(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
+        swap_columns(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
         state.wanted += 1
     grow_gram(
-        block, rows, columns, active.gram, state.members, state.wanted, active.known, active.zeros
+        block, rows, columns, active.gram, state.n_active, state.wanted, active.known, active.zeros
     )
-    products = gradient.size + (state.wanted - state.members) * state.members
+    products = gradient.size + (state.wanted - state.n_active) * state.n_active
     state.work += products * block.values.size / larger(columns.size, 1)
-    state.members = state.wanted
+    state.n_active = state.wanted
 
 
 @spliced
-def evict_members(block: Any, active: Any, lam: float) -> None:
-    """Return members that have drifted far from the support to the other candidates."""
+def deactivate(block: Any, active: Any, lam: float) -> None:
+    """Take columns that have drifted far from the support out of the active set."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
-    for j in range(state.members - 1, -1, -1):
+    for j in range(state.n_active - 1, -1, -1):
         if columns[j].coef == 0.0 and abs(gradient[j]) < LEAVE * lam * columns[j].l1:
-            last = state.wanted = state.members = state.members - 1
-            swap_candidates(block, columns, gradient, active.earlier, j, last)
-            replace_member(active.gram, j, last)
+            last = state.wanted = state.n_active = state.n_active - 1
+            swap_columns(block, columns, gradient, active.earlier, j, last)
+            replace_row(active.gram, j, last)
             if columns[j].place >= 0:
                 active.order[columns[j].place] = j
 
 
 @spliced
 def enter_step(active: Any, lam: float, lookahead: float) -> None:
-    """Keep the gradients as the `earlier` ones, and extrapolate those of the non-members."""
+    """Keep the gradients as the `earlier` ones, and extrapolate the inactive ones."""
     state, gradient, earlier = active.state[0], active.gradient, active.earlier
     state.earlier_lam, state.lam, state.objective = state.lam, lam, np.inf
-    members = state.members
+    n_active = state.n_active
     for j in range(gradient.size):
-        now, ahead = gradient[j], lookahead if j >= members else 0.0
+        now, ahead = gradient[j], lookahead if j >= n_active else 0.0
         gradient[j], earlier[j] = now + ahead * (now - earlier[j]), now
 
 
 @spliced
-def begin_look(active: Any, step: Any, rss: float, admitted: int) -> None:
-    """Note the members' gradients, and count a stall if the last look gained nothing."""
+def begin_round(active: Any, step: Any, rss: float, activated: int) -> None:
+    """Note the active gradients, and count a stall if the last round gained nothing."""
     state, objective = active.state[0], 0.5 * rss
-    for j in range(state.members):
+    for j in range(state.n_active):
         c = active.columns[j]
         objective += step.lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
         c.checked, active.steps[j] = active.gradient[j], 0.0
     visible = 1e-14 * larger(objective, GAP_FLOOR * state.empty_objective)
-    crawling = step.sweeps > CRAWL + 4 * state.members
-    state.stalls += admitted == 0 and (state.objective - objective <= visible or crawling)
+    crawling = step.sweeps > CRAWL + 4 * state.n_active
+    state.stalls += activated == 0 and (state.objective - objective <= visible or crawling)
     state.objective = smaller(state.objective, objective)
 
 
@@ -155,7 +155,7 @@ def update_doubt(
 ) -> None:
     """Trust the extrapolated gradients if the residual has gone on in a nearly straight line.
 
-    `reach` is the most that a residual of norm 1 adds to a candidate's gradient, over its l1.
+    `reach` is the most that a residual of norm 1 adds to a column's gradient, over its l1.
     """
     step, doubt = batch.steps[state.done], np.inf
     if lookahead > 0.0 and state.done >= 2 and step.sweeps < step.max_sweeps:
@@ -165,14 +165,14 @@ def update_doubt(
             square += bend * bend
         doubt = reach * (math.sqrt(square) + 4.0 * noise)
         doubt += (1.0 + lookahead) * state.doubt + lookahead * state.earlier_doubt
-    if state.looks == 0:
+    if state.rounds == 0:
         state.earlier_doubt = state.doubt
     state.doubt = doubt if doubt < (1.0 - JOIN) * step.lam else 0.0
 
 
 @kernel
 def solve_batch(block: Any, rows: Any, active: Any, batch: Any) -> int:
-    """Solve the batch's remaining steps on the candidates. Call again after PAUSED or GRAM_FULL."""
+    """Solve the batch's remaining steps. Call again after PAUSED or GRAM_FULL."""
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual = active.gradient, active.residual
     state.work, least_l1, reach = 0.0, np.inf, 0.0
@@ -193,42 +193,42 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any) -> int:
         rss = fortran("ddot", (residual.size, residual, 1, residual, 1))
         noise = state.rounding * math.sqrt(rss)
 
-        threshold, lookahead = plan_look(state, step, support)
+        threshold, lookahead = plan_round(state, step, support)
         count = shortlist(
             columns, gradient, active.earlier, state.wanted, least_l1, threshold, lookahead, noise,
             16 + support // 4, active.indices, active.scratch[0],
         )  # fmt: skip
         if state.wanted + count >= active.order.size:
             return GRAM_FULL
-        admit(block, rows, active, count)
+        activate(block, rows, active, count)
 
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         quiet = count == 0 and not state.unfinished
-        if state.looks == 0:
+        if state.rounds == 0:
             enter_step(active, lam, lookahead)
         elif spent or (quiet and is_optimal(state, columns, gradient, lam, noise)):
-            checked = columns[: gradient.size if spent else state.members]
+            checked = columns[: gradient.size if spent else state.n_active]
             gap = duality_gap(
                 checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
             )
             if gap <= step.tol or spent:
                 onward = record(batch, state.done, checked, residual, gap, rss, state.max_nonzero)
                 state.done += 1
-                state.looks = state.stalls = 0
+                state.rounds = state.stalls = 0
                 if not onward:
                     break
-                if state.members > 32 + support + support // 4:
-                    evict_members(block, active, lam)
+                if state.n_active > 32 + support + support // 4:
+                    deactivate(block, active, lam)
                 continue
             state.precision *= 0.01
 
-        begin_look(active, step, rss, count)
+        begin_round(active, step, rss, count)
         deadline = state.work + 5 * WORK_BUDGET
         minimise(active, step, noise, deadline)
-        subtract(block, rows, columns, state.members, active.steps, residual)
+        subtract(block, rows, columns, state.n_active, active.steps, residual)
         update_doubt(state, batch, residual, lookahead, noise, reach)
-        exact = state.members if state.doubt else gradient.size
+        exact = state.n_active if state.doubt else gradient.size
         correlate(block, rows, columns, exact, residual, gradient)
-        state.looks += 1
+        state.rounds += 1
         state.unfinished = state.work > deadline
     return FINISHED

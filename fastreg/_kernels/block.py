@@ -1,6 +1,6 @@
-"""Candidate columns as the solvers see them: float64, weighted and centred.
+"""The working set's columns as the solvers see them: float64, weighted and centred.
 
-Candidate j is z_j = stored_j - offset_j * root, where `root` is the square root of the weights.
+Column j is z_j = stored_j - offset_j * root, where `root` is the square root of the weights.
 A column of n entries is stored centred, without row numbers. Only the shorter, sparse ones have
 an offset. These helpers are all that a solver knows of the difference. They take the block's
 `rows` as an argument, None if it is dense, so that Numba compiles only the branch in use.
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .jit import inlined, pruned
 
-CANDIDATE = np.dtype(
+COLUMN = np.dtype(
     [
         ("id", np.int64),  # the column of X
         ("start", np.int64),  # where it lies in the block
@@ -28,7 +28,6 @@ CANDIDATE = np.dtype(
         ("coef", np.float64),
         ("checked", np.float64),  # its gradient when last taken from the residual
         ("place", np.int64),  # its row in the Cholesky factor, or -1
-        ("sentinel", np.int64),  # ranked so low that, if it enters, non-candidates soon will
     ],
     align=True,
 )
@@ -38,7 +37,7 @@ _ONE, _TWO = np.uint64(1), np.uint64(2)
 
 class Block(NamedTuple):
     values: Array
-    rows: Array  # empty if all columns are full: `values` is then a matrix in candidate order
+    rows: Array  # empty if all columns are full: `values` is then a matrix in the records' order
     root: Array
 
 
@@ -73,7 +72,7 @@ def stored_add(
 
 @pruned
 def correlate(block: Any, rows: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
-    """out[j] = z_j . vector, for the first `count` candidates."""
+    """out[j] = z_j . vector, for the first `count` columns."""
     n = vector.size
     if rows is None:
         fortran("dgemv T", (n, count, 1.0, block.values, n, vector, 1, 0.0, out, 1))
@@ -88,7 +87,7 @@ def correlate(block: Any, rows: Any, columns: Array, count: int, vector: Array, 
 def subtract(
     block: Any, rows: Any, columns: Array, count: int, steps: Array, vector: Array
 ) -> None:
-    """vector -= sum of steps[j] z_j, over the first `count` candidates."""
+    """vector -= sum of steps[j] z_j, over the first `count` columns."""
     n = vector.size
     if rows is None:
         fortran("dgemv N", (n, count, -1.0, block.values, n, steps, 1, 1.0, vector, 1))

@@ -1,6 +1,6 @@
 """The Cholesky factor of the free coefficients' system, kept up to date as they come and go.
 
-With `order[k]` the candidate in row k, the upper triangle R satisfies R'R = Gram + diagonal(shift).
+With `order[k]` the column in row k, the upper triangle R satisfies R'R = Gram + diagonal(shift).
 A dropped column leaves a hole: `order[k]` is -1, and row and column k are the identity's.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .jit import helper
 from .scalars import larger, smaller
@@ -52,7 +52,7 @@ def close_holes(upper: Array, order: Array, factor: Any, columns: Array, live: A
 def append_columns(
     upper: Array, order: Array, factor: Any, columns: Array, gram: Array, count: int
 ) -> bool:
-    """Border R with the `count` candidates queued in `order`. False if a pivot is not positive."""
+    """Border R with the `count` columns queued in `order`. False if a pivot is not positive."""
     size, stride = factor.size, upper.shape[1]
     end = factor.size = size + count
     # The border is solved in the unused rows below the triangle, where it is contiguous.

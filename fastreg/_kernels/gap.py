@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .jit import helper
 from .scalars import larger, smaller
@@ -21,8 +21,6 @@ from .scalars import larger, smaller
 EPS = float(np.finfo(np.float64).eps)
 # Gaps are relative to the objective, or to this share of the empty model's if that is larger.
 GAP_FLOOR = 1e-10
-# A batch ends once this many sentinels have entered: its later steps would fail their proof.
-SENTINELS = 2
 
 STEP = np.dtype(
     [
@@ -30,7 +28,7 @@ STEP = np.dtype(
         ("tol", np.float64),
         ("gap", np.float64),
         ("rss", np.float64),
-        ("asked", np.bool_),  # else it is hidden: only a warm start for the next
+        ("asked", np.bool_),  # else it is a continuation step: only a warm start
         ("sweeps", np.int64),
         ("max_sweeps", np.int64),
         ("begin", np.int64),  # the range of its coefficients in the batch
@@ -123,13 +121,11 @@ def record(
     """Store the solution of one step, and say whether the batch should go on."""
     step = batch.steps[index]
     end = step.begin = batch.steps[index - 1].end if index else 0
-    sentinels = 0
     for j in range(columns.size):
         if columns[j].coef != 0.0:
-            sentinels += columns[j].sentinel
             batch.ids[end], batch.coefs[end] = columns[j].id, columns[j].coef
             end += 1
     step.end, step.gap, step.rss = end, gap, rss
     fortran("dcopy", (dual.size, dual, 1, (batch.duals, index, 0), 1))
     missed = step.asked and gap > step.tol  # another method may do better from here on
-    return end - step.begin <= most and sentinels < SENTINELS and not missed
+    return end - step.begin <= most and not missed

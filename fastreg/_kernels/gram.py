@@ -1,10 +1,10 @@
-"""The Gram matrix of the *members*: the candidates in or near the support, which are kept first."""
+"""The Gram matrix of the *active set*: the columns in or near the support, which stand first."""
 
 from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS
@@ -13,7 +13,7 @@ from .scalars import larger
 
 
 @helper
-def swap_candidates(
+def swap_columns(
     block: Any, columns: Array, gradient: Array, earlier: Array, a: int, b: int
 ) -> None:
     # Numba would copy the records a byte at a time.
@@ -68,8 +68,8 @@ def grow_gram(
 
 
 @helper
-def replace_member(gram: Array, leaving: int, last: int) -> None:
-    """Move the last member's row and column into the place of one that leaves."""
+def replace_row(gram: Array, leaving: int, last: int) -> None:
+    """Move the last row and column into the place of one that leaves."""
     for k in range(last):
         gram[leaving, k] = gram[k, leaving] = gram[last, k if k != leaving else last]
 
@@ -88,7 +88,7 @@ def shortlist(
     chosen: Array,
     excess: Array,
 ) -> int:
-    """List at most `limit` candidates from `first` on whose gradient passes `threshold` * l1.
+    """List at most `limit` columns from `first` on whose gradient passes `threshold` * l1.
 
     A non-zero `lookahead` extrapolates each gradient from its `earlier` value.
     """

@@ -1,4 +1,4 @@
-"""Minimising over the members, on their Gram matrix alone.
+"""Minimising over the active set, on its Gram matrix alone.
 
 Descent lets columns in, and Newton steps on the Cholesky factor finish the support and drop them.
 `active` is an `active_set.ActiveSet`.
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
 from .gap import soft_threshold, violation
@@ -22,8 +22,8 @@ PRECISION = 5e-10
 # The elastic net's factor serves while lam is within this ratio of its own; each step then gains
 # a digit. Up to FRESH_FACTOR columns, factoring again is cheaper than those steps.
 STALE, FRESH_FACTOR = 0.87, 40
-# Rounds of Newton and descent between two looks at the residual.
-ROUNDS = 12
+# Turns of Newton and descent in one round.
+TURNS = 12
 
 
 @helper
@@ -34,28 +34,28 @@ def allowance(column: Any, lam: float, precision: float, noise: float) -> float:
 
 @helper
 def move(
-    column: Any, j: int, coef: float, gram: Array, members: int, gradient: Array, steps: Array
+    column: Any, j: int, coef: float, gram: Array, n_active: int, gradient: Array, steps: Array
 ) -> None:
-    """Set member j's coefficient, with the covariance update of all members' gradients."""
-    fortran("daxpy", (members, column.coef - coef, (gram, j, 0), 1, gradient, 1))
+    """Set column j's coefficient, with the covariance update of all active gradients."""
+    fortran("daxpy", (n_active, column.coef - coef, (gram, j, 0), 1, gradient, 1))
     steps[j] += coef - column.coef
     column.coef = coef
 
 
 @helper
 def descend(active: Any, lam: float, noise: float) -> int:
-    """One cycle of coordinate descent over the members outside the factor; counts the moves.
+    """One cycle of coordinate descent over the active columns outside the factor; counts the moves.
 
     Only the first to move may duplicate a free column: after it, the free columns are off their
     optimum, and their copies seem to violate.
     """
     state, columns, gram, gradient = active.state[0], active.columns, active.gram, active.gradient
-    members, moved = state.members, 0
-    for j in range(members):
+    n_active, moved = state.n_active, 0
+    for j in range(n_active):
         if columns[j].place < 0:
-            change = fortran("ddot", (members, (gram, j, 0), 1, active.steps, 1))
+            change = fortran("ddot", (n_active, (gram, j, 0), 1, active.steps, 1))
             gradient[j] = columns[j].checked - change
-    for j in range(members):
+    for j in range(n_active):
         c = columns[j]
         if c.place >= 0 or violation(c, gradient[j], lam) <= allowance(
             c, lam, state.precision, noise
@@ -63,13 +63,19 @@ def descend(active: Any, lam: float, noise: float) -> int:
             continue
         curvature = gram[j, j] + lam * c.l2
         duplicate = False
-        for k in range(members if moved and c.coef == 0.0 else 0):
+        for k in range(n_active if moved and c.coef == 0.0 else 0):
             if gram[j, k] * gram[j, k] > (1.0 - 1e-12) * curvature * gram[k, k]:
                 duplicate |= columns[k].coef != 0.0
         if not duplicate:
             coef = soft_threshold(gradient[j] + gram[j, j] * c.coef, lam * c.l1) / curvature
             move(
-                c, j, smaller(larger(coef, c.lower), c.upper), gram, members, gradient, active.steps
+                c,
+                j,
+                smaller(larger(coef, c.lower), c.upper),
+                gram,
+                n_active,
+                gradient,
+                active.steps,
             )
             moved += 1
     return moved
@@ -87,10 +93,10 @@ def update_factor(active: Any, lam: float) -> None:
         if restart:
             factor.size = factor.holes = 0
             factor.lam = 0.0 if factor.lam == 0.0 else lam if small else STALE * lam
-        elif factor.holes > 2 + factor.size // 16 or factor.holes + state.members >= order.size:
+        elif factor.holes > 2 + factor.size // 16 or factor.holes + state.n_active >= order.size:
             close_holes(active.upper, order, factor, columns, active.indices)
         count = np.int64(0)  # a literal would compile `append_columns` twice
-        for j in range(state.members):
+        for j in range(state.n_active):
             c = columns[j]
             if restart:
                 c.place = -1
@@ -163,7 +169,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
         if edge[k] == edge[k]:
             j = order[k]
             if bold or k == first or (edge[k] - columns[j].coef) * direction[k] <= 0.0:
-                move(columns[j], j, edge[k], active.gram, active.state[0].members, gradient, steps)
+                move(columns[j], j, edge[k], active.gram, active.state[0].n_active, gradient, steps)
                 columns[j].place = order[k] = -1
                 active.indices[dropped] = k
                 dropped += 1
@@ -175,7 +181,7 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
 
 @helper
 def is_optimal(state: Any, columns: Array, gradient: Array, lam: float, noise: float) -> bool:
-    for j in range(state.members):
+    for j in range(state.n_active):
         c = columns[j]
         if violation(c, gradient[j], lam) > allowance(c, lam, state.precision, noise):
             return False
@@ -184,22 +190,22 @@ def is_optimal(state: Any, columns: Array, gradient: Array, lam: float, noise: f
 
 @spliced
 def minimise(active: Any, step: Any, noise: float, deadline: float) -> None:
-    """Alternate the two until the members are optimal, or the work reaches the `deadline`."""
+    """Alternate the two until the active set is optimal, or the work reaches the `deadline`."""
     state, columns, lam, moved = active.state[0], active.columns, step.lam, 1
-    for turn in range(ROUNDS + 1):
+    for turn in range(TURNS + 1):
         update_factor(active, lam)
-        bold = state.looks < 2 and turn < ROUNDS // 2
+        bold = state.rounds < 2 and turn < TURNS // 2
         while newton_step(active, lam, noise, bold, moved == 0):
             if state.work > deadline:
                 break
-        if turn == ROUNDS or step.sweeps >= step.max_sweeps:
+        if turn == TURNS or step.sweeps >= step.max_sweeps:
             break
         step.sweeps += 1
         if state.work > deadline:
             break
         # Gradients from the Gram matrix carry the rounding of the steps taken.
         rough = noise
-        for j in range(state.members):
+        for j in range(state.n_active):
             rough += state.rounding * abs(active.steps[j]) * columns[j].norm
         moved = descend(active, lam, rough)
         if moved == 0 and is_optimal(state, columns, active.gradient, lam, rough):

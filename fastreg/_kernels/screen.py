@@ -1,69 +1,139 @@
-"""Bounds that prove a column's coefficient zero without its product with each residual.
+"""Proof that a batch solved on the working set is optimal over all columns.
 
-Scaled by 1 / lam, the dual points of a path move slowly. Write each as a point on the chord between
-two *anchors* plus an error e. Its product with z_j then lies between the anchors', give or take
-|z_j| |e|. A column's *ratio* is that product over its threshold: up to 1, zero is optimal.
+Scaled by 1 / lam, the dual points of a path move slowly. So X is multiplied by only a few of them,
+the *anchors*. Each of the others is a point on the chord between two anchors plus an error e, and
+its product with z_j lies between the anchors', give or take |z_j| |e|. A column whose ratio stays
+under 1 by that bound is *screened*: zero is optimal for it. The others get exact products.
+
+For each batch: `scale_duals`, `screen`, `check_exactly` and `accept`. `ws` is a `Workspace`.
 """
 
 import math
+from typing import Any
 
-from .._types import Array
+import numpy as np
+
+from .._runtime.types import Array
 from .blas import fortran
-from .jit import kernel
+from .jit import inlined, kernel
 from .scalars import larger, smaller
+from .workspace import TOP_SCORE
+
+# Dual points swept for each batch. The passes over X take vectors four at a time.
+ANCHORS = 4
+# How far past the last anchor, in chords, the scores look.
+LOOKAHEAD = 1.5
+# A violator's score is its ratio times this, which puts it ahead of all others.
+PRIORITY = 1e6
+
+
+@inlined
+def anchor_index(checked: int, anchor: int) -> int:
+    """The anchors are spread evenly over the checked dual points, and end with the last."""
+    return larger(checked * (anchor + 1) // ANCHORS - 1, 0)
 
 
 @kernel
-def scale_duals(
-    duals: Array, lams: Array, root: Array, centered: bool, vectors: Array, norms: Array
-) -> None:
-    """Centre and scale the dual points in place; `vectors` get the weights too, to meet raw X."""
-    for step in range(lams.size):
-        dual, vector, inverse = duals[step], vectors[step], 1.0 / lams[step]
-        along = fortran("ddot", (root.size, root, 1, dual, 1)) if centered else 0.0
-        for i in range(root.size):
-            value = dual[i] = (dual[i] - along * root[i]) * inverse
-            vector[i] = value * root[i]
-        norms[step] = math.sqrt(fortran("ddot", (root.size, dual, 1, dual, 1)))
+def scale_duals(ws: Any, steps: Array, duals: Array, vectors: Array) -> int:
+    """Move the dual points to check to the front, centred and over their lam; return how many.
 
-
-@kernel
-def chord_radii(previous: Array, duals: Array, anchors: Array, radii: Array, room: Array) -> None:
-    """Raise radii[a] and radii[a + 1] to the largest |e| on the chord that ends at anchor a."""
-    n, left, first, chord, error = previous.size, previous, 0, (room, 0, 0), (room, 1, 0)
-    for a in range(anchors.size):
-        right = duals[anchors[a]]
-        fortran("dcopy", (n, right, 1, chord, 1))
-        fortran("daxpy", (n, -1.0, left, 1, chord, 1))
-        span, radius = fortran("ddot", (n, chord, 1, chord, 1)), 0.0
-        for step in range(first, anchors[a]):
-            fortran("dcopy", (n, (duals, step, 0), 1, error, 1))
-            fortran("daxpy", (n, -1.0, left, 1, error, 1))
-            along = fortran("ddot", (n, error, 1, chord, 1))
-            if along > 0.0:
-                fortran("daxpy", (n, -smaller(along / span, 1.0), chord, 1, error, 1))
-            radius = larger(radius, math.sqrt(fortran("ddot", (n, error, 1, error, 1))))
-        radii[a], radii[a + 1] = larger(radii[a], radius), radius
-        left, first = right, anchors[a] + 1
-
-
-@kernel
-def raise_ratios(
-    products: Array, radii: Array, rise: Array, fall: Array, reach: Array, ratios: Array
-) -> int:
-    """Raise each column's ratio to its bound in each row; return the first row with one above 1.
-
-    `rise` and `fall` are one over the thresholds for entering upwards and downwards, and `reach`
-    is what an error of norm 1 can add to the ratio.
+    Times the weights' root, to meet raw X, they also follow the anchors in `vectors`.
     """
-    first = products.shape[0]
-    for row in range(products.shape[0] - 1, -1, -1):
-        product, radius, above = products[row], radii[row], 0
-        for j in range(ratios.size):
-            up, down = product[j] * rise[j], -product[j] * fall[j]
-            ratio = (up if up > down else down) + radius * reach[j]
-            ratios[j] = ratio if ratio > ratios[j] else ratios[j]
-            above += ratio > 1.0
-        if above:
-            first = row
-    return first
+    state, root, n = ws.state[0], ws.root, ws.root.size
+    state.binding, count = 0, 0
+    for index in range(steps.size):
+        state.binding |= steps[index].asked
+    square = fortran("ddot", (n, ws.anchor, 1, ws.anchor, 1))
+    for index in range(steps.size):
+        # A batch of continuation steps alone is still swept, to score the columns.
+        if steps[index].asked or (not state.binding and index >= steps.size - 2):
+            source, dual, vector = duals[index], duals[count], vectors[ANCHORS + count]
+            along = state.centered * fortran("ddot", (n, root, 1, source, 1))
+            inverse = 1.0 / steps[index].lam
+            for i in range(n):
+                dual[i] = (source[i] - along * root[i]) * inverse
+                vector[i] = dual[i] * root[i]
+            square = larger(square, fortran("ddot", (n, dual, 1, dual, 1)))
+            ws.steps[count] = index
+            count += 1
+    for a in range(ANCHORS):
+        fortran("dcopy", (n, (vectors, ANCHORS + anchor_index(count, a), 0), 1, (vectors, a, 0), 1))
+    state.checked, state.proven, state.norm = count, count, math.sqrt(square)
+    return count
+
+
+@inlined
+def distance_to_chord(point: Array, left: Array, right: Array) -> float:
+    along = span = square = 0.0
+    for i in range(point.size):
+        along += (point[i] - left[i]) * (right[i] - left[i])
+        span += (right[i] - left[i]) * (right[i] - left[i])
+    share = smaller(along / span, 1.0) if along > 0.0 else 0.0
+    for i in range(point.size):
+        error = point[i] - left[i] - share * (right[i] - left[i])
+        square += error * error
+    return math.sqrt(square)
+
+
+@kernel
+def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> None:
+    """From the anchors' products, bound each column's ratio along the batch, in `ws.scores`."""
+    state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
+    left, left_products, first = ws.anchor, ws.products, 0
+    for a in range(ANCHORS):
+        last = anchor_index(state.checked, a)
+        right, right_products, radius = duals[last], products[a], 0.0
+        for index in range(first, last):
+            radius = larger(radius, distance_to_chord(duals[index], left, right))
+        radius += state.rounding * state.norm
+        if first >= last:  # no dual point lies on this chord
+            left_products = right_products
+        keep = 1.0 if a else 0.0
+        for j in range(scores.size):
+            up = larger(left_products[j], right_products[j]) * rise[j]
+            down = -smaller(left_products[j], right_products[j]) * fall[j]
+            scores[j] = larger(larger(up, down) + radius * reach[j], keep * smaller(scores[j], 2.0))
+        left, left_products, first = right, right_products, last + 1
+    for k in range(working_set.size):
+        scores[working_set[k]] = 0.0
+
+
+@kernel
+def check_exactly(ws: Any, products: Array, columns: Array) -> None:
+    """Replace the bounds of the unscreened among `columns` by their true ratios."""
+    state = ws.state[0]
+    for k in range(columns.size):
+        j = columns[k]
+        if ws.scores[j] > 1.0:
+            worst, noise = 0.0, state.rounding * state.norm * ws.reach[j]
+            for index in range(products.shape[0]):
+                product = products[index, k]
+                ratio = larger(product * ws.rise[j], -product * ws.fall[j]) + noise
+                if ratio > 1.0:
+                    state.proven = smaller(state.proven, index)
+                worst = larger(worst, ratio)
+            ws.scores[j] = worst
+
+
+@kernel
+def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
+    """Score the columns for the next batch, move the anchor, and return how many steps hold."""
+    state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
+    failed, noise = state.proven < state.checked, state.rounding * state.norm
+    last, before = products[ANCHORS - 1], ws.products
+    if state.checked > 1:
+        before = products[ANCHORS - 2]
+    l1, violated = ws.l1, 1.0 if failed else np.inf
+    for j in range(scores.size):
+        ahead = last[j] + LOOKAHEAD * (last[j] - before[j])
+        up, down = larger(last[j], ahead) * rise[j], -smaller(last[j], ahead) * fall[j]
+        score = larger(up, down) + noise * reach[j]
+        score = PRIORITY * scores[j] if scores[j] > violated else larger(score, 0.0)
+        scores[j] = np.inf if l1[j] == 0.0 else smaller(score, 0.5 * TOP_SCORE)
+    for a in range(ANCHORS - 1, -1, -1):
+        index = anchor_index(state.checked, a)
+        if index < state.proven:
+            fortran("dcopy", (ws.anchor.size, (duals, index, 0), 1, ws.anchor, 1))
+            fortran("dcopy", (scores.size, (products, a, 0), 1, ws.products, 1))
+            break
+    return ws.steps[state.proven] if failed else solved

@@ -1,13 +1,13 @@
 """Work on whole Gram matrices, without the GIL that SciPy's wrappers would hold."""
 
-from .._types import Array
+from .._runtime.types import Array
 from .blas import fortran
 from .jit import kernel
 from .scalars import smaller
 
 
 def add_gram(tile: Array, rows: slice, total: Array) -> None:
-    """Add tile[rows].T @ tile[rows] to the upper triangle of `total`."""
+    """Add tile[rows].T @ tile[rows] to the upper triangle of the square `total`."""
     lines, by_rows = (tile, True) if tile.flags.c_contiguous else (tile.T, False)
     _syrk(lines, by_rows, *rows.indices(len(tile))[:2], total)
 
@@ -34,12 +34,12 @@ def cholesky(matrix: Array) -> bool:
 @kernel
 def add_multiple(times: float, matrix: Array, total: Array) -> None:
     for i in range(len(matrix)):
-        fortran("daxpy", (len(matrix), times, (matrix, i, 0), 1, (total, i, 0), 1))
+        fortran("daxpy", (matrix.shape[1], times, (matrix, i, 0), 1, (total, i, 0), 1))
 
 
 @kernel
 def mirror(upper: Array, times: float, shift: Array, out: Array) -> None:
-    """out = times * the symmetric matrix of this upper triangle - shift shift'."""
+    """The leading square of out = times * this upper triangle, mirrored, - shift shift'."""
     side = len(out)
     for top in range(0, side, 8):  # eight rows fill a cache line of each column
         for j in range(top, side):

@@ -1,1 +1,1 @@
-"""From tasks to solutions. `engine` chooses the method."""
+"""From tasks to solutions. `dispatch.py` is the one way in."""

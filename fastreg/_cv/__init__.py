@@ -1,0 +1,1 @@
+"""Cross-validation: it hands the solver a task for each fold, and scores their predictions."""

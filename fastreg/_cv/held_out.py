@@ -1,0 +1,168 @@
+"""A trial's held-out predictors on one grid. Nothing here chooses among them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._model.grid import Grid
+from .._model.problem import Task
+from .._model.rows import Folds
+from .._model.solution import Solution, WarmStart, concatenate
+from .._runtime.lazy import lazy
+from .._runtime.memory import require_memory
+from .._runtime.threads import split
+from .._runtime.types import Array
+from .._solvers.dispatch import Solver
+
+# Reading X for one model costs about as much as the arithmetic of this many.
+MODELS_AT_ONCE = 32
+PREDICTORS_AT_ONCE = 1 << 23
+
+
+@dataclass(eq=False)
+class Trial:
+    """A task on all rows, to be tried on some folds."""
+
+    task: Task
+    folds: Folds
+    # Hold lam times the training weight fixed across folds, as scikit-learn's ridge does.
+    fixed_alpha: bool = False
+    # Each fold's last model, and under None the full data's: where a longer grid goes on from.
+    ends: dict[int | None, WarmStart | None] = field(default_factory=dict)
+
+    def on(self, fold: int | None, lams: Array) -> Task:
+        task, end = self.task, self.ends.get(fold)
+        start = end if end and lams[0] < end.lam else None
+        if fold is None:
+            return replace(task, grid=Grid(lams), start=start)
+        rows = self.folds.training(fold)
+        if self.fixed_alpha:
+            lams = lams * (task.rows.total / rows.total)
+        return Task(task.loss, rows, task.penalty, Grid(lams), start=start)
+
+
+class Certificates(NamedTuple):
+    gaps: Array
+    n_iter: Array
+
+
+class HeldOut(ABC):
+    """Predictors have shape (rows, L, K), with a row for each of `trial.folds.rows`."""
+
+    def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
+        self.solver, self.trial, self.lams = solver, trial, lams
+        self.certificates: list[Certificates] = []
+        self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
+
+    @lazy
+    def solution(self) -> Solution:
+        """The full data's models."""
+        return next(self.solver.solve([self.trial.on(None, self.lams)]))
+
+    def model(self, index: int) -> Solution:
+        """One of them, without the cost of the others."""
+        if "solution" in vars(self):
+            return self.solution[index : index + 1]
+        task = self.trial.on(None, self.lams[index : index + 1])
+        return next(self.solver.solve([replace(task, needs_dof=False)]))
+
+    def add_fold(self, fold: int, solution: Solution) -> None:
+        used = np.packbits(solution.coefs.values.any(axis=1), axis=1)
+        self._supports.append((solution.coefs.columns, used))
+        self.certificates.append(Certificates(solution.gaps, solution.n_iter))
+        self._keep(fold, solution)
+
+    @abstractmethod
+    def _keep(self, fold: int, solution: Solution) -> None: ...
+
+    @abstractmethod
+    def predictors(self, models: slice = slice(None)) -> Array: ...
+
+    def few_models(self) -> list[slice]:
+        """Ranges of models whose predictors take little memory."""
+        size = len(self.lams) * self.trial.task.loss.observed(self.trial.folds.rows).size
+        return split(len(self.lams), -(-size // PREDICTORS_AT_ONCE))
+
+    def fold_deviances(self) -> Array:
+        """Each fold's mean held-out deviance, with shape (folds, L, K)."""
+        folds, loss = self.trial.folds, self.trial.task.loss
+        parts = (loss.deviances(folds.rows, self.predictors(some)) for some in self.few_models())
+        return np.concatenate(list(map(folds.means, parts)), axis=1)
+
+    def selections(self, index: int) -> Array:
+        """How many folds use each column at one lam."""
+        counts = np.zeros(self.solver.problem.design.shape[1])
+        for columns, bits in self._supports:
+            counts[columns] += np.unpackbits(bits[index], count=len(columns))
+        return counts
+
+
+class KeptPredictors(HeldOut):
+    """For wide data or many folds, where predictors are smaller than models."""
+
+    @lazy
+    def _predictors(self) -> Array:
+        observed = self.trial.task.loss.observed(self.trial.folds.rows)
+        require_room(observed.size, len(self.lams))
+        return np.empty((len(observed), len(self.lams), observed.shape[2]))
+
+    def _keep(self, fold: int, solution: Solution) -> None:
+        folds, design = self.trial.folds, self.solver.problem.design
+        places = folds.places(fold)
+        self._predictors[places] = solution.predictors(design, folds.rows[places])
+
+    def predictors(self, models: slice = slice(None)) -> Array:
+        return self._predictors[:, models]
+
+
+class FormulaPredictors(KeptPredictors):
+    """Predictors that a closed form has given. Only folds where it loses digits are added."""
+
+    def __init__(self, solver: Solver, trial: Trial, lams: Array, predictors: Array) -> None:
+        super().__init__(solver, trial, lams)
+        self._predictors = predictors
+
+    def selections(self, index: int) -> Array:
+        shortcuts = self.solver.shortcuts(self.trial.task)
+        assert shortcuts
+        return shortcuts.ridge_selections(self.solution.coefs[[index]].toarray()[0] != 0)
+
+
+class KeptModels(HeldOut):
+    """For tall data, where models are smaller. Predictors are computed on request."""
+
+    @lazy
+    def _models(self) -> list[Solution]:
+        return []
+
+    def _keep(self, fold: int, solution: Solution) -> None:
+        self._models.append(solution)
+
+    def predictors(self, models: slice = slice(None)) -> Array:
+        folds, count = self.trial.folds, len(self.lams[models])
+        observed = self.trial.task.loss.observed(folds.rows)
+        require_room(observed.size, count)
+        predictors = np.empty((len(observed), count, observed.shape[2]))
+        # One pass applies a few folds' models to all of their rows.
+        for some in split(len(folds), -(-len(folds) * count // MODELS_AT_ONCE)):
+            tested = np.zeros(len(folds.times_tested), bool)
+            tested[folds.rows[folds.starts[some.start] : folds.starts[some.stop]]] = True
+            joined = concatenate([solution[models] for solution in self._models[some]])
+            everything = joined.predictors(self.solver.problem.design, tested.nonzero()[0])
+            ranks = tested.cumsum() - 1
+            for k, places in enumerate(map(folds.places, range(some.start, some.stop))):
+                own = slice(k * count, (k + 1) * count)
+                predictors[places] = everything[ranks[folds.rows[places]], own]
+        return predictors
+
+    def fold_deviances(self) -> Array:
+        task = self.trial.on(None, self.lams)
+        shortcuts = self.solver.shortcuts(task)
+        deviances = shortcuts.fold_deviances(task, self._models) if shortcuts else None
+        return super().fold_deviances() if deviances is None else deviances
+
+
+def require_room(values: int, lams: int) -> None:
+    require_memory(2 * values * lams, f"{values:,} x {lams:,} predictions", "Use fewer lams.")

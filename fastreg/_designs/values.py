@@ -1,0 +1,49 @@
+"""Naming the entry of X that made a pass over it fail."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtime.types import Array
+from .base import Design
+
+# Beyond this, products of squares overflow.
+LARGEST_VALUE = 1e75
+
+
+def reject_columns(
+    design: Design, squares: Array, names: Sequence[Any] | None, columns: Array | None = None
+) -> None:
+    """Raise unless each column's mean square is finite and leaves room to compute."""
+    if squares.max(initial=0.0) <= LARGEST_VALUE**2:
+        return
+    column = int(np.argmin(squares <= LARGEST_VALUE**2))
+    column = column if columns is None else int(columns[column])
+    values = design.take(np.array([column]))[0].astype(float)
+    row = int(np.argmax(np.abs(values)))  # the first NaN, if there is one
+    where = f"row {row}, column {column if names is None else repr(names[column])}"
+    if np.isfinite(values[row]):
+        raise ValueError(f"X has {values[row]:g} at {where}, which is too large. Rescale it.")
+    found = "NaN (a missing value)" if np.isnan(values[row]) else "infinity"
+    raise ValueError(f"X contains {found} at {where}. Impute it, or drop the row or column.")
+
+
+def reject_tiny_columns(mean: Array, deviation: Array, names: Sequence[Any] | None) -> None:
+    """Raise if a column's squares underflow: it would pass for a constant."""
+    if deviation.min() < 1 / LARGEST_VALUE:
+        size = np.abs(mean) + deviation
+        if (tiny := (size > 0) & (size < 1 / LARGEST_VALUE)).any():
+            column = int(tiny.argmax())
+            label = column if names is None else repr(names[column])
+            raise ValueError(f"X's column {label} is too small to standardize. Rescale it.")
+
+
+def require_finite(design: Design, names: Sequence[Any] | None) -> None:
+    """Check X with a pass of its own, where no other pass reads all of it."""
+    if not design.always_finite:
+        n, p = design.shape
+        # Zero times a value is zero, unless the value is NaN or infinite.
+        reject_columns(
+            design, design.products(np.zeros((1, n)), slice(None), np.zeros(p))[0], names
+        )

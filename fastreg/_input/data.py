@@ -1,0 +1,89 @@
+"""The data of a call: its problem, and the loss of each response."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._model.loss import Loss, Responses, SquaredError
+from .._model.problem import Problem
+from .._model.rows import Rows
+from .._runtime.types import Array
+from .checks import flag, floats, integer, number, require_length, require_non_negative, responses
+from .frames import real_values, require_same_rows
+from .matrix import as_design
+
+
+def read_data(
+    X: Any, Y: Any, options: Mapping[str, Any], nan_policy: str | None = None
+) -> tuple[Problem, Array]:
+    """The problem, and Y with one response a row. Without a `nan_policy`, Y is one response."""
+    if nan_policy not in (None, "raise", "omit"):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}.")
+    name = "Y" if nan_policy else "y"
+    by_row = {key: options[key] for key in ("sample_weight", "folds", "groups") if key in options}
+    require_same_rows(X=X, **{name: Y}, **by_row)
+    problem = _read_problem(X, options)
+    if Y is None:
+        raise TypeError(f"{name} is None. Pass one response for each row of X.")
+    Y = responses(name, real_values(name, Y), len(problem.weights), nan_policy == "omit")
+    if nan_policy is None and len(Y) > 1:
+        raise ValueError(
+            f"y has {len(Y):,} columns. Use fit_each, path_each or cv_each for several."
+        )
+    return problem, Y
+
+
+def joint_loss(problem: Problem, Y: Array, present: Array | None = None) -> Loss:
+    """One loss with an output for each response, on the rows that are `present`."""
+    rows = Rows(problem.weights, None if present is None else present.astype(np.int64))
+    return SquaredError(Responses(Y, rows, problem.centered), slice(0, len(Y)))
+
+
+def separate_losses(problem: Problem, Y: Array) -> list[Loss]:
+    """A loss for each response, on the rows where it is not missing."""
+    missing = np.isnan(Y)
+    if not missing.any():
+        return joint_loss(problem, Y).separated()
+    alike: dict[bytes, list[int]] = {}
+    for index, gaps in enumerate(missing):
+        if not problem.weights[~gaps].any():
+            raise ValueError(f"Y's column {index} is missing in every row that has weight.")
+        alike.setdefault(gaps.tobytes(), []).append(index)
+    losses: dict[int, Loss] = {}
+    for indices in alike.values():
+        some, present = Y[indices], ~missing[indices[0]]
+        filled = np.where(present, some, some[:, [present.argmax()]])
+        losses.update(zip(indices, joint_loss(problem, filled, present).separated(), strict=True))
+    return [losses[index] for index in range(len(Y))]
+
+
+def _read_problem(X: Any, options: Mapping[str, Any]) -> Problem:
+    intercept = flag("fit_intercept", options["fit_intercept"])
+    ones = flag("penalize_intercept", options["penalize_intercept"]) and intercept
+    design, names = as_design(X, ones)
+    return Problem(
+        design,
+        _row_weights(options["sample_weight"], design.shape[0]),
+        intercept and not ones,
+        ones,
+        number("tol", options["tol"], 0.0, strict=True),
+        integer("max_iter", options["max_iter"], 1),
+        names,
+    )
+
+
+def _row_weights(value: Any, n: int) -> Array:
+    """The weights, scaled to a largest of 1 so that their sum cannot overflow."""
+    if value is None:
+        return np.ones(n)
+    weights = floats("sample_weight", value)
+    if weights.ndim == 0:
+        weights = np.full(n, weights)
+    if weights.shape[1:] not in ((), (1,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one weight for each row.")
+    require_length("sample_weight", len(weights), n, "rows")
+    require_non_negative("sample_weight", weights)
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row. Give some row a positive weight.")
+    return weights.ravel() / weights.max()

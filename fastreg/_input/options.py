@@ -1,0 +1,116 @@
+"""The keywords of `fit`, `path` and `cv`: their types, defaults and help, once."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
+
+from numpy.typing import ArrayLike
+
+from .._runtime.threads import running
+from .._runtime.types import Array
+from .checks import flag, integer
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+class Options(TypedDict, total=False):
+    l1_ratio: float | Sequence[float]
+    fit_intercept: bool
+    penalize_intercept: bool
+    standardize: bool
+    sample_weight: ArrayLike | None
+    penalty_factor: ArrayLike | Mapping[Any, float] | None
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None
+    tol: float
+    max_iter: int
+    n_threads: int | None
+    progress: bool | None
+
+
+class PathOptions(Options, total=False):
+    n_lams: int
+    lam_min_ratio: float | None
+    max_nonzero: int | None
+
+
+class CvOptions(PathOptions, total=False):
+    folds: Any
+    groups: ArrayLike | None
+    metric: Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike]
+    refine: bool
+    random_state: Any
+
+
+DEFAULTS: dict[str, Any] = {
+    "n_lams": 100,
+    "lam_min_ratio": None,
+    "max_nonzero": None,
+    "folds": 10,
+    "groups": None,
+    "metric": "mse",
+    "refine": False,
+    "random_state": 0,
+    "l1_ratio": 1.0,
+    "fit_intercept": True,
+    "penalize_intercept": False,
+    "standardize": False,
+    "sample_weight": None,
+    "penalty_factor": None,
+    "bounds": None,
+    "tol": 1e-4,
+    "max_iter": 100_000,
+    "n_threads": None,
+    "progress": None,
+}
+
+_OPTIONS_DOC = """
+    Options
+    -------
+    l1_ratio : the L1 share of the penalty, from 0 (ridge) to 1 (lasso).
+    fit_intercept : whether the model has an intercept.
+    penalize_intercept : penalise the intercept like a coefficient.
+    standardize : penalise each coefficient in units of its column's standard deviation.
+    sample_weight : a non-negative weight for each row.
+    penalty_factor : a factor for each column, or a mapping from some columns' names or indices.
+        0 leaves a column unpenalised and inf excludes it.
+    bounds : (lower, upper), scalars or one for each column. Each interval contains 0.
+    tol : the largest relative duality gap accepted.
+    max_iter : the most sweeps for each lam.
+    n_threads : None uses the cores that this process may use.
+    progress : None shows a bar after two seconds, on a terminal or in a notebook.
+"""
+
+
+def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Fill in the defaults of `**options`, reject misspelt ones, and show them to `help`."""
+    signature = inspect.signature(function)
+    *own, rest = signature.parameters.values()
+    (options,) = get_args(rest.annotation)
+    defaults = {name: value for name, value in DEFAULTS.items() if name in options.__annotations__}
+    known = {*defaults, *(parameter.name for parameter in own)}
+
+    @functools.wraps(function)
+    def checked(*args: Any, **keywords: Any) -> Any:
+        for name in keywords.keys() - known:
+            close = ["lam"] if name == "alpha" else difflib.get_close_matches(name, known, 1)
+            hint = f" Did you mean {close[0]!r}?" if close and close[0] in known else ""
+            raise TypeError(f"{function.__name__}() has no keyword {name!r}.{hint}")
+        return function(*args, **defaults | keywords)
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    shared = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
+    checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    checked.__doc__ = f"{inspect.getdoc(function)}\n\n{inspect.cleandoc(_OPTIONS_DOC)}"
+    return checked
+
+
+def running_with(options: Mapping[str, Any]) -> AbstractContextManager[None]:
+    threads, progress = options["n_threads"], options["progress"]
+    return running(
+        None if threads is None else min(integer("n_threads", threads, 1), 1024),
+        None if progress is None else flag("progress", progress),
+    )

@@ -1,0 +1,121 @@
+"""Every way of naming folds, as one structure."""
+
+import heapq
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._model.rows import Splits
+from .._runtime.types import Array
+from .checks import integer, require_length
+from .frames import require_same_rows
+
+
+def make_splits(
+    folds: Any, groups: Any, X: Any, y: Array, weights: Array, random_state: Any
+) -> Splits:
+    n, live = len(weights), weights.nonzero()[0]
+    if hasattr(folds, "split") and not isinstance(folds, str | bytes):
+        if groups is not None:
+            require_length("groups", len(groups), n, "rows")
+        return _from_pairs(folds.split(X, y, groups), X, n)
+    if isinstance(folds, str) and folds == "loo":
+        return _from_labels(np.arange(n) if groups is None else _codes("groups", groups, n), live)
+    if isinstance(folds, numbers.Integral):
+        count, rng = integer("folds", folds, 2), random_generator(random_state)
+        units = np.arange(n) if groups is None else _codes("groups", groups, n)
+        labels = _dealt(np.unique(units[live], return_inverse=True)[1], count, rng, groups is None)
+        return _from_labels(np.bincount(live, labels, n).astype(int), live)
+    if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
+        raise TypeError(
+            f"folds must be a count, labels, a splitter, index pairs or 'loo', not {folds!r}."
+        )
+    if groups is not None:
+        raise ValueError(
+            "groups has no effect on folds given as labels or pairs. Drop one of them."
+        )
+    if getattr(folds, "shape", ())[1:] == (1,):
+        folds = np.asarray(folds)[:, 0]
+    items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)
+    first: Any = next(iter(items), 0)
+    if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
+        return _from_labels(_codes("folds", items, n), live)
+    single = len(items) == 2 and all(np.ndim(index) == 0 for index in first[:1])
+    return _from_pairs([items] if single else items, X, n)
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(1 << 31)
+    elif not isinstance(random_state, np.random.Generator | None):
+        random_state = integer("random_state", random_state, 0)
+    return np.random.default_rng(random_state)
+
+
+def _codes(name: str, labels: Any, n: int) -> Array:
+    labels = np.asarray(labels)
+    if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
+        raise ValueError(f"{name} has shape {labels.shape}. Pass one label for each row.")
+    require_length(name, len(labels), n, "rows")
+    try:
+        if (labels == labels).all():
+            return np.unique(labels.ravel(), return_inverse=True)[1]
+    except TypeError:
+        pass
+    raise ValueError(f"{name} has missing or mixed labels. Give every row a label of one type.")
+
+
+def _dealt(units: Array, count: int, rng: np.random.Generator, are_rows: bool) -> Array:
+    """A fold for each row, keeping units whole and folds near equal in size."""
+    sizes = np.bincount(units)
+    if count > len(sizes):
+        what = "rows with weight" if are_rows else "groups"
+        raise ValueError(f"folds={count} is more than the {len(sizes)} {what}. Use fewer folds.")
+    shuffled = rng.permutation(len(sizes))
+    if are_rows:
+        return shuffled % count
+    fold_of, filled = np.empty(len(sizes), int), [(0, fold) for fold in range(count)]
+    for unit in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        size, fold_of[unit] = filled[0]
+        heapq.heapreplace(filled, (size + sizes[unit], fold_of[unit]))
+    return fold_of[units]
+
+
+def _from_labels(labels: Array, live: Array) -> Splits:
+    sizes = np.bincount(labels[live])
+    narrow = labels[live].astype(np.min_scalar_type(len(sizes)))  # small integers sort by radix
+    rows = live[np.argsort(narrow, kind="stable")]
+    return Splits(rows, np.append(0, np.cumsum(sizes[sizes > 0])))
+
+
+def _indices(part: Any, X: Any, n: int) -> Array:
+    indices = np.asarray(part)
+    if indices.dtype == bool and indices.shape == (n,):
+        require_same_rows(X=X, mask=part)
+        return indices.nonzero()[0]
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise TypeError("Each part of a (train, test) pair must be a sequence of row indices.")
+    if indices.size and not 0 <= indices.min() <= indices.max() < n:
+        raise ValueError(f"folds has row indices outside 0 to {n - 1}, the rows of X.")
+    return indices.astype(np.int64)
+
+
+def _from_pairs(pairs: Iterable, X: Any, n: int) -> Splits:
+    tests: list[Array] = []
+    trains: list[Array] = []
+    complements = True
+    for pair in pairs:
+        if len(pair) != 2:
+            raise ValueError("Each item of folds must be a (train, test) pair of row indices.")
+        train, test = (_indices(part, X, n) for part in pair)
+        if complements and not (np.bincount(np.append(train, test), minlength=n) == 1).all():
+            complements, trains = False, [np.setdiff1d(np.arange(n), earlier) for earlier in tests]
+        tests.append(np.sort(test))
+        if not complements:
+            trains.append(train)
+    if not tests:
+        raise ValueError("folds is empty. Pass at least one (train, test) pair.")
+    starts = np.append(0, np.cumsum([len(test) for test in tests]))
+    return Splits(np.concatenate(tests), starts, None if complements else trains)

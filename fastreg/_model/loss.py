@@ -1,0 +1,74 @@
+"""Losses. A task minimises half its loss's weighted mean deviance, plus its penalty."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._runtime.types import Array, Selection
+from .rows import Rows
+
+
+class Responses:
+    """Responses that are present on the same rows. `Y` holds one in each of its K rows.
+
+    With a free intercept, each has its mean taken off as a `baseline`, and linear predictors leave
+    it out too. That way a y near 1e12 costs them no digits.
+    """
+
+    def __init__(self, Y: Array, rows: Rows, centered: bool) -> None:
+        self.given, self.rows, self.centered = Y, rows, centered
+        self.baselines = rows.center(Y)[0] if centered else np.zeros(len(Y))
+        self.Y = Y - self.baselines[:, None]
+
+
+class Loss(Protocol):
+    """The loss of some `outputs` of the `responses`. Predictors have shape (rows, models, K)."""
+
+    @property
+    def responses(self) -> Responses: ...
+
+    @property
+    def outputs(self) -> Selection: ...
+
+    def null_model(self, rows: Rows) -> tuple[Array, Array]:
+        """The K intercepts of the model without columns, and its (K, n) residuals."""
+
+    def null_deviance(self, rows: Rows) -> Array:
+        """The mean deviance of each output with nothing but a free intercept."""
+
+    def observed(self, rows: Selection) -> Array:
+        """These rows' y less its baseline, shaped to meet predictors."""
+
+    def deviances(self, rows: Selection, predictors: Array) -> Array:
+        """Twice the loss of each of these rows' predictors."""
+
+    def separated(self) -> list["Loss"]:
+        """Losses that add up to this one and share no coefficients."""
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredError:
+    responses: Responses
+    outputs: Selection
+
+    @property
+    def Y(self) -> Array:
+        return self.responses.Y[self.outputs]
+
+    def null_model(self, rows: Rows) -> tuple[Array, Array]:
+        return rows.center(self.Y) if self.responses.centered else (np.zeros(len(self.Y)), self.Y)
+
+    def null_deviance(self, rows: Rows) -> Array:
+        return rows.center(self.Y)[1] ** 2 @ rows.weights
+
+    def observed(self, rows: Selection) -> Array:
+        return self.Y.T[rows, None]
+
+    def deviances(self, rows: Selection, predictors: Array) -> Array:
+        errors = predictors - self.observed(rows)
+        return np.square(errors, out=errors)
+
+    def separated(self) -> list[Loss]:
+        outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
+        return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]

@@ -1,0 +1,107 @@
+"""Sets of rows. X is never cut up: a row is left out by giving it weight zero."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._runtime.lazy import lazy
+from .._runtime.types import Array
+
+# Training rows are kept for reuse up to this many folds; beyond it they are made when needed.
+FEW_FOLDS = 32
+
+
+class Rows:
+    """The rows that a task trains on. Tasks that share this object share its factorisations."""
+
+    def __init__(self, base: Array, counts: Array | None = None) -> None:
+        self.counts = counts  # how often each row is used; None for once each
+        scaled = base if counts is None else base * counts
+        self.total = float(scaled.sum())
+        self.weights = scaled / self.total
+        self.size = int(np.count_nonzero(self.weights))
+
+    @lazy
+    def root(self) -> Array:
+        return np.sqrt(self.weights)
+
+    def center(self, Y: Array) -> tuple[Array, Array]:
+        """The mean of each vector in Y, and Y less those means: exactly zero if it is constant."""
+        origins = Y[:, self.weights.argmax()]
+        shifted = Y - origins[:, None]
+        offsets = shifted @ self.weights
+        shifted -= offsets[:, None]
+        return origins + offsets, shifted
+
+
+@dataclass(eq=False)
+class Splits:
+    """Fold k tests on rows[starts[k] : starts[k + 1]], which rise, and trains on trains[k]."""
+
+    rows: Array
+    starts: Array
+    trains: list[Array] | None = None  # None: each fold trains on all the rows it does not test
+
+
+class Folds:
+    """The splits as one response sees them: only rows with weight, and only folds that test any."""
+
+    def __init__(self, splits: Splits, base: Array, everything: Rows) -> None:
+        self._base, self.everything = base, everything
+        live = everything.weights[splits.rows] > 0
+        ends = np.append(0, np.cumsum(live))[splits.starts]
+        kept = (ends[1:] > ends[:-1]).nonzero()[0]
+        if not kept.size:
+            raise ValueError("No fold tests a row with weight. Check folds and sample_weight.")
+        self.rows, self.starts = splits.rows[live], np.append(ends[kept], ends[-1])
+        self._trains = splits.trains and [splits.trains[k] for k in kept]
+        self._training: dict[int, Rows] = {}
+        self.row_weights = everything.weights[self.rows]
+        self.weights = np.add.reduceat(self.row_weights, self.starts[:-1])
+        if self.complementary and np.diff(self.starts).max() == np.count_nonzero(
+            everything.weights
+        ):
+            raise ValueError("A fold has no training rows with weight. Use at least two folds.")
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def complementary(self) -> bool:
+        return self._trains is None
+
+    @lazy
+    def times_tested(self) -> Array:
+        return np.bincount(self.rows, minlength=len(self._base))
+
+    def places(self, fold: int) -> slice:
+        return slice(self.starts[fold], self.starts[fold + 1])
+
+    def means(self, values: Array) -> Array:
+        """Each fold's weighted mean of an array (tested rows, L, K)."""
+        if len(self) == len(self.rows):
+            return values
+        sums = np.add.reduceat(values * self.row_weights[:, None, None], self.starts[:-1])
+        return sums / self.weights[:, None, None]
+
+    def testing(self, fold: int) -> Rows:
+        return self._rows(np.bincount(self.rows[self.places(fold)], minlength=len(self._base)))
+
+    def training(self, fold: int) -> Rows:
+        if fold in self._training:
+            return self._training[fold]
+        if self._trains is None:
+            counts = np.ones(len(self._base), np.int64)
+            counts[self.rows[self.places(fold)]] = 0
+        else:
+            counts = np.bincount(self._trains[fold], minlength=len(self._base))
+        if not counts[self.everything.weights > 0].any():
+            raise ValueError(f"Fold {fold} has no training rows with weight.")
+        if len(self._training) >= FEW_FOLDS:
+            self._training.clear()
+        self._training[fold] = self._rows(counts)
+        return self._training[fold]
+
+    def _rows(self, counts: Array) -> Rows:
+        present = self.everything.counts
+        return Rows(self._base, counts if present is None else counts * present)

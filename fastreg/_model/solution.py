@@ -1,0 +1,152 @@
+"""What a solver returns: L models of K outputs each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from .._designs.base import Design
+from .._runtime.types import Array, Selection
+
+
+class Coefs:
+    """The (L, K, s) coefficients of the s rising `columns` in use, out of `width` in all."""
+
+    def __init__(self, columns: Array, values: Array, width: int) -> None:
+        self.columns, self.values, self.width = columns, values, width
+
+    @classmethod
+    def from_dense(cls, values: Array) -> "Coefs":
+        return cls(np.arange(values.shape[2]), values, values.shape[2])
+
+    @classmethod
+    def from_entries(cls, sizes: Array, ids: Array, entries: Array, width: int) -> "Coefs":
+        """Models of one output, given as the number of entries of each and then all entries."""
+        columns = np.bincount(ids).nonzero()[0]
+        places = np.empty(columns[-1] + 1 if columns.size else 0, np.int64)
+        places[columns] = np.arange(len(columns))
+        values = np.zeros((len(sizes), 1, len(columns)))
+        values.ravel()[np.repeat(np.arange(len(sizes)) * len(columns), sizes) + places[ids]] = (
+            entries
+        )
+        return cls(columns, values, width)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Coefs"], axis: int) -> "Coefs":
+        columns = np.unique(np.concatenate([part.columns for part in parts]))
+        return cls(columns, np.concatenate([p.on(columns) for p in parts], axis), parts[0].width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of `toarray`."""
+        models, outputs, _ = self.values.shape
+        return models, outputs * self.width
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __getitem__(self, index: Any) -> "Coefs":
+        """Some models, or some models and outputs."""
+        return Coefs(self.columns, self.values[index], self.width)
+
+    def on(self, columns: Array) -> Array:
+        """The values on a rising superset of the columns in use."""
+        if len(columns) == len(self.columns):
+            return self.values
+        values = np.zeros((*self.values.shape[:2], len(columns)))
+        values[..., np.searchsorted(columns, self.columns)] = self.values
+        return values
+
+    def first(self, width: int) -> "Coefs":
+        """Those of the first `width` columns alone."""
+        count = int(self.columns.searchsorted(width))
+        return Coefs(self.columns[:count], self.values[..., :count], width)
+
+    def n_nonzero(self) -> Array:
+        return np.count_nonzero(self.values.any(axis=1), axis=1)
+
+    def dot(self, vector: Array) -> Array:
+        return self.values @ vector[self.columns]
+
+    def apply(self, design: Design, rows: Selection, center: Array) -> Array:
+        """(X[rows] - center) times the coefficients, with shape (rows, L, K)."""
+        models, outputs, used = self.values.shape
+        matrix = self.values.reshape(models * outputs, used).T
+        products = design.multiply(rows, self.columns, center[self.columns], matrix)
+        return products.reshape(len(products), models, outputs)
+
+    def toarray(self) -> Array:
+        """One model a row, with one output after another."""
+        return self.on(np.arange(self.width)).reshape(self.shape)
+
+    def tocsr(self) -> scipy.sparse.csr_array:
+        models, outputs, places = found = self.values.nonzero()
+        entries = self.values[found], (models, outputs * self.width + self.columns[places])
+        return scipy.sparse.csr_array(entries, self.shape)
+
+
+class WarmStart(NamedTuple):
+    lam: float
+    columns: Array
+    coefs: Array
+
+
+@dataclass
+class Solution:
+    """A task's models, by falling lam. A linear predictor is intercept + (x - center).coefs.
+
+    `center` is near the columns' values, so that large means cost the predictor no digits.
+    """
+
+    lams: Array
+    coefs: Coefs
+    intercepts: Array  # this and the next three have shape (L, K)
+    deviance: Array  # its weighted mean over the training rows
+    gaps: Array
+    n_iter: Array
+    center: Array
+    scales: Array  # the columns' standard deviations
+    dof: Array | None = None
+    end: WarmStart | None = None  # where a longer path would go on from
+
+    def __getitem__(self, models: Selection) -> "Solution":
+        dof = None if self.dof is None else self.dof[models]
+        fields = {name: getattr(self, name)[models] for name in _PER_OUTPUT}
+        return replace(self, lams=self.lams[models], dof=dof, **fields)
+
+    def of_outputs(self, outputs: slice) -> "Solution":
+        return replace(self, **{name: getattr(self, name)[:, outputs] for name in _PER_OUTPUT})
+
+    def intercepts_about(self, center: Array) -> Array:
+        return self.intercepts + self.coefs.dot(center - self.center)
+
+    def predictors(self, design: Design, rows: Selection) -> Array:
+        """These rows' linear predictors, with shape (rows, L, K)."""
+        predictors = self.coefs.apply(design, rows, self.center)
+        predictors += self.intercepts
+        return predictors
+
+
+_PER_OUTPUT = ("coefs", "intercepts", "deviance", "gaps", "n_iter")
+
+
+def concatenate(parts: Sequence[Solution], axis: int = 0) -> Solution:
+    """These solutions' models one after another, or along axis 1, their outputs side by side."""
+    if len(parts) == 1:
+        return parts[0]
+    center, dofs = parts[0].center, [part.dof for part in parts if part.dof is not None]
+    return Solution(
+        parts[0].lams if axis else np.concatenate([part.lams for part in parts]),
+        Coefs.concatenate([part.coefs for part in parts], axis),
+        np.concatenate([part.intercepts_about(center) for part in parts], axis),
+        np.concatenate([part.deviance for part in parts], axis),
+        np.concatenate([part.gaps for part in parts], axis),
+        np.concatenate([part.n_iter for part in parts], axis),
+        center,
+        parts[0].scales,
+        np.concatenate(dofs) if len(dofs) == len(parts) and not axis else None,
+        None if axis else parts[-1].end,
+    )

@@ -1,0 +1,1 @@
+"""What only squared error allows. `shortcuts.py` is the one way in."""

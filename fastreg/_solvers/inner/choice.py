@@ -1,0 +1,92 @@
+"""Which inner solver takes a batch, and which takes over when that one gives up."""
+
+import math
+
+import numpy as np
+
+from ..._kernels.active_set import EXACT_SUPPORT
+from ..._kernels.gap import Batch
+from ..._model.problem import Problem
+from ..._runtime.types import Array
+from ..standard_form import StandardForm
+from .covariance import CovarianceSolver
+from .descent import DescentSolver
+from .dual_newton import DualNewtonSolver
+from .exposure import EXPOSED, Exposure
+from .orthogonal import ROUNDING, OrthogonalSolver
+from .subproblem import InnerSolver, Subproblem
+
+# The largest matrix that a path factors again and again.
+LARGEST_FACTOR = 4000
+# Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
+GRAM_ROWS = 2.5
+# Each time that descent hands a support back, the covariance method may take this much more.
+HYSTERESIS = 1.25
+# Rounding may hide this share of the objective before a batch is solved again.
+NEGLIGIBLE = 1e-10
+
+
+class InnerSolvers:
+    """One path's current inner solver."""
+
+    def __init__(
+        self, problem: Problem, form: StandardForm, reach: Array, unpenalised: int
+    ) -> None:
+        n, l1_ratio = len(form.root), form.task.penalty.l1_ratio
+        self._n, self._has_l2 = n, l1_ratio < 1
+        self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
+        # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
+        self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
+        beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
+        self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
+        self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
+        self._solver = self._iterative() if self._prefers_descent else self._covariance()
+        self._exposure, self._may_orthogonalise = Exposure(), True
+        # The largest norm of a column over its L1 weight.
+        self._reach = np.inf if unpenalised > 1 or not l1_ratio else float(reach.max())
+
+    def solve(self, sub: Subproblem, batch: Batch) -> int:
+        """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
+        while not self._solver.solve(sub, batch):
+            self._change(int(np.count_nonzero(sub.columns["coef"])))
+            sub.columns["place"] = -1
+        spoilt = self._first_spoilt_step(sub, batch.steps[: sub.done])
+        if spoilt is not None and self._may_orthogonalise:
+            self._may_orthogonalise, self._solver = False, OrthogonalSolver()
+            sub.done, sub.columns["place"] = spoilt, -1
+            return self.solve(sub, batch)
+        return self._solver.keep(sub)
+
+    def restart(self) -> None:
+        self._solver.restart()
+
+    def _first_spoilt_step(self, sub: Subproblem, steps: Array) -> int | None:
+        """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
+        last = steps[-1]  # a step that misses its tolerance ends the batch
+        exposure = sub.rounding * self._reach * (math.sqrt(last["rss"]) / last["lam"] or 1.0)
+        if exposure <= EXPOSED and last["gap"] <= last["tol"]:
+            return None
+        rounding = ROUNDING if isinstance(self._solver, OrthogonalSolver) else sub.rounding
+        hidden = self._exposure.hidden_gains(sub, steps, rounding)
+        steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)
+        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
+        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
+        return int(spoilt.argmax()) if spoilt.any() else None
+
+    def _change(self, support: int) -> None:
+        if not isinstance(self._solver, DescentSolver):
+            self._solver = self._iterative()
+            return
+        if self._solver.too_slow:
+            self._prefers_descent, self._gram_limit = False, self._largest_gram
+        self._solver = self._covariance() if support <= self._gram_limit else self._iterative()
+
+    def _covariance(self) -> InnerSolver:
+        limit = self._gram_limit
+        self._gram_limit = min(int(HYSTERESIS * limit), self._largest_gram)
+        return CovarianceSolver(limit, self._has_l2)
+
+    def _iterative(self) -> InnerSolver:
+        if self._by_rows and not self._prefers_descent:
+            return DualNewtonSolver()
+        return DescentSolver(self._n, LARGEST_FACTOR, self._by_rows)

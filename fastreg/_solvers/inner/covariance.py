@@ -1,0 +1,93 @@
+"""The memory of the covariance solver, whose mathematics is in `_kernels.active_set`."""
+
+import numpy as np
+
+from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, STATE, ActiveSet, solve_batch
+from ..._kernels.cholesky import FACTOR, JITTER
+from ..._kernels.gap import Batch
+from ..._runtime.memory import require_memory
+from ..._runtime.threads import checkpoint, factoring
+from ..._runtime.types import Array
+from .subproblem import Subproblem
+
+# When the Gram matrix runs out of rows, it grows by this factor and this many more.
+GROWTH, EXTRA_ROWS = 1.3, 120
+
+
+class CovarianceSolver:
+    """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`."""
+
+    def __init__(self, max_support: int, has_l2: bool) -> None:
+        self._state, self._factor = np.zeros(1, STATE), np.zeros(1, FACTOR)
+        self._state["max_support"] = max_support
+        self._factor["jitter"] = JITTER
+        self._factor["lam"] = np.inf if has_l2 else 0.0  # 0 marks a factor that never goes stale
+        self._gram = self._upper = np.empty((0, 0))
+        self._order = np.empty(0, np.int64)
+
+    def solve(self, sub: Subproblem, batch: Batch) -> bool:
+        state, count, n = self._state[0], len(sub.columns), len(sub.y)
+        state["done"], state["earlier_lam"], state["doubt"] = sub.done, 0.0, 0.0
+        state["max_nonzero"] = sub.max_nonzero
+        state["rounding"] = sub.rounding
+        state["empty_objective"] = sub.empty_objective
+        support = sub.columns["coef"].nonzero()[0]
+        if support.size > state["max_support"]:
+            return False
+        if support.size and support[-1] >= state["n_active"]:
+            self._admit_support(sub, support)
+        if state["wanted"] >= len(self._order):
+            self._grow(count)
+        state["fresh"], sub.residual[:] = True, sub.y
+        steps, earlier, status = sub.columns["coef"].copy(), np.zeros(count), PAUSED
+        while status in (PAUSED, GRAM_FULL):
+            if status == GRAM_FULL:
+                self._grow(count)
+            length = max(count, len(self._order))
+            active = ActiveSet(
+                self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
+                sub.gram, self._gram, self._upper, self._order, steps,
+                np.empty((3, length)), np.empty(length, np.int64), np.zeros(n),
+            )  # fmt: skip
+            with factoring(max(self._factor[0]["size"], 0 if sub.sparse else min(n, count))):
+                status = solve_batch(sub.block, sub.rows, active, batch)
+            checkpoint()
+        sub.done = int(state["done"])
+        return status == FINISHED
+
+    def keep(self, sub: Subproblem) -> int:
+        return int(self._state[0]["n_active"])
+
+    def restart(self) -> None:
+        self._factor["size"] = self._factor["holes"] = 0
+        self._state["lam"] = 0.0
+
+    def _admit_support(self, sub: Subproblem, support: Array) -> None:
+        """Move the non-zero columns that are not active to just behind those that are."""
+        n_active = int(self._state[0]["n_active"])
+        outside = support[support >= n_active]
+        end = self._state["wanted"] = n_active + len(outside)
+        ahead, behind = np.setdiff1d(np.arange(n_active, end), outside), outside[outside >= end]
+        there, back = np.concatenate([ahead, behind]), np.concatenate([behind, ahead])
+        sub.columns[there] = sub.columns[back]
+        if not sub.sparse:
+            matrix = sub.block.values.reshape(len(sub.gradient), -1)
+            matrix[there] = matrix[back]
+            sub.columns["start"][there] = there * matrix.shape[1]
+
+    def _grow(self, working_set: int) -> None:
+        n_active, size = int(self._state[0]["n_active"]), int(self._factor[0]["size"])
+        needed = GROWTH * max(len(self._order), self._state[0]["wanted"]) + EXTRA_ROWS
+        # An odd multiple of 8 keeps a column's entries in different cache sets.
+        capacity = int(min(needed, working_set + 16)) // 16 * 16 + 24
+        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
+        require_memory(2 * capacity**2, f"A support of {n_active:,} columns", advice)
+        self._gram = _enlarged(self._gram, n_active, capacity)
+        self._upper = _enlarged(self._upper, size, capacity)
+        self._order = np.concatenate([self._order, np.empty(capacity - len(self._order), np.int64)])
+
+
+def _enlarged(matrix: Array, used: int, capacity: int) -> Array:
+    larger = np.empty((capacity, capacity))
+    larger[:used, :used] = matrix[:used, :used]
+    return larger

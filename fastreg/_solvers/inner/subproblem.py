@@ -1,0 +1,108 @@
+"""A task restricted to its working set: all that an inner solver sees."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..._designs.base import Gathered
+from ..._designs.store import ColumnStore
+from ..._kernels import block as block_kernels
+from ..._kernels.block import Block
+from ..._kernels.gap import Batch, rounding_level
+from ..._kernels.jit import exposed
+from ..._runtime.types import Array
+from ..standard_form import StandardForm
+
+correlate, subtract = exposed(block_kernels.correlate), exposed(block_kernels.subtract)
+
+
+@dataclass
+class Subproblem:
+    block: Block
+    columns: Array  # a COLUMN record each
+    y: Array
+    residual: Array  # like `gradient`, it is the solver's to fill
+    gradient: Array
+    centered: bool
+    empty_objective: float
+    max_nonzero: int
+    gram: Array  # of all of X, or empty
+    done: int = 0  # steps of the batch solved so far
+
+    @property
+    def sparse(self) -> bool:
+        return self.block.rows.size > 0
+
+    @property
+    def rows(self) -> Array | None:
+        return self.block.rows if self.sparse else None
+
+    @property
+    def rounding(self) -> float:
+        return rounding_level(len(self.residual))
+
+    def move_to(self, coefs: Array) -> None:
+        """Set the coefficients, and compute the residual anew.
+
+        Updating it instead would keep the rounding of any large trial step.
+        """
+        self.columns["coef"], self.residual[:] = coefs, self.y
+        self.subtract(coefs, self.residual)
+
+    def subtract(self, steps: Array, vector: Array) -> None:
+        subtract(self.block, self.rows, self.columns, len(steps), steps, vector)
+
+    def correlate(self, vector: Array) -> None:
+        correlate(self.block, self.rows, self.columns, len(self.gradient), vector, self.gradient)
+
+    def stored_columns(self, which: Array) -> tuple[Any, Array]:
+        """These columns as the rows of a dense or sparse array, and their offsets."""
+        chosen = self.columns[which]
+        if not self.sparse:
+            return self.block.values.reshape(-1, len(self.y))[which], chosen["offset"]
+        starts = np.append(0, np.cumsum(chosen["length"]))
+        where = np.repeat(chosen["start"] - starts[:-1], chosen["length"]) + np.arange(starts[-1])
+        block = Block(self.block.values[where], self.block.rows[where], self.block.root)
+        return Gathered(block, starts, chosen["offset"]).matrix()
+
+    def dense_columns(self, which: Array) -> Array:
+        """These columns, centred, one a row."""
+        stored, offsets = self.stored_columns(which)
+        return stored.toarray() - np.outer(offsets, self.block.root) if self.sparse else stored
+
+
+class InnerSolver(Protocol):
+    def solve(self, sub: Subproblem, batch: Batch) -> bool:
+        """Record the batch's steps from `sub.done` on. False asks for another method."""
+
+    def keep(self, sub: Subproblem) -> int:
+        """Put first the records that must lead the next working set, the support's among them."""
+
+    def restart(self) -> None:
+        """Forget the path so far: the next batch begins from other coefficients."""
+
+
+def gather(
+    form: StandardForm, store: ColumnStore, ids: Array, records: Array, max_nonzero: int
+) -> Subproblem:
+    """Copy the working set out of X."""
+    columns, y = form.columns, form.residual
+    block, starts, offsets = store.local.gather(
+        store.slots(ids), columns.origin[ids], columns.offset[ids], form.root
+    )
+    if starts is not None:
+        records["start"], records["length"] = starts[:-1], np.diff(starts)
+        records["offset"] = offsets
+    residual, gradient = np.empty(len(y)), np.empty(len(ids))
+    return Subproblem(
+        block,
+        records,
+        y,
+        residual,
+        gradient,
+        form.centered,
+        0.5 * float(y @ y),
+        max_nonzero,
+        form.gram,
+    )

@@ -1,0 +1,88 @@
+"""The path algorithm. Many tasks advance together, so that each pass over X serves them all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._designs.store import ColumnStore
+from ..._kernels.screen import ANCHORS
+from ..._model.problem import Problem
+from ..._model.solution import Solution
+from ..._runtime.threads import parallel_map, split
+from ..._runtime.types import Array
+from ..standard_form import StandardForm
+from .state import PathState
+
+# Above this share of unscreened columns, one more pass over X is cheaper than reading each.
+MANY_UNSCREENED = 0.15
+# Products held at once while they are checked.
+PRODUCT_ENTRIES = 1 << 21
+
+
+def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Solution]:
+    paths, store, center = start_paths(problem, forms)
+    while going := [path for path in paths if not path.finished]:
+        working_sets = [path.choose_working_set() for path in going]
+        store.fetch(working_sets)
+        work = 100 * store.design.shape[0] * sum(map(len, working_sets))
+        parallel_map(lambda path: path.solve_batch(store), going, work)
+
+        if partial := [path for path in going if not path.has_all_columns]:
+            products = _sweep(store, [path.vectors[:ANCHORS] for path in partial], center)
+            unscreened = list(map(PathState.screen, partial, products))
+            _check_exactly(dict(zip(partial, unscreened, strict=True)), store, center)
+
+        for path in going:
+            path.accept()
+    return [path.solution() for path in paths]
+
+
+def start_paths(
+    problem: Problem, forms: Sequence[StandardForm]
+) -> tuple[list[PathState], ColumnStore, Array]:
+    """Paths that know their grids, the columns that they read, and the center of their passes."""
+    store, columns = ColumnStore(problem.design), forms[0].columns
+    center = problem.design.center_near(columns.origin + columns.offset)
+    paths = [PathState(problem, form, center) for form in forms]
+    starts = [(form.residual, form.gradient) for form in forms]
+    # A path starts from the residual of its unpenalised columns, where there are any.
+    if fitted := [k for k, path in enumerate(paths) if path.n_unpenalised]:
+        store.fetch([paths[k].choose_unpenalised() for k in fitted])
+        residuals = [paths[k].fit_unpenalised(store) for k in fitted]
+        vectors = [forms[k].root[None] * r for k, r in zip(fitted, residuals, strict=True)]
+        for k, r, gradient in zip(fitted, residuals, _sweep(store, vectors, center), strict=True):
+            starts[k] = r, gradient[0]
+    for path, start in zip(paths, starts, strict=True):
+        path.plan(*start)
+    return paths, store, center
+
+
+def _sweep(
+    store: ColumnStore, vectors: list[Array], center: Array, columns: slice = slice(None)
+) -> list[Array]:
+    """Each path's products with a range of columns, from one pass over them."""
+    if len(vectors) == 1:
+        return [store.design.products(vectors[0], columns, center[columns])]
+    products = store.design.products(np.vstack(vectors), columns, center[columns])
+    return np.split(products, np.cumsum([len(part) for part in vectors[:-1]]))
+
+
+def _check_exactly(unscreened: dict[PathState, Array], store: ColumnStore, center: Array) -> None:
+    """Multiply the columns that screening left in doubt by every dual point of the batch."""
+    n, p = store.design.shape
+    most = MANY_UNSCREENED * p if store.design.shares_passes else p
+    few = [path for path, columns in unscreened.items() if 0 < len(columns) <= most]
+    many = [path for path, columns in unscreened.items() if len(columns) > most]
+
+    def check_one_by_one(path: PathState) -> None:
+        ids, vectors = unscreened[path], path.vectors[ANCHORS:]
+        for part in split(len(ids), 1 + len(ids) * len(vectors) // PRODUCT_ENTRIES):
+            products = store.local.products(vectors, store.slots(ids[part]), center[ids[part]])
+            path.check_exactly(products, ids[part])
+
+    store.fetch([unscreened[path] for path in few])
+    parallel_map(check_one_by_one, few, 20 * n * sum(len(unscreened[path]) for path in few))
+    if vectors := [path.vectors[ANCHORS:] for path in many]:
+        for part in split(p, 1 + p * sum(map(len, vectors)) // PRODUCT_ENTRIES):
+            for path, products in zip(many, _sweep(store, vectors, center, part), strict=True):
+                path.check_exactly(products, np.arange(part.start, part.stop))

@@ -1,0 +1,38 @@
+"""How many columns and how many values of lam a batch takes."""
+
+import numpy as np
+
+from ..._designs.base import Design
+from ..._runtime.types import Array
+
+# A working set has so many columns for each in the support, and so many besides.
+COLUMNS_PER_NONZERO, SPARE_COLUMNS = 3, 280
+# Sparse columns are cheap, and their supports grow faster.
+SPARE_SPARSE_COLUMNS = 4000
+# Up to this many entries, checking every column at every lam is cheaper than screening.
+UNSCREENED_ENTRIES = 70_000
+# A batch spans this ratio of lam. Longer batches save passes, but outrun their working set.
+BATCH_SPAN = 0.32
+# Rare words enter with little warning, and a sparse pass costs by the step.
+SPARSE_SPAN = 0.7
+# These bound the memory of a batch's solutions.
+BATCH_STEPS, BATCH_ENTRIES = 100, 1 << 22
+
+
+def working_set_size(design: Design, support: int, least: int) -> int:
+    n, p = design.shape
+    size = COLUMNS_PER_NONZERO * support + SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
+    if design.sparse:
+        size += min(4 * COLUMNS_PER_NONZERO * support, SPARE_SPARSE_COLUMNS)
+    size = max(size, least)
+    return p if 3 * size >= 2 * p or design.entries <= UNSCREENED_ENTRIES else size
+
+
+def batch_length(design: Design, lams: Array, columns: int, complete: bool, active: int) -> int:
+    """How many of these `lams` to solve on so many columns, which may be `complete`: all of X."""
+    lams = lams[: min(max(BATCH_ENTRIES // (columns + design.shape[0]), 4), BATCH_STEPS)]
+    span = SPARSE_SPAN if design.sparse and active > 100 else BATCH_SPAN
+    # A slightly longer batch is better than a very short last one.
+    if complete or lams[-1] >= span**1.25 * lams[0]:
+        return len(lams)
+    return int(np.count_nonzero(lams >= span * lams[0]))

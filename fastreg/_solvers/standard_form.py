@@ -1,0 +1,78 @@
+"""A task in standard form: the statistics that turn X's columns into weighted, centred ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._designs.values import reject_columns, reject_tiny_columns
+from .._model.penalty import Penalty
+from .._model.problem import Problem, Task
+from .._model.solution import Coefs
+from .._runtime.types import Array
+
+
+class Columns(NamedTuple):
+    """Solvers see column j as z_j = root * (x_j - origin_j - offset_j).
+
+    `root` is the square root of the row weights. The mean is kept in two parts, a value from the
+    column and a small offset, whose sum would lose digits. Without a free intercept both are zero.
+    """
+
+    origin: Array
+    offset: Array
+    norms: Array  # of z
+    scales: Array  # the s of `standardize`
+    l1: Array  # the penalty's weights
+    l2: Array
+
+    @classmethod
+    def from_moments(
+        cls, problem: Problem, penalty: Penalty, origin: Array, offset: Array, variance: Array
+    ) -> "Columns":
+        norms = scales = np.sqrt(np.maximum(variance, 0.0))
+        if not problem.centered:
+            norms = np.hypot(scales, origin + offset)
+            scales = np.append(scales[:-1], 1.0) if problem.ones else norms
+        if penalty.standardize:
+            reject_tiny_columns(origin + offset, scales, problem.names)
+        if not problem.centered:
+            origin = offset = np.zeros(len(norms))
+        return cls(origin, offset, norms, scales, *penalty.weights(norms, scales))
+
+    def intercepts(self, null_intercepts: Array, coefs: Coefs) -> Array:
+        """About `origin`. On centred columns, squared error keeps the null model's intercepts."""
+        return null_intercepts - coefs.dot(self.offset)
+
+
+class StandardForm(NamedTuple):
+    """A task of one output, with its null model: the one that has no columns."""
+
+    task: Task
+    columns: Columns
+    root: Array
+    centered: bool  # the columns and the residual are orthogonal to `root`
+    intercept: Array
+    residual: Array  # times `root`
+    gradient: Array  # its product with each z
+    gram: Array = np.empty((0, 0))  # of all the z, where it is known already
+
+
+def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
+    """Measure all tasks in one pass over X, which also finds any value that is not finite."""
+    null_models = [task.loss.null_model(task.rows) for task in tasks]
+    weights = np.array([task.rows.weights for task in tasks])
+    weighted = weights * np.array([residuals[0] for _, residuals in null_models])
+    moments, forms = problem.design.moments(weights, weighted), []
+    for k, (task, (intercept, residuals)) in enumerate(zip(tasks, null_models, strict=True)):
+        origin, offset, square, gradient = moments[k]
+        reject_columns(problem.design, square, problem.names)
+        if not problem.centered:
+            gradient += origin * weighted[k].sum()
+        columns = Columns.from_moments(problem, task.penalty, origin, offset, square - offset**2)
+        root = task.rows.root
+        residual = root * residuals[0]
+        forms.append(
+            StandardForm(task, columns, root, problem.centered, intercept, residual, gradient)
+        )
+    return forms

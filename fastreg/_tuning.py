@@ -1,0 +1,118 @@
+"""`cv`, for a list of responses."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ._assembly import callers_order, make_path, warn_unless_converged
+from ._cv.held_out import HeldOut, Trial
+from ._cv.metrics import Metric, error_table
+from ._cv.search import Search, run_searches
+from ._input.checks import flag
+from ._input.data import read_data, separate_losses
+from ._input.grid import given_lams, read_grid, size_limit
+from ._input.options import running_with
+from ._input.penalty import read_penalties
+from ._input.splits import make_splits
+from ._model.loss import Loss
+from ._model.penalty import Penalty
+from ._model.problem import Problem, Task
+from ._model.rows import Folds
+from ._model.solution import concatenate
+from ._runtime.threads import split
+from ._runtime.types import Array
+from ._solvers.dispatch import Solver
+from .results import CrossValidation
+
+# Responses searched together. More share more passes over X, and hold more predictions.
+RESPONSES_AT_ONCE = 64
+
+
+def cv_all(
+    X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
+) -> list[CrossValidation]:
+    asked, limit = given_lams(lams), size_limit(options["max_nonzero"])
+    metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
+    problem, Y = read_data(X, Y, options, nan_policy)
+    penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
+    losses, y = separate_losses(problem, Y), np.nan_to_num(Y.T if len(Y) > 1 else Y[0])
+    splits = make_splits(
+        options["folds"], options["groups"], X, y, problem.weights, options["random_state"]
+    )
+
+    def search(loss: Loss, penalty: Penalty, folds: Folds) -> Search:
+        rows, ratio = folds.everything, options["lam_min_ratio"]
+        grid = read_grid(problem, rows, penalty, asked, options["n_lams"], ratio)
+        live = rows.weights.nonzero()[0]
+        null = np.broadcast_to(loss.null_model(rows)[0], (len(live), 1, 1))
+        return Search(
+            [Trial(Task(loss, rows, penalty, grid, limit, needs_dof=True), folds)],
+            lambda results: error_table(results[0], metric),
+            float(rows.weights[live] @ metric.errors(loss, live, null)[:, 0, 0]),
+            grows=asked is None and ratio is None,
+            squared=metric.is_deviance,
+        )
+
+    results, solved = [], list[Any]()
+    with running_with(options):
+        for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
+            row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
+            folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
+            table = [
+                [search(loss, penalty, folds[loss.responses.rows]) for penalty in penalties]
+                for loss in losses[part]
+            ]
+            run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
+            for searches in table:
+                tried = [
+                    _summarise(problem, s, metric, None if refine else asked) for s in searches
+                ]
+                winner = int(np.argmin([result.mean_error.min() for result in tried]))
+                searches[winner].warn_at_edge()
+                results.append(
+                    replace(tried[winner], _tried=tuple(tried)) if tried[1:] else tried[0]
+                )
+                solved += [c for s in searches for c in s.certificates()] + [r.path for r in tried]
+    warn_unless_converged(problem, solved)
+    return results
+
+
+def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> CrossValidation:
+    trial, (mean, spread), best = search.trials[0], search.table[:2], search.best
+    within = int((mean <= mean[best] + spread[best]).argmax())
+    order = callers_order(search.lams[0], asked)
+    order = np.arange(len(mean)) if order is None else order
+    rounds = [results[0] for results in search.rounds]
+    models = concatenate([result.solution for result in rounds])
+    train_error = np.concatenate([_training_errors(problem, result, metric) for result in rounds])
+    if not np.array_equal(places := search.order[order], np.arange(len(mean))):
+        models = models[places]
+
+    (result, place), folds, loss = search.locate(best), trial.folds, trial.task.loss
+    predictors = result.predictors(slice(place, place + 1)).ravel()
+    sums = np.bincount(folds.rows, predictors, len(folds.times_tested))
+    means = sums / np.where(folds.times_tested, folds.times_tested, np.nan)
+    return CrossValidation(
+        make_path(problem, trial.task, models),
+        mean[order],
+        spread[order],
+        train_error[places],
+        search.table[2:, order],
+        means + loss.responses.baselines[loss.outputs],
+        result.selections(place)[: problem.width] / len(folds),
+        metric.name,
+        int((order == best).argmax()),
+        int((order == within).argmax()),
+    )
+
+
+def _training_errors(problem: Problem, result: HeldOut, metric: Metric) -> Array:
+    task, models = result.trial.task, result.solution
+    if metric.is_deviance:
+        return models.deviance[:, 0]
+    live = task.rows.weights.nonzero()[0]
+    parts = (models[some].predictors(problem.design, live) for some in result.few_models())
+    errors = (metric.errors(task.loss, live, predictors)[..., 0] for predictors in parts)
+    return np.concatenate([task.rows.weights[live] @ part for part in errors])

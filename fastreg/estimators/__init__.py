@@ -1,0 +1,272 @@
+"""Estimators with scikit-learn's parameters, objectives and attributes.
+
+All six also take `standardize`, `penalty_factor` and `bounds`. `tol` is the largest relative
+duality gap and `max_iter` the most sweeps for each alpha. Parameters that only pick a method
+(`precompute`, `selection`, `solver`, `gcv_mode`, `copy_X`, `random_state`) have no effect.
+"""
+
+import numbers
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+import sklearn.exceptions
+from sklearn.base import MultiOutputMixin
+
+from .. import exceptions
+from .._assembly import warn_unless_converged
+from .._cv.held_out import Trial
+from .._cv.search import Search, run_searches
+from .._fitting import fit_all, solve_tasks
+from .._input.checks import floats, integer, number
+from .._input.data import joint_loss, read_data
+from .._input.grid import given_lams, read_grid
+from .._input.options import DEFAULTS, running_with
+from .._input.penalty import read_penalties, read_penalty
+from .._input.splits import make_splits
+from .._model.grid import Grid
+from .._model.problem import Problem, Task
+from .._model.rows import Folds
+from .._model.solution import Solution
+from .._solvers.dispatch import Solver
+from ..exceptions import _warning_as
+from . import _scoring
+from ._base import LinearModel, Tuned
+
+
+class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+    """What the estimators give, so that a filter on either library's warning catches it."""
+
+
+def _best_models(
+    problem: Problem, searches: list[Search], trial: int = 0
+) -> list[tuple[Task, Solution]]:
+    """Each search's model on all the data, at its best lam."""
+    located = [search.locate(search.best, trial) for search in searches]
+    models = [result.model(place) for result, place in located]
+    warn_unless_converged(problem, models + [c for s in searches for c in s.certificates()])
+    return [(result.trial.task, model) for (result, _), model in zip(located, models, strict=True)]
+
+
+def _total_weight(sample_weight: Any, n: int) -> float:
+    """The factor between ridge's alpha and lam. Bad weights are reported when they are used."""
+    weights = floats("sample_weight", 1.0 if sample_weight is None else sample_weight)
+    total = float(weights.sum() if weights.ndim else n * weights)
+    return total if 0 < total < np.inf else 1.0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Descent(LinearModel):
+    precompute: Any = False
+    max_iter: int = DEFAULTS["max_iter"]
+    copy_X: bool = True
+    tol: float = DEFAULTS["tol"]
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+
+
+@dataclass(repr=False, eq=False)
+class ElasticNet(MultiOutputMixin, _Descent):
+    """Minimises |y - Xw|^2 / (2 n) + alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)."""
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    warm_start: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        starts = getattr(self, "_models", None) if self.warm_start else None
+        if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
+            starts = None
+        with _warning_as(ConvergenceWarning):
+            lam = number("alpha", self.alpha, 0.0)
+            self._models = models = fit_all(X, y, lam, starts, options, "raise")
+        coefs, intercepts = (
+            np.array([getattr(m, k) for m in models]) for k in ("coef", "intercept")
+        )
+        self._set_model(coefs, intercepts, models[0].feature_names, y)
+        gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
+        self.dual_gap_: Any = gaps if models[1:] else gaps[0]
+        self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
+        return self
+
+    @property
+    def sparse_coef_(self) -> scipy.sparse.csr_matrix:
+        return scipy.sparse.csr_matrix(self.coef_)
+
+
+@dataclass(repr=False, eq=False)
+class Lasso(ElasticNet):
+    """Minimises |y - Xw|^2 / (2 n) + alpha |w|_1."""
+
+    l1_ratio: float = field(default=1.0, init=False)
+
+
+@dataclass(repr=False, eq=False)
+class Ridge(MultiOutputMixin, LinearModel):
+    """Minimises |y - Xw|^2 + alpha |w|^2. `alpha` may hold one value for each output."""
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = DEFAULTS["tol"]
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        alphas: Any = given_lams(self.alpha, "alpha")
+        if alphas is None or len(alphas) not in (1, y[:1].size):
+            raise ValueError(
+                f"alpha must be one value, or one for each of the {y[:1].size} outputs."
+            )
+        problem, Y = read_data(X, y, options, "raise")
+        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        lams = alphas / _total_weight(sample_weight, len(y))
+        tasks = [
+            Task(some, loss.responses.rows, penalty, Grid(lams[[k]]))
+            for k, some in enumerate(loss.separated() if len(lams) > 1 else [loss])
+        ]
+        with _warning_as(ConvergenceWarning):
+            solutions = solve_tasks(problem, tasks, options)
+        self._adopt(problem, list(zip(tasks, solutions, strict=True)), y)
+        self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for solution in solutions]), 1)
+        self.solver_ = "cholesky" if self.solver == "auto" else self.solver
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ElasticNetCV(_Descent, Tuned):
+    """`ElasticNet` with alpha, and `l1_ratio` if that is a sequence, chosen by cross-validation.
+
+    `alphas` is a grid, or the length of an automatic one that starts `eps` deep and grows while
+    the best alpha is at its end.
+    """
+
+    l1_ratio: Any = 0.5
+    eps: float = 1e-3
+    alphas: Any = 100
+    precompute: Any = "auto"
+    cv: Any = None
+    verbose: Any = 0
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
+        problem, Y = read_data(X, y, options)
+        loss, penalties = joint_loss(problem, Y), read_penalties(problem, options)
+        rows, shares = loss.responses.rows, [penalty.l1_ratio for penalty in penalties]
+        splits = make_splits(self._splitter(groups), groups, X, y, problem.weights, None)
+        folds = Folds(splits, problem.weights, rows)
+        automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
+        count = integer("alphas", self.alphas, 1) if automatic and self.alphas is not None else 100
+        lams = None if automatic else given_lams(self.alphas, "alphas")
+        eps = number("eps", self.eps, 0.0, 1.0)
+        # With eps=1 every alpha is the largest, which is solved once.
+        depth = (1, None) if eps == 1 else (count, number("eps", eps, 0.0, strict=True))
+        grid = read_grid(problem, rows, penalties[0], lams, *depth)
+        trials = [Trial(Task(loss, rows, penalty, grid), folds) for penalty in penalties]
+        search = Search(trials, _scoring.mean_over_folds, float(np.var(Y)), automatic)
+        with running_with(options), _warning_as(ConvergenceWarning):
+            run_searches(Solver(problem, {rows: folds}), [search])
+            errors = search.table[1:].reshape(len(shares), len(folds), -1).transpose(0, 2, 1)
+            winner = int(errors[:, search.best].mean(axis=1).argmin())
+            ((_, model),) = best = _best_models(problem, [search], winner)
+        self._adopt(problem, best, y)
+        self.dual_gap_, self.n_iter_ = model.gaps.item(), model.n_iter.item()
+        self.alpha_ = search.lams[winner, search.best]
+        if "l1_ratio" in self.get_params(deep=False):
+            self.l1_ratio_ = shares[winner]
+        self.alphas_ = search.lams if automatic and shares[1:] else search.lams[0]
+        if lams is not None:  # with any repeated values
+            self.alphas_ = np.sort(lams)[::-1]
+            errors = errors[:, np.searchsorted(-search.lams[0], -self.alphas_)]
+        elif eps == 1:
+            self.alphas_, errors = self.alphas_.repeat(count, axis=-1), errors.repeat(count, axis=1)
+        self.mse_path_ = np.squeeze(errors)
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LassoCV(ElasticNetCV):
+    """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the grid."""
+
+    l1_ratio: float = field(default=1.0, init=False)
+    verbose: Any = False
+
+
+@dataclass(repr=False, eq=False)
+class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
+    """`Ridge` with alpha chosen by leave-one-out, or by the folds of `cv`.
+
+    Without `alphas`, the grid spans the spectrum of X and grows while the best is at its end.
+    With `groups` and no `cv`, one group is left out at a time.
+    """
+
+    alphas: Any = None
+    _: KW_ONLY
+    scoring: Any = None
+    cv: Any = None
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        given_y = y
+        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
+        problem, Y = read_data(X, y, options, "raise")
+        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        if len(y) == 1:
+            raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")
+        alphas, total = given_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
+        splitter = "loo" if self.cv is None else self._splitter(groups)
+        splits = make_splits(splitter, groups, X, y, problem.weights, 0)
+        folds = Folds(splits, problem.weights, rows := loss.responses.rows)
+        weights = None if sample_weight is None else rows.weights * total
+        grid = read_grid(
+            problem, rows, penalty, None if alphas is None else alphas / total, 100, None
+        )
+        # Scores other than the squared error are taken to be of order one.
+        scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
+        separate = self.alpha_per_target and len(Y) > 1
+        grows = alphas is None and not (separate and self.store_cv_results)
+
+        def search(some: Any, truth: Any) -> Search:
+            score = _scoring.RidgeScore(
+                self.scoring, self.cv is None, X, truth, weights is not None, total, self._ridge
+            )
+            trial = Trial(Task(some, rows, penalty, grid), folds, fixed_alpha=True)
+            return Search([trial], score, scale, grows)
+
+        searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
+        with running_with(options), _warning_as(ConvergenceWarning):
+            run_searches(Solver(problem, {rows: folds}), searches)
+            self._adopt(problem, _best_models(problem, searches), y)
+        best = np.array([s.lams[0, s.best] for s in searches]) * total
+        if alphas is not None:  # the caller's own values, not their round trip through lam
+            best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
+        scores = np.array([-s.table[0, s.best] for s in searches])
+        self.alpha_: Any = best if separate else best[0]
+        self.best_score_: Any = scores if self.alpha_per_target and y.ndim == 2 else scores[0]
+        self.alphas_ = (
+            np.unique(np.hstack([s.lams[0] for s in searches])) * total
+            if alphas is None
+            else alphas
+        )
+        if self.store_cv_results:
+            self.cv_results_ = _scoring.row_results(
+                searches, self.alphas_ / total, weights, self.scoring, y
+            )
+        return self
+
+    def _ridge(self, alpha: float) -> Ridge:
+        return Ridge(
+            alpha, **{shared.name: getattr(self, shared.name) for shared in fields(LinearModel)}
+        )

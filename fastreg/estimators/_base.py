@@ -1,0 +1,139 @@
+"""What all estimators share: scikit-learn's checks and routing, and the parameters as options."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .._assembly import coefs_and_intercepts, feature_names
+from .._input.checks import flag, integer, number
+from .._input.frames import is_frame, real_values, require_same_rows
+from .._input.options import DEFAULTS
+from .._input.penalty import bound_pair
+from .._model.problem import Problem, Task
+from .._model.solution import Coefs, Solution
+from .._output.prediction import predict
+from .._runtime.types import Array
+
+_FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LinearModel(RegressorMixin, BaseEstimator):
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    # A frame's column names of any type: `feature_names_in_` holds only text.
+    _column_names = None
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = self._checked(X, reset=False)
+        values = np.atleast_2d(self.coef_)
+        used = np.flatnonzero(values.any(axis=0))
+        coefs = Coefs(used, values[None, :, used], values.shape[1])
+        predictions = predict(X, coefs, self._column_names)[:, 0] + self.intercept_
+        return predictions if self.coef_.ndim == 2 else predictions[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R^2 of the predictions for X."""
+        require_same_rows(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, real_values("y", y), sample_weight)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Record or compare X's columns. Frames and real matrices stay as they are stored."""
+        as_stored = is_frame(X) or _is_real_matrix(X)
+        if reset and as_stored and isinstance(X, np.ndarray):
+            # scikit-learn's search for column names would be a large part of a small fit.
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return X
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=as_stored,
+            accept_sparse=True,
+            ensure_all_finite=False,
+        )
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, **by_row: Any) -> tuple[Any, Array, Any]:
+        """X, y as an array, and the parameters as options."""
+        require_same_rows(X=X, y=y, sample_weight=sample_weight, **by_row)
+        X = self._checked(X, reset=True)
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        y = real_values("y", y)
+        if y.ndim != 1 and not (y.ndim == 2 and isinstance(self, MultiOutputMixin)):
+            y = column_or_1d(y, warn=True)
+        return X, y, self._options() | {"sample_weight": sample_weight}
+
+    def _options(self) -> Any:
+        flags = {name: flag(name, getattr(self, name)) for name in _FLAGS if name in vars(self)}
+        bounds = self.bounds
+        if flags.get("positive"):
+            bounds = (0.0, None if bounds is None else bound_pair(bounds)[1])
+        tol = number("tol", getattr(self, "tol", DEFAULTS["tol"]), 0.0)
+        sweeps, jobs = getattr(self, "max_iter", None), getattr(self, "n_jobs", None)
+        verbose = getattr(self, "verbose", False)
+        level = isinstance(verbose, numbers.Integral)
+        return DEFAULTS | {
+            "l1_ratio": getattr(self, "l1_ratio", 0.0),
+            "fit_intercept": self.fit_intercept,
+            "standardize": self.standardize,
+            "penalty_factor": self.penalty_factor,
+            "bounds": bounds,
+            "tol": tol or 1e-12,  # scikit-learn allows 0
+            "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
+            "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
+            "progress": bool(verbose) if level else flag("verbose", verbose),
+        }
+
+    def _adopt(self, problem: Problem, solved: list[tuple[Task, Solution]], y: Array) -> None:
+        """Set the attributes from solutions of one model each, which cover the outputs."""
+        models = [coefs_and_intercepts(problem, *pair) for pair in solved]
+        coefs = np.vstack([some.toarray().reshape(-1, problem.width) for some, _ in models])
+        self._set_model(
+            coefs, np.hstack([values[0] for _, values in models]), feature_names(problem), y
+        )
+
+    def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
+        self._column_names = names
+        self.coef_ = coefs if len(coefs) > 1 else coefs[0]
+        self.intercept_: Any = intercepts if y.ndim == 2 else intercepts[0]
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _is_real_matrix(X: Any) -> bool:
+    dtype, shape = getattr(X, "dtype", None), getattr(X, "shape", ())
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(shape) == 2 and all(shape)
+
+
+class Tuned(BaseEstimator):
+    """The splitter of a CV estimator, and the routing of `groups` to it."""
+
+    cv: Any
+    # Unless the user asks otherwise, `groups` is routed here only if the splitter wants it.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def _splitter(self, groups: Any) -> Any:
+        splitter = check_cv(self.cv)
+        counted = self.cv is None or isinstance(self.cv, numbers.Integral)
+        return GroupKFold(splitter.n_splits) if counted and groups is not None else splitter
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        router = MetadataRouter(owner=self).add_self_request(self)
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        return router.add(splitter=self.cv, method_mapping=mapping)

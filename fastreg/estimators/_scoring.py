@@ -1,0 +1,168 @@
+"""Cross-validation by scikit-learn's rules, on this package's held-out predictions."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing, indexable
+
+from .._assembly import r_squared
+from .._cv.held_out import HeldOut
+from .._cv.search import Search
+from .._model.rows import Folds, Rows
+from .._runtime.types import Array
+from ..exceptions import _warn
+
+
+def mean_over_folds(results: list[HeldOut]) -> Array:
+    """`ElasticNetCV`'s table: the least unweighted mean among the l1_ratios, then every fold's."""
+    errors = np.array([result.fold_deviances()[..., 0] for result in results])
+    return np.vstack([errors.mean(axis=1).min(axis=0), *errors])
+
+
+def _observed_and_predicted(result: HeldOut) -> tuple[Array, Array]:
+    """The tested rows' y with shape (rows, K), and their predictions with shape (rows, L, K)."""
+    responses, outputs = result.trial.task.loss.responses, result.trial.task.loss.outputs
+    observed = responses.given[outputs].T[result.trial.folds.rows]
+    return observed, result.predictors() + responses.baselines[outputs]
+
+
+def _folds_lack_r2(result: HeldOut) -> bool:
+    """Whether a fold has one row, or some y varies within no fold. Then the rows are pooled."""
+    folds = result.trial.folds
+    Y, sizes = result.trial.task.loss.observed(folds.rows), np.diff(folds.starts)
+    return sizes.min() == 1 or (np.repeat(Y[folds.starts[:-1]], sizes, 0) == Y).all(axis=0).any()
+
+
+def _r2(result: HeldOut) -> Array:
+    folds, errors = result.trial.folds, result.fold_deviances()
+    tests: Any = map(folds.testing, range(len(folds)))
+    if _folds_lack_r2(result):
+        tests = [Rows(folds.everything.weights, folds.times_tested)]
+        errors = np.average(errors, axis=0, weights=folds.weights, keepdims=True)
+    totals = np.array([result.trial.task.loss.null_deviance(rows) for rows in tests])
+    return r_squared(errors, totals[:, None]).mean(axis=(0, 2))
+
+
+@dataclass(repr=False, eq=False)
+class _Predicted(RegressorMixin, BaseEstimator):
+    """Lets a scorer, which calls an estimator, score predictions that already exist."""
+
+    X: Any
+    predictions: Array
+
+    def predict(self, X: Any) -> Array:
+        if X is not self.X:
+            raise AttributeError("Only a fitted model can predict other rows.")
+        return self.predictions
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if get_config()["enable_metadata_routing"] and hasattr(scorer, "get_metadata_routing"):
+        return scorer.get_metadata_routing().score.requests.get("sample_weight", False) is not False
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return True
+    _warn("scoring takes no sample_weight, so held-out rows count equally.", UserWarning)
+    return False
+
+
+@dataclass
+class RidgeScore:
+    """`RidgeCV`'s table: one row, the negated score over all the responses given."""
+
+    scoring: Any
+    pooled: bool  # all held-out rows are scored at once, and not fold by fold
+    X: Any
+    y: Any
+    weighted: bool
+    total_weight: float
+    make_ridge: Callable[[float], Any]
+
+    def __post_init__(self) -> None:
+        if self.scoring is None:
+            return
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise TypeError(f"scoring must be one name or one function, not {self.scoring!r}.")
+        self.scorer = check_scoring(scoring=self.scoring)
+        self.weighted = self.weighted and _takes_weights(self.scorer)
+
+    def __call__(self, results: list[HeldOut]) -> Array:
+        (result,) = results
+        if self.scoring is not None:
+            scores = np.mean(self._by_scorer(result), axis=0)
+            if np.isnan(scores).all():
+                raise ValueError("scoring gave NaN for every alpha. Change it or the folds.")
+            return np.where(np.isnan(scores), np.inf, -scores)[None]
+        if not self.pooled:
+            return -_r2(result)[None]
+        folds = result.trial.folds
+        shares = folds.weights * self.total_weight / len(folds.times_tested)
+        return (shares @ result.fold_deviances().mean(axis=2))[None]
+
+    def _by_scorer(self, result: HeldOut) -> list[list[float]]:
+        """The scores of each part of the rows, for each alpha."""
+        folds = result.trial.folds
+        # Scorers made by scikit-learn only predict, and those with a negative sign are losses.
+        if sign := getattr(self.scorer, "_sign", 0):
+            pooled = self.pooled or (sign > 0 and _folds_lack_r2(result))
+            parts = [slice(None)] if pooled else map(folds.places, range(len(folds)))
+            return list(self._score_predictions(result, parts, None))
+        if self.pooled:
+            # A scorer that wants more than predictions, such as `coef_`, gets the refits below.
+            with suppress(AttributeError):
+                X = _take_rows(self.X, folds.rows, len(folds.times_tested))
+                return list(self._score_predictions(result, [slice(None)], X))
+        alphas = result.lams * self.total_weight
+        return [self._score_refits(folds, fold, alphas) for fold in range(len(folds))]
+
+    def _score_predictions(self, result: HeldOut, parts: Any, X: Any) -> Iterator[list]:
+        folds = result.trial.folds
+        Y, predictions = _observed_and_predicted(result)
+        predictions = predictions.transpose(1, 0, 2)
+        if Y.shape[1] == 1:
+            predictions, Y = predictions[..., 0], Y[:, 0]
+        for part in parts:
+            extra = self._weights(folds, part)
+            yield [self.scorer(_Predicted(X, p[part]), X, Y[part], **extra) for p in predictions]
+
+    def _score_refits(self, folds: Folds, fold: int, alphas: Array) -> list[float]:
+        training, part = folds.training(fold), folds.places(fold)
+        # Zero weights hold the test rows out, so that the training rows need no copy.
+        weights = training.weights * (self.total_weight * training.total / folds.everything.total)
+        models = (self.make_ridge(alpha).fit(self.X, self.y, weights) for alpha in alphas)
+        X, y = (_take_rows(data, folds.rows[part], len(weights)) for data in (self.X, self.y))
+        return [self.scorer(model, X, y, **self._weights(folds, part)) for model in models]
+
+    def _weights(self, folds: Folds, part: slice) -> dict[str, Array]:
+        weights = folds.row_weights[part] * self.total_weight
+        return {"sample_weight": weights} if self.weighted else {}
+
+
+def _take_rows(data: Any, rows: Array, n: int) -> Any:
+    return data if np.array_equal(rows, np.arange(n)) else _safe_indexing(*indexable(data), rows)
+
+
+def row_results(
+    searches: list[Search], lams: Array, weights: Array | None, scoring: Any, y: Array
+) -> Array:
+    """`RidgeCV.cv_results_`: each row's weighted squared error, or a scorer's prediction."""
+    tables = []
+    for search in searches:
+        nearest = np.abs(search.lams[0] - lams[:, None]).argmin(axis=1)
+        rounds = [_observed_and_predicted(results[0]) for results in search.rounds]
+        values = np.hstack([predicted for _, predicted in rounds])[:, search.order[nearest]]
+        rows, task = search.trials[0].folds.rows, search.trials[0].task
+        table = np.repeat(task.loss.responses.given[task.loss.outputs].T[:, None], len(lams), 1)
+        errors = np.zeros_like(table)
+        errors[rows], table[rows] = (table[rows] - values) ** 2, values
+        errors *= 1.0 if weights is None else weights[:, None, None]
+        tables.append(errors if scoring is None else table)
+    joined = np.concatenate(tables, axis=2).transpose(0, 2, 1)
+    return joined if y.ndim == 2 else joined[:, 0]
