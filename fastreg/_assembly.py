@@ -44,6 +44,8 @@ def warn_unless_converged(problem: Problem, models: Sequence[Any]) -> None:
 
 def r_squared(error: Any, variance: Any) -> Array:
     """Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn."""
+    if np.count_nonzero(variance) == np.size(variance):
+        return 1 - error / variance
     return np.where(variance > 0, 1 - error / np.where(variance > 0, variance, 1.0), error == 0)
 
 

@@ -11,6 +11,7 @@ from problems import counts, gaussian
 
 import fastreg
 from fastreg._designs.dask import DaskDesign
+from fastreg._input.matrix import as_design
 
 
 def peak(function):
@@ -77,7 +78,7 @@ ROUTES = [
 )
 def test_chunks_of_another_kind_give_their_values(change, ones):
     X, y = counts(12, 6)
-    odd, plain = (DaskDesign(disguised(X, how), ones) for how in (change, np.asarray))
+    odd, plain = (as_design(disguised(X, how), ones)[0] for how in (change, np.asarray))
     for route in ROUTES:
         np.testing.assert_array_equal(route(odd), route(plain), strict=True)
     fit = fastreg.fit(disguised(X, change), y, 0.1, penalize_intercept=ones)
@@ -103,7 +104,7 @@ def test_chunks_that_would_mislead_are_refused(change, dtype, error, message, on
     remote = disguised(X, change, dtype)
     for route in (*ROUTES, lambda _: fastreg.fit(remote, y, 0.1)):
         with pytest.raises(error, match=f"X's chunk .*{message}"):
-            route(DaskDesign(remote, ones))
+            route(as_design(remote, ones)[0])
 
 
 @pytest.fixture(scope="module")

@@ -77,8 +77,10 @@ class Design(ABC):
     def slab(self, axis: int, part: slice) -> Any:
         """Some whole rows (axis 0) or whole columns (axis 1), as an array or a sparse array."""
 
-    def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
-        """The block of these columns, less `origin` and `offset`, times `root`."""
+    def gather(
+        self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
+    ) -> Gathered:
+        """The block of the `chosen` columns, less origin[ids] and offset[ids], times `root`."""
         raise NotImplementedError
 
     def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
+from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
 from .._runtime.threads import checkpoint, parallel_map, parallel_ranges
 from .._runtime.types import Array, Selection
@@ -71,6 +72,10 @@ class DenseDesign(Design):
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
 
+    @lazy
+    def _indices(self) -> Array:
+        return np.arange(self.shape[1])
+
     @property
     def shares_passes(self) -> bool:
         return self.entries > CACHED_ENTRIES
@@ -90,7 +95,7 @@ class DenseDesign(Design):
         count, width = len(vectors), len(center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
-            chosen: Any = indices_of(columns, self.shape[1])
+            chosen: Any = self._indices[columns] if isinstance(columns, slice) else columns
             out = np.empty((count, width))
         else:
             assert isinstance(columns, slice)
@@ -138,16 +143,15 @@ class DenseDesign(Design):
     def slab(self, axis: int, part: slice) -> Array:
         return self.array[:, part] if axis else self.array[part]
 
-    def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
+    def gather(
+        self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
+    ) -> Gathered:
         advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
-        require_memory(len(columns) * len(root), "The columns in use", advice)
-        out = np.empty((len(columns), len(root)))
-        lines = self.array.T
+        require_memory(len(ids) * len(root), "The columns in use", advice)
+        out, lines = np.empty((len(ids), len(root))), self.array.T
         parallel_ranges(
-            lambda a, b: column_major.gather(
-                lines, columns[a:b], origin[a:b], offset[a:b], root, out[a:b]
-            ),
-            len(columns),
+            lambda a, b: column_major.gather(lines, chosen, ids, a, b, origin, offset, root, out),
+            len(ids),
             5 * out.size,
         )
         return Gathered(Block(out.reshape(-1), _NO_ROWS, root), None, None)

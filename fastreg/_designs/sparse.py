@@ -79,11 +79,13 @@ class SparseDesign(Design):
     def slab(self, axis: int, part: slice) -> Any:
         return self.matrix[:, part] if axis else self.matrix[part].tocsr()
 
-    def gather(self, columns: Array, origin: Array, offset: Array, root: Array) -> Gathered:
-        n, indptr = len(root), self.matrix.indptr
+    def gather(
+        self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
+    ) -> Gathered:
+        n, indptr, origin, offset = len(root), self.matrix.indptr, origin[ids], offset[ids]
         # A column with an origin has a mean so large that only explicit centring keeps its digits.
-        lengths = np.where(origin != 0, n, indptr[columns + 1] - indptr[columns])
+        lengths = np.where(origin != 0, n, indptr[chosen + 1] - indptr[chosen])
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
-        sparse.gather(self._parts, columns, origin, offset, root, starts, values, rows)
+        sparse.gather(self._parts, chosen, origin, offset, root, starts, values, rows)
         return Gathered(Block(values, rows, root), starts, np.where(lengths == n, 0.0, offset))

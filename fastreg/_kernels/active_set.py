@@ -37,6 +37,7 @@ CRAWL = 1000
 WORK_BUDGET = 2e8
 
 FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
+RESUME = -1
 
 STATE = np.dtype(
     [
@@ -45,9 +46,7 @@ STATE = np.dtype(
         ("done", np.int64),  # steps of the batch
         ("rounds", np.int64),  # at this lam
         ("stalls", np.int64),
-        ("fresh", np.int64),  # the batch is new: the residual is y, and `steps` are the coefs
         ("unfinished", np.int64),  # the last round ran out of work
-        ("max_nonzero", np.int64),
         ("max_support", np.int64),
         ("lam", np.float64),  # where `gradient` was taken
         ("earlier_lam", np.float64),
@@ -171,18 +170,22 @@ def update_doubt(
 
 
 @kernel
-def solve_batch(block: Any, rows: Any, active: Any, batch: Any) -> int:
-    """Solve the batch's remaining steps. Call again after PAUSED or GRAM_FULL."""
+def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first: int) -> int:
+    """Solve the batch from step `first` on. After PAUSED or GRAM_FULL, call again with RESUME."""
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual = active.gradient, active.residual
     state.work, least_l1, reach = 0.0, np.inf, 0.0
     for j in range(gradient.size):
         least_l1 = smaller(least_l1, columns[j].l1)
         reach = larger(reach, columns[j].norm / columns[j].l1)
-    if state.fresh:
+        if first != RESUME:
+            active.steps[j], active.earlier[j] = columns[j].coef, 0.0
+    if first != RESUME:
+        state.done, state.earlier_lam, state.doubt = first, 0.0, 0.0
+        state.empty_objective = 0.5 * fortran("ddot", (y.size, y, 1, y, 1))
+        fortran("dcopy", (y.size, y, 1, residual, 1))
         subtract(block, rows, columns, state.wanted, active.steps, residual)
         correlate(block, rows, columns, gradient.size, residual, gradient)
-        state.fresh = 0
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
         lam, support = step.lam, factor.size - factor.holes
@@ -212,7 +215,7 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any) -> int:
                 checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
             )
             if gap <= step.tol or spent:
-                onward = record(batch, state.done, checked, residual, gap, rss, state.max_nonzero)
+                onward = record(batch, state.done, checked, residual, gap, rss)
                 state.done += 1
                 state.rounds = state.stalls = 0
                 if not onward:

@@ -28,6 +28,7 @@ COLUMN = np.dtype(
         ("coef", np.float64),
         ("checked", np.float64),  # its gradient when last taken from the residual
         ("place", np.int64),  # its row in the Cholesky factor, or -1
+        ("sentinel", np.int64),  # it scored so low that, if it enters, outside columns soon will
     ],
     align=True,
 )

@@ -68,11 +68,12 @@ def products(
 
 @kernel
 def gather(
-    columns: Array, chosen: Array, origin: Array, offset: Array, root: Array, out: Array
-) -> None:
-    """out[k] = root * (column chosen[k] - origin[k] - offset[k])."""
-    for k in range(chosen.size):
-        column, target, large, small = columns[chosen[k]], out[k], origin[k], offset[k]
+    columns: Array, chosen: Array, ids: Array, start: int, stop: int,
+    origin: Array, offset: Array, root: Array, out: Array,
+) -> None:  # fmt: skip
+    """out[k] = root * (column chosen[k] - origin[ids[k]] - offset[ids[k]])."""
+    for k in range(start, stop):
+        column, target, large, small = columns[chosen[k]], out[k], origin[ids[k]], offset[ids[k]]
         for i in range(root.size):
             target[i] = root[i] * (column[i] - large) - root[i] * small
 

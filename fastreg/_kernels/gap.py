@@ -21,6 +21,8 @@ from .scalars import larger, smaller
 EPS = float(np.finfo(np.float64).eps)
 # Gaps are relative to the objective, or to this share of the empty model's if that is larger.
 GAP_FLOOR = 1e-10
+# A batch ends once this many sentinels have entered: its later steps would fail their proof.
+SENTINELS = 2
 
 STEP = np.dtype(
     [
@@ -31,7 +33,7 @@ STEP = np.dtype(
         ("asked", np.bool_),  # else it is a continuation step: only a warm start
         ("sweeps", np.int64),
         ("max_sweeps", np.int64),
-        ("begin", np.int64),  # the range of its coefficients in the batch
+        ("begin", np.int64),  # the range of its entries in `Batch.ids` and `coefs`
         ("end", np.int64),
     ],
     align=True,
@@ -42,9 +44,11 @@ class Batch(NamedTuple):
     """Consecutive values of lam, and room for their solutions."""
 
     steps: Array
-    ids: Array
-    coefs: Array
     duals: Array
+    ids: Array  # with `coefs`, the non-zero coefficients of the whole path
+    coefs: Array
+    first_entry: int  # where the batch's begin
+    max_nonzero: int  # a model with more ends the batch
 
 
 def rounding_level(n: int) -> float:
@@ -115,17 +119,17 @@ def duality_gap(
 
 
 @helper
-def record(
-    batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float, most: int
-) -> bool:
+def record(batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float) -> bool:
     """Store the solution of one step, and say whether the batch should go on."""
     step = batch.steps[index]
-    end = step.begin = batch.steps[index - 1].end if index else 0
+    end = step.begin = batch.steps[index - 1].end if index else batch.first_entry
+    sentinels = 0
     for j in range(columns.size):
         if columns[j].coef != 0.0:
+            sentinels += columns[j].sentinel
             batch.ids[end], batch.coefs[end] = columns[j].id, columns[j].coef
             end += 1
     step.end, step.gap, step.rss = end, gap, rss
     fortran("dcopy", (dual.size, dual, 1, (batch.duals, index, 0), 1))
     missed = step.asked and gap > step.tol  # another method may do better from here on
-    return end - step.begin <= most and not missed
+    return end - step.begin <= batch.max_nonzero and sentinels < SENTINELS and not missed

@@ -34,19 +34,19 @@ def anchor_index(checked: int, anchor: int) -> int:
 
 
 @kernel
-def scale_duals(ws: Any, steps: Array, duals: Array, vectors: Array) -> int:
+def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
     """Move the dual points to check to the front, centred and over their lam; return how many.
 
     Times the weights' root, to meet raw X, they also follow the anchors in `vectors`.
     """
     state, root, n = ws.state[0], ws.root, ws.root.size
-    state.binding, count = 0, 0
-    for index in range(steps.size):
+    steps, duals, state.binding, count = batch.steps, batch.duals, 0, 0
+    for index in range(solved):
         state.binding |= steps[index].asked
     square = fortran("ddot", (n, ws.anchor, 1, ws.anchor, 1))
-    for index in range(steps.size):
+    for index in range(solved):
         # A batch of continuation steps alone is still swept, to score the columns.
-        if steps[index].asked or (not state.binding and index >= steps.size - 2):
+        if steps[index].asked or (not state.binding and index >= solved - 2):
             source, dual, vector = duals[index], duals[count], vectors[ANCHORS + count]
             along = state.centered * fortran("ddot", (n, root, 1, source, 1))
             inverse = 1.0 / steps[index].lam
@@ -76,8 +76,8 @@ def distance_to_chord(point: Array, left: Array, right: Array) -> float:
 
 
 @kernel
-def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> None:
-    """From the anchors' products, bound each column's ratio along the batch, in `ws.scores`."""
+def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> int:
+    """Bound each column's ratio along the batch, in `ws.scores`. Returns how many need a check."""
     state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
     left, left_products, first = ws.anchor, ws.products, 0
     for a in range(ANCHORS):
@@ -96,6 +96,10 @@ def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> None:
         left, left_products, first = right, right_products, last + 1
     for k in range(working_set.size):
         scores[working_set[k]] = 0.0
+    unscreened = 0
+    for j in range(scores.size):
+        unscreened += scores[j] > 1.0
+    return unscreened * state.binding
 
 
 @kernel

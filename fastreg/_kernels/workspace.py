@@ -1,17 +1,19 @@
-"""One path's arrays, and the choice of its working set from them."""
+"""One path's arrays: how they start, and how its working set is chosen from them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.types import Array
-from .jit import kernel
+from .jit import kernel, spliced
+from .scalars import larger, smaller
 
-# Scores are clipped below this, so that a search from its inverse up to it finds any threshold.
+# Scores are clipped below this. The search for a threshold runs from its inverse up to it.
 TOP_SCORE = 1e20
 # The search ends once the working set has this share of the size wanted.
 CLOSE_ENOUGH = 0.95
+# Sentinels are about this share of the working set, from the lowest score up.
+SENTINEL_SHARE = 0.17
 
 SCREENING = np.dtype(
     [
@@ -22,6 +24,7 @@ SCREENING = np.dtype(
         ("l1_ratio", np.float64),
         ("rounding", np.float64),  # of a product of unit vectors
         ("norm", np.float64),  # the largest among those dual points and the last anchor
+        ("reach", np.float64),  # the largest of any column; infinite if two are unpenalised
     ],
     align=True,
 )
@@ -48,6 +51,55 @@ class Workspace(NamedTuple):
 
 
 @kernel
+def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm: float) -> float:
+    """Anchor the workspace on the model without penalised columns, and return lam_max.
+
+    `shifts` says how far each column's mean is from the center that passes over X take off.
+    """
+    state = ws.state[0]
+    largest = noise = 0.0
+    state.reach, unpenalised = 0.0, 0
+    for j in range(gradient.size):
+        # Unpenalised columns are always in the working set, so they need no proof.
+        unpenalised += ws.l1[j] == 0.0
+        inverse = 1.0 / (ws.l1[j] * (state.l1_ratio or 1.0)) if ws.l1[j] > 0.0 else 0.0
+        ws.rise[j] = 0.0 if ws.upper.size and ws.upper[j] == 0.0 else inverse
+        ws.fall[j] = 0.0 if ws.lower.size and ws.lower[j] == 0.0 else inverse
+        ws.reach[j] = inverse * (ws.norms[j] + abs(shifts[j]))
+        ws.scores[j] = larger(gradient[j] * ws.rise[j], -gradient[j] * ws.fall[j])
+        state.reach = larger(state.reach, ws.reach[j])
+        if ws.scores[j] > largest:
+            largest, noise = ws.scores[j], state.rounding * ws.reach[j]
+    if unpenalised > 1 or state.l1_ratio == 0.0:
+        state.reach = np.inf
+    if largest <= noise * y_norm:
+        largest = 0.0
+    scale = 1.0 / largest if largest else 1.0
+    for i in range(residual.size):
+        ws.anchor[i] = scale * residual[i]
+    for j in range(gradient.size):
+        ws.products[j] = scale * gradient[j]
+        ws.scores[j] = np.inf if ws.l1[j] == 0.0 else scale * ws.scores[j]
+    return largest
+
+
+@spliced
+def threshold_for(scores: Array, wanted: int) -> float:
+    """One that about `wanted` scores pass, and no more. Bisection on counts beats a sort."""
+    low, high, middle = 0.0, TOP_SCORE, 0.6
+    while high > low * (1.0 + 1e-12) + 1.0 / TOP_SCORE:
+        above = 0
+        for j in range(scores.size):
+            above += scores[j] > middle
+        if above <= wanted:
+            high = middle
+        if above >= CLOSE_ENOUGH * wanted:
+            low = middle
+        middle = smaller(2.0 * low, 0.5 * (low + high)) if low else 0.5 * high
+    return high
+
+
+@kernel
 def choose_working_set(ws: Any, columns: Array, ids: Array, kept: int, wanted: int) -> int:
     """After the `kept` records, add up to `wanted` columns of the highest scores; return the size.
 
@@ -57,25 +109,21 @@ def choose_working_set(ws: Any, columns: Array, ids: Array, kept: int, wanted: i
     for k in range(kept):
         ids[k] = columns[k].id
         scores[ids[k]] = -1.0
-    # Bisection on counts, which vectorise, is faster than a selection algorithm.
-    low, threshold = 1.0 / TOP_SCORE, TOP_SCORE if wanted < scores.size else -0.5
-    while threshold > low * (1.0 + 1e-12):
-        middle, above = math.sqrt(low * threshold), 0
-        for j in range(scores.size):
-            above += scores[j] > middle
-        if above <= wanted:
-            threshold = middle
-        if above >= CLOSE_ENOUGH * wanted:
-            low = middle
-    size = kept
+    threshold = threshold_for(scores, wanted) if wanted < scores.size else -0.5
+    size, excess = kept, 0.0
     for j in range(scores.size):
         if scores[j] > threshold and ws.l1[j] < np.inf:
             c, ids[size] = columns[size], j
             c.id, c.coef, c.place, c.norm = j, 0.0, -1, ws.norms[j]
             c.l1, c.l2 = l1_ratio * ws.l1[j], (1.0 - l1_ratio) * ws.l2[j]
             c.lower, c.upper = (ws.lower[j], ws.upper[j]) if ws.lower.size else (-np.inf, np.inf)
+            excess += smaller(scores[j] - threshold, threshold)
             size += 1
+    # The scores above the threshold fall off about exponentially.
+    low = threshold + SENTINEL_SHARE * excess / larger(size - kept, 1)
     for k in range(size):
-        columns[k].start, columns[k].length, columns[k].offset = k * n, n, 0.0
-        scores[ids[k]] = 0.0
+        c = columns[k]
+        c.start, c.length, c.offset = k * n, n, 0.0
+        c.sentinel = k >= kept and scores[c.id] < low
+        scores[c.id] = 0.0
     return size

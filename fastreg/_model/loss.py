@@ -18,8 +18,10 @@ class Responses:
 
     def __init__(self, Y: Array, rows: Rows, centered: bool) -> None:
         self.given, self.rows, self.centered = Y, rows, centered
-        self.baselines = rows.center(Y)[0] if centered else np.zeros(len(Y))
-        self.Y = Y - self.baselines[:, None]
+        means, deviations = rows.center(Y)
+        self.baselines: Array = means if centered else np.zeros(len(Y))
+        self.Y = deviations if centered else Y
+        self.variances = deviations**2 @ rows.weights
 
 
 class Loss(Protocol):
@@ -57,9 +59,13 @@ class SquaredError:
         return self.responses.Y[self.outputs]
 
     def null_model(self, rows: Rows) -> tuple[Array, Array]:
-        return rows.center(self.Y) if self.responses.centered else (np.zeros(len(self.Y)), self.Y)
+        if self.responses.centered and rows is not self.responses.rows:
+            return rows.center(self.Y)
+        return np.zeros(len(Y := self.Y)), Y
 
     def null_deviance(self, rows: Rows) -> Array:
+        if rows is self.responses.rows:
+            return self.responses.variances[self.outputs]
         return rows.center(self.Y)[1] ** 2 @ rows.weights
 
     def observed(self, rows: Selection) -> Array:
@@ -70,5 +76,7 @@ class SquaredError:
         return np.square(errors, out=errors)
 
     def separated(self) -> list[Loss]:
+        if len(self.Y) == 1:
+            return [self]
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
         return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]

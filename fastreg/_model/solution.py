@@ -69,7 +69,9 @@ class Coefs:
         return np.count_nonzero(self.values.any(axis=1), axis=1)
 
     def dot(self, vector: Array) -> Array:
-        return self.values @ vector[self.columns]
+        models, outputs, used = self.values.shape
+        products = self.values.reshape(models * outputs, used).dot(vector[self.columns])
+        return products.reshape(models, outputs)
 
     def apply(self, design: Design, rows: Selection, center: Array) -> Array:
         """(X[rows] - center) times the coefficients, with shape (rows, L, K)."""

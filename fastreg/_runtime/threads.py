@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from .blas import limit_blas, limit_worker_blas
 from .cgroups import core_limits
+from .lazy import lazy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,15 +41,19 @@ def _is_watched() -> bool:
 
 
 class _Call:
-    def __init__(self, threads: int, progress: bool | None, cleanup: ExitStack) -> None:
-        self.threads, self.progress, self.cleanup = threads, progress, cleanup
+    def __init__(self, threads: int | None, progress: bool | None, cleanup: ExitStack) -> None:
+        self._asked, self.progress, self.cleanup = threads, progress, cleanup
         self.cancelled, self.blas_threads = False, 1
         self.began = time.monotonic()
         self.total = self.done = 0
         self.lock = threading.Lock()
         self.bar: Any = None
 
-    @functools.cached_property
+    @lazy
+    def threads(self) -> int:
+        return self._asked or default_threads()
+
+    @lazy
     def pool(self) -> ThreadPoolExecutor:
         pool = ThreadPoolExecutor(self.threads - 1, "fastreg", _join, (self,))
         self.cleanup.callback(pool.shutdown, cancel_futures=True)
@@ -84,10 +89,9 @@ def _join(call: _Call) -> None:
 @contextmanager
 def running(n_threads: int | None = None, progress: bool | None = False) -> Iterator[None]:
     """Give the enclosed work its threads and progress bar, and leave nothing of either behind."""
-    threads = n_threads or default_threads()
     outer = _local.call, _local.shared
     with ExitStack() as cleanup:
-        call = _Call(threads, progress, cleanup)
+        call = _Call(n_threads, progress, cleanup)
         cleanup.callback(limit_blas, call, None)
         try:
             limit_blas(call, 1)
@@ -120,7 +124,7 @@ def blas_threads(threads: int) -> Iterator[None]:
 
 def factoring(side: int) -> AbstractContextManager[None]:
     """Lend BLAS the threads for work on a matrix of this side, if that is large enough to gain."""
-    return blas_threads(thread_count() if side > THREADED_SIDE else 1)
+    return blas_threads(thread_count()) if side > THREADED_SIDE else nullcontext()
 
 
 def expect(models: int) -> None:
@@ -155,9 +159,10 @@ def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], work: float
 ) -> list[Result]:
     """Apply `function` to each item, on all threads if their `work` in multiply-adds is enough."""
-    call, threads = _local.call, min(thread_count(), len(items))
-    if call is None or threads < 2 or work < PARALLEL_WORK:
-        return [function(item) for item in items]
+    call = _local.call
+    if call is None or len(items) < 2 or work < PARALLEL_WORK or thread_count() < 2:
+        return list(map(function, items))
+    threads = min(thread_count(), len(items))
     results: list[Any] = [None] * len(items)
     waiting: SimpleQueue[int | None] = SimpleQueue()
     for entry in (*range(len(items)), *[None] * threads):  # each thread stops at a None

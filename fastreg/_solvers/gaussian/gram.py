@@ -170,8 +170,10 @@ class Grams:
         design, weights = self._problem.design, rows.weights[None]
         origin, offset, squares, _ = design.moments(weights, weights)[0]
         reject_columns(design, squares, self._problem.names)
+        stored, offsets = design.gather(
+            self.columns, self.columns, origin, offset, rows.root
+        ).matrix()
         origin, offset = origin[self.columns], offset[self.columns]
-        stored, offsets = design.gather(self.columns, origin, offset, rows.root).matrix()
         means, Y = rows.center(self.responses.Y)
         Y *= rows.root
         squares = (stored @ stored.T).toarray() - np.outer(offsets, offsets)

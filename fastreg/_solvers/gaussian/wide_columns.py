@@ -43,10 +43,8 @@ class WideColumns:
     @lazy
     def _stored(self) -> Any:
         """Sparse columns, one a row. Their offsets lie along the intercept, so they are ignored."""
-        origin, offset, *_ = self.columns
-        gathered = self._problem.design.gather(
-            np.arange(len(origin)), origin, offset, self._rows.root
-        )
+        (origin, offset, *_), every = self.columns, np.arange(len(self._inverse_l2))
+        gathered = self._problem.design.gather(every, every, origin, offset, self._rows.root)
         return gathered.matrix()[0][:, self._live]
 
     def _fit_unpenalised(self, coefs: Array, leftovers: Array) -> None:

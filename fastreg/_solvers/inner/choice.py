@@ -1,11 +1,9 @@
 """Which inner solver takes a batch, and which takes over when that one gives up."""
 
-import math
-
 import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
-from ..._kernels.gap import Batch
+from ..._kernels.gap import Batch, rounding_level
 from ..._model.problem import Problem
 from ..._runtime.types import Array
 from ..standard_form import StandardForm
@@ -29,9 +27,8 @@ NEGLIGIBLE = 1e-10
 class InnerSolvers:
     """One path's current inner solver."""
 
-    def __init__(
-        self, problem: Problem, form: StandardForm, reach: Array, unpenalised: int
-    ) -> None:
+    def __init__(self, problem: Problem, form: StandardForm, reach: float) -> None:
+        """`reach` is the largest norm of a column over its L1 weight."""
         n, l1_ratio = len(form.root), form.task.penalty.l1_ratio
         self._n, self._has_l2 = n, l1_ratio < 1
         self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
@@ -42,8 +39,10 @@ class InnerSolvers:
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
         self._solver = self._iterative() if self._prefers_descent else self._covariance()
         self._exposure, self._may_orthogonalise = Exposure(), True
-        # The largest norm of a column over its L1 weight.
-        self._reach = np.inf if unpenalised > 1 or not l1_ratio else float(reach.max())
+        # Above this lam no column is exposed.
+        self._safe_lam = (
+            rounding_level(n) * reach / EXPOSED * (form.residual @ form.residual or 1) ** 0.5
+        )
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
@@ -63,8 +62,7 @@ class InnerSolvers:
     def _first_spoilt_step(self, sub: Subproblem, steps: Array) -> int | None:
         """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
         last = steps[-1]  # a step that misses its tolerance ends the batch
-        exposure = sub.rounding * self._reach * (math.sqrt(last["rss"]) / last["lam"] or 1.0)
-        if exposure <= EXPOSED and last["gap"] <= last["tol"]:
+        if last["lam"] > self._safe_lam and last["gap"] <= last["tol"]:
             return None
         rounding = ROUNDING if isinstance(self._solver, OrthogonalSolver) else sub.rounding
         hidden = self._exposure.hidden_gains(sub, steps, rounding)
@@ -84,7 +82,7 @@ class InnerSolvers:
     def _covariance(self) -> InnerSolver:
         limit = self._gram_limit
         self._gram_limit = min(int(HYSTERESIS * limit), self._largest_gram)
-        return CovarianceSolver(limit, self._has_l2)
+        return CovarianceSolver(self._n, limit, self._has_l2)
 
     def _iterative(self) -> InnerSolver:
         if self._by_rows and not self._prefers_descent:

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, STATE, ActiveSet, solve_batch
+from ..._kernels.active_set import (
+    FINISHED,
+    GRAM_FULL,
+    PAUSED,
+    RESUME,
+    STATE,
+    ActiveSet,
+    solve_batch,
+)
 from ..._kernels.cholesky import FACTOR, JITTER
-from ..._kernels.gap import Batch
+from ..._kernels.gap import Batch, rounding_level
 from ..._runtime.memory import require_memory
 from ..._runtime.threads import checkpoint, factoring
 from ..._runtime.types import Array
@@ -17,29 +25,24 @@ GROWTH, EXTRA_ROWS = 1.3, 120
 class CovarianceSolver:
     """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`."""
 
-    def __init__(self, max_support: int, has_l2: bool) -> None:
-        self._state, self._factor = np.zeros(1, STATE), np.zeros(1, FACTOR)
-        self._state["max_support"] = max_support
-        self._factor["jitter"] = JITTER
-        self._factor["lam"] = np.inf if has_l2 else 0.0  # 0 marks a factor that never goes stale
+    def __init__(self, n: int, max_support: int, has_l2: bool) -> None:
+        self._state, self._zeros = np.zeros(1, STATE), np.zeros(n)
+        self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
+        # A lam of 0 marks a factor that never goes stale.
+        self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
         self._gram = self._upper = np.empty((0, 0))
-        self._order = np.empty(0, np.int64)
+        self._order, self._in_step = np.empty(0, np.int64), False
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        state, count, n = self._state[0], len(sub.columns), len(sub.y)
-        state["done"], state["earlier_lam"], state["doubt"] = sub.done, 0.0, 0.0
-        state["max_nonzero"] = sub.max_nonzero
-        state["rounding"] = sub.rounding
-        state["empty_objective"] = sub.empty_objective
-        support = sub.columns["coef"].nonzero()[0]
-        if support.size > state["max_support"]:
-            return False
-        if support.size and support[-1] >= state["n_active"]:
-            self._admit_support(sub, support)
-        if state["wanted"] >= len(self._order):
-            self._grow(count)
-        state["fresh"], sub.residual[:] = True, sub.y
-        steps, earlier, status = sub.columns["coef"].copy(), np.zeros(count), PAUSED
+        count, first, status = len(sub.columns), sub.done, PAUSED
+        if not self._in_step:  # the coefficients come from elsewhere
+            support, self._in_step = sub.columns["coef"].nonzero()[0], True
+            if support.size > self._state[0]["max_support"]:
+                return False
+            if support.size:
+                self._admit_support(sub, support)
+            status = GRAM_FULL if self._state[0]["wanted"] >= len(self._order) else PAUSED
+        steps, earlier = np.empty(count), np.empty(count)
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
                 self._grow(count)
@@ -47,12 +50,17 @@ class CovarianceSolver:
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
                 sub.gram, self._gram, self._upper, self._order, steps,
-                np.empty((3, length)), np.empty(length, np.int64), np.zeros(n),
+                np.empty((3, length)), np.empty(length, np.int64), self._zeros,
             )  # fmt: skip
-            with factoring(max(self._factor[0]["size"], 0 if sub.sparse else min(n, count))):
-                status = solve_batch(sub.block, sub.rows, active, batch)
+            with factoring(
+                max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
+            ):
+                status, first = (
+                    solve_batch(sub.block, sub.rows, active, batch, sub.y, first),
+                    RESUME,
+                )
             checkpoint()
-        sub.done = int(state["done"])
+        sub.done = int(self._state[0]["done"])
         return status == FINISHED
 
     def keep(self, sub: Subproblem) -> int:
@@ -60,7 +68,7 @@ class CovarianceSolver:
 
     def restart(self) -> None:
         self._factor["size"] = self._factor["holes"] = 0
-        self._state["lam"] = 0.0
+        self._state["lam"], self._in_step = 0.0, False
 
     def _admit_support(self, sub: Subproblem, support: Array) -> None:
         """Move the non-zero columns that are not active to just behind those that are."""

@@ -40,9 +40,7 @@ class StepwiseSolver(ABC):
             if self._unpenalised.size:
                 self._refit_unpenalised(sub)
             rss = sub.residual @ sub.residual
-            onward = record(
-                batch, sub.done, self.columns, self._dual, self._gap, rss, sub.max_nonzero
-            )
+            onward = record(batch, sub.done, self.columns, self._dual, self._gap, rss)
             sub.done += 1
             if not onward:
                 break
@@ -70,7 +68,7 @@ class StepwiseSolver(ABC):
         self._dual, rss = dual, sub.residual @ sub.residual
         self._gap = duality_gap(
             self.columns, sub.gradient, lam, rss, dual @ dual, apart @ apart,
-            sub.rounding, sub.empty_objective,
+            sub.rounding, sub.y @ sub.y / 2,
         )  # fmt: skip
         return self._gap
 

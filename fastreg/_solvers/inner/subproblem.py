@@ -25,8 +25,6 @@ class Subproblem:
     residual: Array  # like `gradient`, it is the solver's to fill
     gradient: Array
     centered: bool
-    empty_objective: float
-    max_nonzero: int
     gram: Array  # of all of X, or empty
     done: int = 0  # steps of the batch solved so far
 
@@ -83,26 +81,14 @@ class InnerSolver(Protocol):
         """Forget the path so far: the next batch begins from other coefficients."""
 
 
-def gather(
-    form: StandardForm, store: ColumnStore, ids: Array, records: Array, max_nonzero: int
-) -> Subproblem:
+def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -> Subproblem:
     """Copy the working set out of X."""
     columns, y = form.columns, form.residual
     block, starts, offsets = store.local.gather(
-        store.slots(ids), columns.origin[ids], columns.offset[ids], form.root
+        store.slots(ids), ids, columns.origin, columns.offset, form.root
     )
     if starts is not None:
         records["start"], records["length"] = starts[:-1], np.diff(starts)
         records["offset"] = offsets
     residual, gradient = np.empty(len(y)), np.empty(len(ids))
-    return Subproblem(
-        block,
-        records,
-        y,
-        residual,
-        gradient,
-        form.centered,
-        0.5 * float(y @ y),
-        max_nonzero,
-        form.gram,
-    )
+    return Subproblem(block, records, y, residual, gradient, form.centered, form.gram)

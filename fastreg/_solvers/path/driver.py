@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._designs.store import ColumnStore
-from ..._kernels.screen import ANCHORS
 from ..._model.problem import Problem
 from ..._model.solution import Solution
 from ..._runtime.threads import parallel_map, split
@@ -28,9 +27,12 @@ def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Soluti
         parallel_map(lambda path: path.solve_batch(store), going, work)
 
         if partial := [path for path in going if not path.has_all_columns]:
-            products = _sweep(store, [path.vectors[:ANCHORS] for path in partial], center)
-            unscreened = list(map(PathState.screen, partial, products))
-            _check_exactly(dict(zip(partial, unscreened, strict=True)), store, center)
+            products = _sweep(store, [path.anchors for path in partial], center)
+            unscreened = [
+                path for path, own in zip(partial, products, strict=True) if path.screen(own)
+            ]
+            if unscreened:
+                _check_exactly({path: path.unscreened() for path in unscreened}, store, center)
 
         for path in going:
             path.accept()
@@ -44,16 +46,14 @@ def start_paths(
     store, columns = ColumnStore(problem.design), forms[0].columns
     center = problem.design.center_near(columns.origin + columns.offset)
     paths = [PathState(problem, form, center) for form in forms]
-    starts = [(form.residual, form.gradient) for form in forms]
     # A path starts from the residual of its unpenalised columns, where there are any.
-    if fitted := [k for k, path in enumerate(paths) if path.n_unpenalised]:
-        store.fetch([paths[k].choose_unpenalised() for k in fitted])
-        residuals = [paths[k].fit_unpenalised(store) for k in fitted]
-        vectors = [forms[k].root[None] * r for k, r in zip(fitted, residuals, strict=True)]
-        for k, r, gradient in zip(fitted, residuals, _sweep(store, vectors, center), strict=True):
-            starts[k] = r, gradient[0]
-    for path, start in zip(paths, starts, strict=True):
-        path.plan(*start)
+    if fitted := [path for path in paths if path.n_unpenalised]:
+        store.fetch([path.choose_unpenalised() for path in fitted])
+        vectors = [path.fit_unpenalised(store) for path in fitted]
+        for path, gradient in zip(fitted, _sweep(store, vectors, center), strict=True):
+            path.start_from_fit(gradient[0])
+    for path in paths:
+        path.plan()
     return paths, store, center
 
 
@@ -71,18 +71,18 @@ def _check_exactly(unscreened: dict[PathState, Array], store: ColumnStore, cente
     """Multiply the columns that screening left in doubt by every dual point of the batch."""
     n, p = store.design.shape
     most = MANY_UNSCREENED * p if store.design.shares_passes else p
-    few = [path for path, columns in unscreened.items() if 0 < len(columns) <= most]
+    few = [path for path, columns in unscreened.items() if len(columns) <= most]
     many = [path for path, columns in unscreened.items() if len(columns) > most]
 
     def check_one_by_one(path: PathState) -> None:
-        ids, vectors = unscreened[path], path.vectors[ANCHORS:]
+        ids, vectors = unscreened[path], path.vectors
         for part in split(len(ids), 1 + len(ids) * len(vectors) // PRODUCT_ENTRIES):
             products = store.local.products(vectors, store.slots(ids[part]), center[ids[part]])
             path.check_exactly(products, ids[part])
 
     store.fetch([unscreened[path] for path in few])
     parallel_map(check_one_by_one, few, 20 * n * sum(len(unscreened[path]) for path in few))
-    if vectors := [path.vectors[ANCHORS:] for path in many]:
+    if vectors := [path.vectors for path in many]:
         for part in split(p, 1 + p * sum(map(len, vectors)) // PRODUCT_ENTRIES):
             for path, products in zip(many, _sweep(store, vectors, center, part), strict=True):
                 path.check_exactly(products, np.arange(part.start, part.stop))

@@ -1,9 +1,9 @@
 """How many columns and how many values of lam a batch takes."""
 
-import numpy as np
+import bisect
+import operator
 
 from ..._designs.base import Design
-from ..._runtime.types import Array
 
 # A working set has so many columns for each in the support, and so many besides.
 COLUMNS_PER_NONZERO, SPARE_COLUMNS = 3, 280
@@ -28,11 +28,14 @@ def working_set_size(design: Design, support: int, least: int) -> int:
     return p if 3 * size >= 2 * p or design.entries <= UNSCREENED_ENTRIES else size
 
 
-def batch_length(design: Design, lams: Array, columns: int, complete: bool, active: int) -> int:
-    """How many of these `lams` to solve on so many columns, which may be `complete`: all of X."""
-    lams = lams[: min(max(BATCH_ENTRIES // (columns + design.shape[0]), 4), BATCH_STEPS)]
+def batch_end(
+    design: Design, lams: list[float], first: int, columns: int, complete: bool, active: int
+) -> int:
+    """Where a batch from lams[first] ends, on so many columns, which may be `complete`: all."""
+    length = min(max(BATCH_ENTRIES // (columns + design.shape[0]), 4), BATCH_STEPS)
+    end = min(first + length, len(lams))
     span = SPARSE_SPAN if design.sparse and active > 100 else BATCH_SPAN
     # A slightly longer batch is better than a very short last one.
-    if complete or lams[-1] >= span**1.25 * lams[0]:
-        return len(lams)
-    return int(np.count_nonzero(lams >= span * lams[0]))
+    if complete or lams[end - 1] >= span**1.25 * lams[first]:
+        return end
+    return bisect.bisect(lams, -span * lams[first], first, end, key=operator.neg)
