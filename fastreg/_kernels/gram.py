@@ -92,8 +92,10 @@ def shortlist(
 
     A non-zero `lookahead` extrapolates each gradient from its `earlier` value.
     """
-    count = 0
-    for j in range(np.uint64(first), np.uint64(gradient.size)):
+    count = passing = 0
+    for j in range(np.uint64(first), np.uint64(gradient.size)):  # this loop vectorises
+        passing += abs(gradient[j] + lookahead * (gradient[j] - earlier[j])) > threshold * least_l1
+    for j in range(np.uint64(first), np.uint64(gradient.size if passing else 0)):
         expected = gradient[j] + lookahead * (gradient[j] - earlier[j])
         if abs(expected) <= threshold * least_l1:  # most are far off: spare reading their records
             continue

@@ -50,10 +50,12 @@ def descend(active: Any, lam: float, noise: float) -> int:
     optimum, and their copies seem to violate.
     """
     state, columns, gram, gradient = active.state[0], active.columns, active.gram, active.gradient
-    n_active, moved = state.n_active, 0
+    n_active, steps, moved = state.n_active, active.steps, 0
     for j in range(n_active):
         if columns[j].place < 0:
-            change = fortran("ddot", (n_active, (gram, j, 0), 1, active.steps, 1))
+            row, change = gram[j], 0.0
+            for k in range(n_active):  # most rows are too short to repay a call to BLAS
+                change += row[k] * steps[k]
             gradient[j] = columns[j].checked - change
     for j in range(n_active):
         c = columns[j]
@@ -68,15 +70,7 @@ def descend(active: Any, lam: float, noise: float) -> int:
                 duplicate |= columns[k].coef != 0.0
         if not duplicate:
             coef = soft_threshold(gradient[j] + gram[j, j] * c.coef, lam * c.l1) / curvature
-            move(
-                c,
-                j,
-                smaller(larger(coef, c.lower), c.upper),
-                gram,
-                n_active,
-                gradient,
-                active.steps,
-            )
+            move(c, j, smaller(larger(coef, c.lower), c.upper), gram, n_active, gradient, steps)
             moved += 1
     return moved
 

@@ -15,6 +15,8 @@ UNSCREENED_ENTRIES = 70_000
 BATCH_SPAN = 0.32
 # Rare words enter with little warning, and a sparse pass costs by the step.
 SPARSE_SPAN = 0.7
+# The last batch may be this many times as long, which is better than a very short one after it.
+LAST_BATCH = 1.6
 # These bound the memory of a batch's solutions.
 BATCH_STEPS, BATCH_ENTRIES = 100, 1 << 22
 
@@ -35,7 +37,6 @@ def batch_end(
     length = min(max(BATCH_ENTRIES // (columns + design.shape[0]), 4), BATCH_STEPS)
     end = min(first + length, len(lams))
     span = SPARSE_SPAN if design.sparse and active > 100 else BATCH_SPAN
-    # A slightly longer batch is better than a very short last one.
-    if complete or lams[end - 1] >= span**1.25 * lams[first]:
+    if complete or lams[end - 1] >= span**LAST_BATCH * lams[first]:
         return end
     return bisect.bisect(lams, -span * lams[first], first, end, key=operator.neg)
