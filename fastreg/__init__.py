@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._api import cv, cv_each, fit, fit_each, path, path_each
-from ._runtime.extras import import_extra
+from ._runtime import import_extra
 from ._textbook import fit_noisy, textbook_penalty
 from .exceptions import ConvergenceWarning, GridEdgeWarning
 from .results import CrossValidation, Fit, RegularizationPath, load

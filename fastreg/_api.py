@@ -13,7 +13,7 @@ from typing import Any, Literal, Unpack
 from numpy.typing import ArrayLike
 
 from ._fitting import fit_all, path_all
-from ._input.options import CvOptions, Options, PathOptions, takes_options
+from ._input import CvOptions, Options, PathOptions, takes_options
 from ._tuning import cv_all
 from .results import CrossValidation, Fit, RegularizationPath
 

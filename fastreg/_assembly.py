@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._model.problem import Problem, Task
-from ._model.solution import Coefs, Solution
+from ._model import Coefs, Problem, Solution, Task
 from ._output.archive import label_array
-from ._runtime.types import Array
+from ._runtime import Array
 from .exceptions import ConvergenceWarning, _warn
 from .results import Fit, RegularizationPath
 

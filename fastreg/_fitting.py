@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from ._assembly import callers_order, make_fit, make_path, warn_unless_converged
-from ._input.checks import number
-from ._input.data import read_data, separate_losses
-from ._input.grid import given_lams, read_grid, size_limit
-from ._input.options import running_with
-from ._input.penalty import read_penalty
-from ._model.grid import Grid
-from ._model.problem import Problem, Task
-from ._model.solution import Solution, WarmStart
-from ._runtime.threads import expect
+from ._input import (
+    given_lams,
+    number,
+    read_data,
+    read_grid,
+    read_penalty,
+    running_with,
+    separate_losses,
+    size_limit,
+)
+from ._model import Grid, Problem, Solution, Task, WarmStart
+from ._runtime import expect
 from ._solvers.dispatch import Solver
 from .results import CrossValidation, Fit, RegularizationPath
 

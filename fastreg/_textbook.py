@@ -8,18 +8,20 @@ from numpy.typing import ArrayLike
 
 from ._api import fit
 from ._assembly import feature_names, r_squared
-from ._designs.base import TILE_ENTRIES, tiles
-from ._input.checks import integer, number, require_non_negative
-from ._input.data import joint_loss, read_data
-from ._input.grid import given_lams
-from ._input.options import DEFAULTS
-from ._input.penalty import per_column
-from ._input.splits import random_generator
-from ._model.grid import Grid
-from ._model.penalty import Penalty
-from ._model.problem import Problem, Task
-from ._runtime.memory import require_memory
-from ._runtime.types import Array
+from ._designs import TILE_ENTRIES, tiles
+from ._input import (
+    DEFAULTS,
+    given_lams,
+    integer,
+    joint_loss,
+    number,
+    per_column,
+    random_generator,
+    read_data,
+    require_non_negative,
+)
+from ._model import Grid, Penalty, Problem, Task
+from ._runtime import Array, require_memory
 from ._solvers.linalg import centered, stack_triangles
 from ._solvers.standard_form import StandardForm, standardise
 from .results import Fit

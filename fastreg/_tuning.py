@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 
 from ._assembly import callers_order, make_path, warn_unless_converged
-from ._cv.held_out import HeldOut, Trial
-from ._cv.metrics import Metric, error_table
-from ._cv.search import Search, run_searches
-from ._input.checks import flag
-from ._input.data import read_data, separate_losses
-from ._input.grid import given_lams, read_grid, size_limit
-from ._input.options import running_with
-from ._input.penalty import read_penalties
-from ._input.splits import make_splits
-from ._model.loss import Loss
-from ._model.penalty import Penalty
-from ._model.problem import Problem, Task
-from ._model.rows import Folds
-from ._model.solution import concatenate
-from ._runtime.threads import split
-from ._runtime.types import Array
+from ._cv import HeldOut, Metric, Search, Trial, error_table, run_searches
+from ._input import (
+    flag,
+    given_lams,
+    make_splits,
+    read_data,
+    read_grid,
+    read_penalties,
+    running_with,
+    separate_losses,
+    size_limit,
+)
+from ._model import Folds, Loss, Penalty, Problem, Task, concatenate
+from ._runtime import Array, split
 from ._solvers.dispatch import Solver
 from .results import CrossValidation
 
@@ -37,7 +35,8 @@ def cv_all(
     metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
     problem, Y = read_data(X, Y, options, nan_policy)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
-    losses, y = separate_losses(problem, Y), np.nan_to_num(Y.T if len(Y) > 1 else Y[0])
+    losses = separate_losses(problem, Y)
+    y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
     splits = make_splits(
         options["folds"], options["groups"], X, y, problem.weights, options["random_state"]
     )

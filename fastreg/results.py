@@ -9,13 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 import scipy.sparse
 
-from ._model.solution import Coefs
+from ._model import Coefs
 from ._output import archive, plots, summaries
 from ._output.archive import IndexOf, Layout
 from ._output.prediction import predict
-from ._runtime.extras import import_extra
-from ._runtime.memory import require_memory
-from ._runtime.types import Array
+from ._runtime import Array, import_extra, require_memory
 
 # Loading checks each field against its annotation.
 PerModel = Annotated[Array, Layout(np.float64, "models")]

@@ -6,14 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._model.grid import Grid
-from .._model.problem import Task
-from .._model.rows import Folds
-from .._model.solution import Solution, WarmStart, concatenate
-from .._runtime.lazy import lazy
-from .._runtime.memory import require_memory
-from .._runtime.threads import split
-from .._runtime.types import Array
+from .._model import Folds, Grid, Solution, Task, WarmStart, concatenate
+from .._runtime import Array, lazy, require_memory, split
 from .._solvers.dispatch import Solver
 
 # Reading X for one model costs about as much as the arithmetic of this many.
@@ -69,7 +63,7 @@ class HeldOut(ABC):
         return next(self.solver.solve([replace(task, needs_dof=False)]))
 
     def add_fold(self, fold: int, solution: Solution) -> None:
-        used = np.packbits(solution.coefs.values.any(axis=1), axis=1)
+        used = np.packbits(solution.coefs.in_use(), axis=1)
         self._supports.append((solution.coefs.columns, used))
         self.certificates.append(Certificates(solution.gaps, solution.n_iter))
         self._keep(fold, solution)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.loss import Loss
-from .._model.rows import Folds
-from .._runtime.types import Array
+from .._model import Folds, Loss
+from .._runtime import Array
 from .held_out import HeldOut
 
 # With fewer rows a fold than this, the standard error is taken over rows.

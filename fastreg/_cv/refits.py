@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from .._model.rows import FEW_FOLDS
-from .._runtime.threads import expect
-from .._runtime.types import Array
+from .._model import FEW_FOLDS
+from .._runtime import Array, expect
 from .._solvers.dispatch import Solver
 from .held_out import FormulaPredictors, HeldOut, KeptModels, KeptPredictors, Trial, require_room
 

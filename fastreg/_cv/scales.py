@@ -6,8 +6,7 @@ times smaller. In between, the held-out error is flat, and says nothing of what 
 
 import numpy as np
 
-from .._model.problem import Task
-from .._model.solution import Solution
+from .._model import Solution, Task
 
 # A model whose training error is under this share of the held-out error has all but interpolated.
 SATURATED = 0.1

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._model.grid import geometric
-from .._runtime.types import Array
+from .._model import geometric
+from .._runtime import Array
 from .._solvers.dispatch import Solver
 from ..exceptions import GridEdgeWarning, _warn
 from .held_out import Certificates, HeldOut, Trial

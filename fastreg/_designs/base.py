@@ -9,8 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from .._kernels.block import Block
-from .._runtime.threads import parallel_map, split, thread_count
-from .._runtime.types import Array, Selection
+from .._runtime import Array, Selection, parallel_map, split, thread_count
 
 Result = TypeVar("Result")
 
@@ -48,6 +47,10 @@ class Design(ABC):
     def shares_passes(self) -> bool:
         """Whether reading X costs so much that tasks should wait for each other to share it."""
         return True
+
+    def for_many_passes(self) -> "Design":
+        """The same X in its fastest form, for a design that does not share passes."""
+        return self
 
     def center_near(self, means: Array) -> Array:
         """The best `center` for `products`."""

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.threads import checkpoint, split
-from .._runtime.types import Array, Selection
+from .._runtime import Array, Selection, checkpoint, split
 from .base import TILE_ENTRIES, Design, indices_of
 from .dense import DenseDesign, is_readable, readable
 

@@ -7,7 +7,7 @@ import dask
 import dask.array
 import numpy as np
 
-from .._runtime.threads import checkpoint
+from .._runtime import checkpoint
 from .base import Result
 from .chunked import ChunkedDesign
 from .dense import readable

@@ -6,10 +6,15 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._runtime.lazy import lazy
-from .._runtime.memory import require_memory
-from .._runtime.threads import checkpoint, parallel_map, parallel_ranges
-from .._runtime.types import Array, Selection
+from .._runtime import (
+    Array,
+    Selection,
+    checkpoint,
+    lazy,
+    parallel_map,
+    parallel_ranges,
+    require_memory,
+)
 from .base import Design, Gathered, indices_of, tiles
 
 # X with fewer entries stays in cache, so each thread does better with paths of its own.
@@ -79,6 +84,9 @@ class DenseDesign(Design):
     @property
     def shares_passes(self) -> bool:
         return self.entries > CACHED_ENTRIES
+
+    def for_many_passes(self) -> Design:
+        return DenseDesign(np.asfortranarray(self.array))
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))

@@ -7,8 +7,7 @@ import scipy.sparse
 
 from .._kernels import sparse
 from .._kernels.block import Block
-from .._runtime.threads import parallel_ranges
-from .._runtime.types import Array, Selection
+from .._runtime import Array, Selection, parallel_ranges
 from .base import Design, Gathered, indices_of, tiles
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._runtime.memory import require_memory
-from .._runtime.types import Array
+from .._runtime import Array, require_memory
 from .base import Design
 from .dense import DenseDesign
 

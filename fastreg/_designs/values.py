@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .base import Design
 
 # Beyond this, products of squares overflow.

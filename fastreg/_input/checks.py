@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._designs.values import LARGEST_VALUE
-from .._runtime.types import Array
+from .._designs import LARGEST_VALUE
+from .._runtime import Array
 
 
 def position(index: Any) -> str:
@@ -64,7 +64,7 @@ def floats(name: str, value: Any) -> Array:
 
 
 def require(name: str, values: Array, valid: Array, rule: str) -> None:
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:
         index = np.unravel_index(np.argmin(valid), valid.shape)
         found = (
             "NaN" if np.isnan(values[index]) else f"{values[index]:g}".replace("inf", "infinity")
@@ -114,7 +114,7 @@ def number(
 
 
 def integer(name: str, value: Any, least: float) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.loss import Loss, Responses, SquaredError
-from .._model.problem import Problem
-from .._model.rows import Rows
-from .._runtime.types import Array
+from .._model import Loss, Problem, Responses, Rows, SquaredError
+from .._runtime import Array
 from .checks import flag, floats, integer, number, require_length, require_non_negative, responses
 from .frames import real_values, require_same_rows
 from .matrix import as_design

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .checks import real_array
 
 

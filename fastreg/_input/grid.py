@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.grid import Grid
-from .._model.penalty import Penalty
-from .._model.problem import Problem
-from .._model.rows import Rows
-from .._runtime.memory import require_memory
-from .._runtime.types import Array
+from .._model import Grid, Penalty, Problem, Rows
+from .._runtime import Array, require_memory
 from .checks import floats, integer, number, require_non_negative
 
 # Floats that each model of a path takes before its coefficients, schedule and results included.
@@ -18,9 +14,9 @@ MAX_LAMS = 1_000_000
 
 
 def _require_few(count: int) -> int:
-    advice = f"A path may have up to {MAX_LAMS:,}."
-    require_memory(count * FLOATS_PER_MODEL, f"A path of {count:,} values of lam", advice)
     if count > MAX_LAMS:
+        advice = f"A path may have up to {MAX_LAMS:,}."
+        require_memory(count * FLOATS_PER_MODEL, f"A path of {count:,} values of lam", advice)
         raise ValueError(f"{count:,} values of lam are too many. {advice}")
     return count
 

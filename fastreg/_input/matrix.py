@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._designs.base import TILE_ENTRIES, Design
-from .._designs.chunked import LocalChunks
-from .._designs.dense import DenseDesign, is_readable
-from .._designs.sparse import SparseDesign
-from .._runtime.memory import require_memory
-from .._runtime.types import Array
+from .._designs import TILE_ENTRIES, DenseDesign, Design, LocalChunks, SparseDesign, is_readable
+from .._runtime import Array, require_memory
 from .checks import real_array, require_real
 from .frames import is_frame, read_frame
 

@@ -9,8 +9,7 @@ from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
-from .._runtime.threads import running
-from .._runtime.types import Array
+from .._runtime import Array, running
 from .checks import flag, integer
 
 Parameters = ParamSpec("Parameters")

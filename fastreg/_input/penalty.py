@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.penalty import Penalty
-from .._model.problem import Problem
-from .._runtime.types import Array
+from .._model import Penalty, Problem
+from .._runtime import Array
 from .checks import flag, floats, number, require, require_length
 from .frames import index_of, is_default_range, require_distinct
 from .matrix import Names

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.rows import Splits
-from .._runtime.types import Array
+from .._model import Splits
+from .._runtime import Array
 from .checks import integer, require_length
 from .frames import require_same_rows
 

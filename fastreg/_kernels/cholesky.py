@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .jit import helper
 from .scalars import larger, smaller

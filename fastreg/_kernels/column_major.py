@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .jit import helper, kernel
 from .scalars import smaller
 

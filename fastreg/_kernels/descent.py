@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
 from .gap import soft_threshold

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS

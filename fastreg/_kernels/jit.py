@@ -17,7 +17,7 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
-from .._runtime.threads import announce_compiling
+from .._runtime import announce_compiling
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
 from .gap import soft_threshold, violation

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .jit import inlined, kernel
 from .scalars import larger, smaller
 

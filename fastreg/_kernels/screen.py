@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .jit import inlined, kernel
 from .scalars import larger, smaller

@@ -1,6 +1,6 @@
 """Passes over a CSC matrix, given as (data, indices, indptr) with unsigned indices."""
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .column_major import column_sums
 from .jit import kernel
 from .scalars import smaller

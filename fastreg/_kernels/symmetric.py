@@ -1,6 +1,6 @@
 """Work on whole Gram matrices, without the GIL that SciPy's wrappers would hold."""
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .jit import kernel
 from .scalars import smaller

@@ -6,7 +6,7 @@ Unsigned indices spare each access a test for a negative one.
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .blas import fortran
 from .jit import helper
 

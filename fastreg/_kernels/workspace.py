@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 from .jit import kernel, spliced
 from .scalars import larger, smaller
 

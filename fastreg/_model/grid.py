@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 
 # Below this L1 share the first model lies so high that the default grid must be made longer.
 SMALL_L1_RATIO = 0.01

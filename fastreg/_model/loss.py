@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._runtime.types import Array, Selection
+from .._runtime import Array, Selection
 from .rows import Rows
 
 

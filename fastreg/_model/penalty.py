@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 
 
 class Penalty(NamedTuple):
@@ -29,6 +29,6 @@ class Penalty(NamedTuple):
         if self.bounds is not None:
             usable &= self.bounds[0] < self.bounds[1]
         l2 = l1 * s if self.standardize else l1
-        if usable.all():
+        if np.count_nonzero(usable) == len(usable):
             return l1, l2
         return np.where(usable, l1, np.inf), np.where(usable, l2, np.inf)

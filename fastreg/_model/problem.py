@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._designs.base import Design
-from .._runtime.types import Array
+from .._designs import Design
+from .._runtime import Array
 from .grid import Grid
 from .loss import Loss
 from .penalty import Penalty

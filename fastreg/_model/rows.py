@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._runtime.lazy import lazy
-from .._runtime.types import Array
+from .._runtime import Array, lazy
 
 # Training rows are kept for reuse up to this many folds; beyond it they are made when needed.
 FEW_FOLDS = 32
@@ -95,8 +94,8 @@ class Folds:
             counts[self.rows[self.places(fold)]] = 0
         else:
             counts = np.bincount(self._trains[fold], minlength=len(self._base))
-        if not counts[self.everything.weights > 0].any():
-            raise ValueError(f"Fold {fold} has no training rows with weight.")
+            if not counts @ self.everything.weights:
+                raise ValueError(f"Fold {fold} has no training rows with weight.")
         if len(self._training) >= FEW_FOLDS:
             self._training.clear()
         self._training[fold] = self._rows(counts)

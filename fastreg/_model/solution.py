@@ -1,5 +1,6 @@
 """What a solver returns: L models of K outputs each."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from .._designs.base import Design
-from .._runtime.types import Array, Selection
+from .._designs import Design
+from .._runtime import Array, Selection
 
 
 class Coefs:
@@ -65,8 +66,12 @@ class Coefs:
         count = int(self.columns.searchsorted(width))
         return Coefs(self.columns[:count], self.values[..., :count], width)
 
+    def in_use(self) -> Array:
+        """For each model, which of the `columns` some output uses."""
+        return functools.reduce(np.logical_or, (self.values != 0).swapaxes(0, 1))
+
     def n_nonzero(self) -> Array:
-        return np.count_nonzero(self.values.any(axis=1), axis=1)
+        return np.count_nonzero(self.in_use(), axis=1)
 
     def dot(self, vector: Array) -> Array:
         models, outputs, used = self.values.shape

@@ -21,8 +21,8 @@ from typing import IO, Annotated, Any, Union, get_args, get_origin, get_type_hin
 import numpy as np
 import scipy.sparse
 
-from .._model.solution import Coefs
-from .._runtime.types import Array
+from .._model import Coefs
+from .._runtime import Array
 
 VERSION = 2
 File = str | os.PathLike | IO[bytes]

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.extras import import_extra
-from .._runtime.types import Array
+from .._runtime import Array, import_extra
 from .summaries import display_name
 
 LABELLED = 8

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._designs.values import require_finite
-from .._input.matrix import as_design
-from .._model.solution import Coefs
-from .._runtime.memory import require_memory
-from .._runtime.threads import running
-from .._runtime.types import Array
+from .._designs import require_finite
+from .._input import as_design
+from .._model import Coefs
+from .._runtime import Array, require_memory, running
 
 
 def predict(X: Any, coefs: Coefs, names: Array | None) -> Array:

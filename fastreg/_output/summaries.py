@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.types import Array
+from .._runtime import Array
 
 SHOWN = 5
 # From this ratio between the columns' standard deviations on, a summary points it out.

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 class _Libraries(NamedTuple):
     shared: list[Any]
     per_thread: list[Any]
-    none: ThreadpoolController
+    no_limit: Any
 
 
 def _is_per_thread(library: Any) -> bool:
@@ -30,7 +30,7 @@ def _libraries() -> _Libraries:
     return _Libraries(
         [library for library in blas.lib_controllers if not _is_per_thread(library)],
         [library for library in blas.lib_controllers if _is_per_thread(library)],
-        blas.select(user_api=[]),
+        blas.select(user_api=[]).limit(),
     )
 
 
@@ -69,7 +69,7 @@ def limit_blas(owner: object, threads: int | None) -> None:
     _thread_caps.update(libraries.per_thread, owner, threads)
     # A thread that sets OpenBLAS's limit owns it until that thread leaves its outermost `limit`
     # block. This block limits nothing, and so only gives the ownership back.
-    with _lock, libraries.none.limit():
+    with _lock, libraries.no_limit:
         _process_caps.update(libraries.shared, owner, threads)
 
 

@@ -189,6 +189,8 @@ def parallel_map(
 def split(length: int, pieces: int) -> list[slice]:
     """Cut range(length) into nearly equal slices, none of them empty."""
     pieces = min(max(pieces, 1), length)
+    if pieces == 1:
+        return [slice(0, length)]
     return [slice(length * k // pieces, length * (k + 1) // pieces) for k in range(pieces)]
 
 

@@ -7,13 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.active_set import EXACT_SUPPORT
-from .._model.grid import Grid
-from .._model.loss import Responses, SquaredError
-from .._model.problem import Problem, Task
-from .._model.rows import Folds, Rows
-from .._model.solution import Solution, concatenate
-from .._runtime.threads import checkpoint, parallel_map, thread_count
-from .._runtime.types import Array
+from .._model import (
+    Folds,
+    Grid,
+    Problem,
+    Responses,
+    Rows,
+    Solution,
+    SquaredError,
+    Task,
+    concatenate,
+)
+from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
 from .standard_form import standardise
@@ -82,10 +87,12 @@ class Solver:
 
     def _follow_paths(self, tasks: list[Task]) -> list[Solution]:
         def follow(some: list[Task]) -> list[Solution]:
-            return follow_paths(self.problem, standardise(self.problem, some))
+            return follow_paths(problem, standardise(problem, some))
 
-        if self.problem.design.shares_passes:
+        problem = self.problem
+        if problem.design.shares_passes or len(tasks) == 1:
             return follow(tasks)
+        problem = replace(problem, design=problem.design.for_many_passes())
         return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], np.inf)))
 
     def _parts(self, task: Task, alone: bool) -> list[list[Task]]:

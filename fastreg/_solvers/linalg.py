@@ -8,11 +8,10 @@ import numpy as np
 import scipy.sparse
 from scipy.linalg import lapack
 
-from .._designs.base import Design, tiles
+from .._designs import Design, tiles
 from .._kernels.gap import rounding_level
 from .._kernels.symmetric import cholesky
-from .._runtime.threads import checkpoint, factoring
-from .._runtime.types import Array
+from .._runtime import Array, checkpoint, factoring
 
 # A squared system is used while its condition number leaves about nine digits.
 MAX_CONDITION = 1e7

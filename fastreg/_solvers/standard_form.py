@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._designs.values import reject_columns, reject_tiny_columns
-from .._model.penalty import Penalty
-from .._model.problem import Problem, Task
-from .._model.solution import Coefs
-from .._runtime.types import Array
+from .._designs import reject_columns, reject_tiny_columns
+from .._model import Coefs, Penalty, Problem, Task
+from .._runtime import Array
 
 
 class Columns(NamedTuple):

@@ -16,19 +16,23 @@ from sklearn.base import MultiOutputMixin
 
 from .. import exceptions
 from .._assembly import warn_unless_converged
-from .._cv.held_out import Trial
-from .._cv.search import Search, run_searches
+from .._cv import Search, Trial, run_searches
 from .._fitting import fit_all, solve_tasks
-from .._input.checks import floats, integer, number
-from .._input.data import joint_loss, read_data
-from .._input.grid import given_lams, read_grid
-from .._input.options import DEFAULTS, running_with
-from .._input.penalty import read_penalties, read_penalty
-from .._input.splits import make_splits
-from .._model.grid import Grid
-from .._model.problem import Problem, Task
-from .._model.rows import Folds
-from .._model.solution import Solution
+from .._input import (
+    DEFAULTS,
+    floats,
+    given_lams,
+    integer,
+    joint_loss,
+    make_splits,
+    number,
+    read_data,
+    read_grid,
+    read_penalties,
+    read_penalty,
+    running_with,
+)
+from .._model import Folds, Grid, Problem, Solution, Task
 from .._solvers.dispatch import Solver
 from ..exceptions import _warning_as
 from . import _scoring

@@ -11,14 +11,19 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._assembly import coefs_and_intercepts, feature_names
-from .._input.checks import flag, integer, number
-from .._input.frames import is_frame, real_values, require_same_rows
-from .._input.options import DEFAULTS
-from .._input.penalty import bound_pair
-from .._model.problem import Problem, Task
-from .._model.solution import Coefs, Solution
+from .._input import (
+    DEFAULTS,
+    bound_pair,
+    flag,
+    integer,
+    is_frame,
+    number,
+    real_values,
+    require_same_rows,
+)
+from .._model import Coefs, Problem, Solution, Task
 from .._output.prediction import predict
-from .._runtime.types import Array
+from .._runtime import Array
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
 

@@ -13,10 +13,9 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 
 from .._assembly import r_squared
-from .._cv.held_out import HeldOut
-from .._cv.search import Search
-from .._model.rows import Folds, Rows
-from .._runtime.types import Array
+from .._cv import HeldOut, Search
+from .._model import Folds, Rows
+from .._runtime import Array
 from ..exceptions import _warn
 
 

@@ -5,11 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._kernels.gap import GAP_FLOOR
-from ..._model.grid import Grid
-from ..._model.loss import Responses, SquaredError
-from ..._model.problem import Problem, Task
-from ..._model.solution import Coefs, Solution
-from ..._runtime.types import Array
+from ..._model import Coefs, Grid, Problem, Responses, Solution, SquaredError, Task
+from ..._runtime import Array
 from ..standard_form import standardise
 
 # Ridge at these shares of the weakest column's curvature shows which bounds hold at lam = 0.

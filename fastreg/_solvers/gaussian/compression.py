@@ -7,14 +7,10 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from ..._designs.dense import DenseDesign
+from ..._designs import DenseDesign
 from ..._kernels.gap import EPS
-from ..._model.penalty import Penalty
-from ..._model.problem import Problem, Task
-from ..._model.rows import Rows
-from ..._model.solution import Solution
-from ..._runtime.lazy import lazy
-from ..._runtime.types import Array
+from ..._model import Penalty, Problem, Rows, Solution, Task
+from ..._runtime import Array, lazy
 from ..linalg import centered, is_trusted, triangle_of, trusted_cholesky
 from ..path.driver import follow_paths
 from ..standard_form import Columns, StandardForm

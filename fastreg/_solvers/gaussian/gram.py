@@ -6,17 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._designs.base import tiles
-from ..._designs.dense import Tile
-from ..._designs.values import reject_columns, require_finite
+from ..._designs import Tile, reject_columns, require_finite, tiles
 from ..._kernels.symmetric import add_gram, add_multiple, mirror
-from ..._model.loss import Responses, SquaredError
-from ..._model.problem import Problem
-from ..._model.rows import Folds, Rows
-from ..._model.solution import Solution
-from ..._runtime.memory import require_memory
-from ..._runtime.threads import checkpoint, parallel_map, thread_count
-from ..._runtime.types import Array
+from ..._model import Folds, Problem, Responses, Rows, Solution, SquaredError
+from ..._runtime import Array, checkpoint, parallel_map, require_memory, thread_count
 from .partition import fold_partition
 
 # Weighted quantiles of the rows whose median is the origin: typical values, and exact for a

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from ..._kernels.gap import EPS
-from ..._runtime.types import Array
+from ..._runtime import Array
 
 
 def interpolative(rows: Array) -> tuple[Array, Array]:

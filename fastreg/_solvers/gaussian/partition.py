@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._model.rows import FEW_FOLDS, Folds
-from ..._runtime.types import Array
+from ..._model import FEW_FOLDS, Folds
+from ..._runtime import Array
 
 
 class Partition(NamedTuple):

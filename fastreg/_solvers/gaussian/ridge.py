@@ -3,11 +3,8 @@
 import numpy as np
 
 from ..._kernels.gap import GAP_FLOOR
-from ..._model.loss import SquaredError
-from ..._model.rows import Rows
-from ..._model.solution import Coefs, Solution
-from ..._runtime.threads import checkpoint
-from ..._runtime.types import Array
+from ..._model import Coefs, Rows, Solution, SquaredError
+from ..._runtime import Array, checkpoint
 from .ridge_iterative import IterativeRidge
 from .ridge_tall import TallRidge
 from .ridge_wide import WideRidge

@@ -7,12 +7,9 @@ it keeps its digits however small lam is.
 
 import numpy as np
 
-from ..._designs.base import tiles
-from ..._model.loss import SquaredError
-from ..._model.problem import Problem
-from ..._model.rows import Folds
-from ..._runtime.threads import checkpoint, parallel_map
-from ..._runtime.types import Array
+from ..._designs import tiles
+from ..._model import Folds, Problem, SquaredError
+from ..._runtime import Array, checkpoint, parallel_map
 from .interpolation import interpolative
 from .ridge_tall import TallRidge
 from .ridge_wide import WideRidge

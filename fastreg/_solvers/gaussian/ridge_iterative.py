@@ -6,10 +6,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr, svds
 
 from ..._kernels.gap import GAP_FLOOR
-from ..._model.loss import SquaredError
-from ..._runtime.lazy import lazy
-from ..._runtime.threads import checkpoint
-from ..._runtime.types import Array
+from ..._model import SquaredError
+from ..._runtime import Array, checkpoint, lazy
 from .spectrum import Models
 from .wide_columns import WideColumns
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..._model.loss import SquaredError
-from ..._runtime.lazy import lazy
-from ..._runtime.types import Array
+from ..._model import SquaredError
+from ..._runtime import Array, lazy
 from ..linalg import cholesky_solve, trusted_cholesky
 from .compression import Compressed
 from .spectrum import Eigenbasis, Models, Spectrum, extremes

@@ -8,17 +8,11 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from ..._designs.base import tiles
-from ..._designs.dense import Tile
+from ..._designs import Tile, tiles
 from ..._kernels.gap import EPS
 from ..._kernels.symmetric import add_gram, mirror
-from ..._model.loss import SquaredError
-from ..._model.problem import Problem
-from ..._model.rows import Rows
-from ..._runtime.lazy import lazy
-from ..._runtime.memory import require_memory
-from ..._runtime.threads import checkpoint, factoring, thread_count
-from ..._runtime.types import Array
+from ..._model import Problem, Rows, SquaredError
+from ..._runtime import Array, checkpoint, factoring, lazy, require_memory, thread_count
 from ..linalg import (
     MAX_CONDITION,
     Span,

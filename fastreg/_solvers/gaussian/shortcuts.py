@@ -11,14 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._model.loss import SquaredError
-from ..._model.problem import Problem, Task
-from ..._model.rows import Folds, Rows
-from ..._model.solution import Solution
-from ..._runtime.lazy import lazy
-from ..._runtime.memory import require_memory
-from ..._runtime.threads import parallel_map
-from ..._runtime.types import Array
+from ..._model import Folds, Problem, Rows, Solution, SquaredError, Task
+from ..._runtime import Array, lazy, parallel_map, require_memory
 from ..path.driver import start_paths
 from ..standard_form import standardise
 from .bounded import bounded_least_squares

@@ -8,9 +8,8 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from ..._kernels.gap import EPS
-from ..._model.loss import SquaredError
-from ..._runtime.threads import factoring
-from ..._runtime.types import Array
+from ..._model import SquaredError
+from ..._runtime import Array, factoring
 from ..linalg import REFINEMENTS, Span, rank_tolerance
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.

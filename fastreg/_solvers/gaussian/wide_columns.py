@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._model.loss import SquaredError
-from ..._model.problem import Problem
-from ..._model.rows import Rows
-from ..._runtime.lazy import lazy
-from ..._runtime.memory import require_memory
-from ..._runtime.types import Array
+from ..._model import Problem, Rows, SquaredError
+from ..._runtime import Array, lazy, require_memory
 from ..linalg import Span, centered
 from ..standard_form import Columns
 

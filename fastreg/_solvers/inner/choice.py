@@ -4,8 +4,8 @@ import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import Batch, rounding_level
-from ..._model.problem import Problem
-from ..._runtime.types import Array
+from ..._model import Problem
+from ..._runtime import Array
 from ..standard_form import StandardForm
 from .covariance import CovarianceSolver
 from .descent import DescentSolver

@@ -13,9 +13,7 @@ from ..._kernels.active_set import (
 )
 from ..._kernels.cholesky import FACTOR, JITTER
 from ..._kernels.gap import Batch, rounding_level
-from ..._runtime.memory import require_memory
-from ..._runtime.threads import checkpoint, factoring
-from ..._runtime.types import Array
+from ..._runtime import Array, checkpoint, factoring, require_memory
 from .subproblem import Subproblem
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
@@ -92,7 +90,8 @@ class CovarianceSolver:
         require_memory(2 * capacity**2, f"A support of {n_active:,} columns", advice)
         self._gram = _enlarged(self._gram, n_active, capacity)
         self._upper = _enlarged(self._upper, size, capacity)
-        self._order = np.concatenate([self._order, np.empty(capacity - len(self._order), np.int64)])
+        self._order, order = np.empty(capacity, np.int64), self._order
+        self._order[:size] = order[:size]
 
 
 def _enlarged(matrix: Array, used: int, capacity: int) -> Array:

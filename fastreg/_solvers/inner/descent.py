@@ -7,8 +7,7 @@ import numpy as np
 from ..._kernels.active_set import EXACT_SUPPORT, WORK_BUDGET
 from ..._kernels.descent import DEPTH, accelerated_cycles, project_dual
 from ..._kernels.gap import Batch
-from ..._runtime.threads import checkpoint
-from ..._runtime.types import Array
+from ..._runtime import Array, checkpoint
 from .preconditioner import Preconditioner
 from .predictor import Point, Predictor
 from .stepwise import StepwiseSolver

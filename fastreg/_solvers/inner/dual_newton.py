@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ..._runtime.threads import checkpoint, factoring
-from ..._runtime.types import Array
+from ..._runtime import Array, checkpoint, factoring
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 

@@ -10,7 +10,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from ..._kernels.gap import EPS
-from ..._runtime.types import Array
+from ..._runtime import Array
 from ..linalg import REFINEMENTS, Span, rank_tolerance
 from .subproblem import Subproblem
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.gap import EPS
-from ..._runtime.threads import checkpoint
-from ..._runtime.types import Array
+from ..._runtime import Array, checkpoint
 from ..linalg import Span
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem

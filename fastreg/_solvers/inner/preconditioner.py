@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._kernels.block import Block
 from ..._kernels.descent import PACKED, Packed, pack, survey
-from ..._runtime.types import Array
+from ..._runtime import Array
 from .subproblem import Subproblem
 from .subspace import Subspace
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime.types import Array
+from ..._runtime import Array
 from .subproblem import Subproblem
 
 

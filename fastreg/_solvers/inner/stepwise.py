@@ -8,7 +8,7 @@ import numpy as np
 from ..._kernels import gap
 from ..._kernels.gap import Batch
 from ..._kernels.jit import exposed
-from ..._runtime.types import Array
+from ..._runtime import Array
 from ..linalg import Span
 from .subproblem import Subproblem
 from .subspace import penalty_slopes

@@ -5,13 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..._designs.base import Gathered
-from ..._designs.store import ColumnStore
+from ..._designs import ColumnStore, Gathered
 from ..._kernels import block as block_kernels
 from ..._kernels.block import Block
 from ..._kernels.gap import Batch, rounding_level
 from ..._kernels.jit import exposed
-from ..._runtime.types import Array
+from ..._runtime import Array
 from ..standard_form import StandardForm
 
 correlate, subtract = exposed(block_kernels.correlate), exposed(block_kernels.subtract)

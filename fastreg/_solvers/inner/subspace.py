@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.block import COLUMN, Block
-from ..._runtime.types import Array
+from ..._runtime import Array
 from ..linalg import Span
 
 # A direction in which unit columns have a singular value under this gets a dense column.

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._designs.store import ColumnStore
-from ..._model.problem import Problem
-from ..._model.solution import Solution
-from ..._runtime.threads import parallel_map, split
-from ..._runtime.types import Array
+from ..._designs import ColumnStore
+from ..._model import Problem, Solution
+from ..._runtime import Array, parallel_map, split
 from ..standard_form import StandardForm
 from .state import PathState
 

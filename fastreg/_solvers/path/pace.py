@@ -3,7 +3,7 @@
 import bisect
 import operator
 
-from ..._designs.base import Design
+from ..._designs import Design
 
 # A working set has so many columns for each in the support, and so many besides.
 COLUMNS_PER_NONZERO, SPARE_COLUMNS = 3, 280

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..._kernels.gap import STEP
-from ..._model.problem import Problem
-from ..._runtime.types import Array
+from ..._model import Problem
+from ..._runtime import Array
 
 # A distant lam is reached through continuation steps no longer than this ratio.
 LONGEST_STEP = 0.78
@@ -19,9 +19,12 @@ def make_schedule(problem: Problem, first: float, lams: Array, from_first: bool 
 
     With `from_first`, the way begins with a continuation step at `first` itself.
     """
-    above = np.minimum(np.concatenate([[first], lams[:-1]]), first)
-    if not from_first and not np.count_nonzero(lams < LONGEST_STEP * above):
+    distant = lams[0] < LONGEST_STEP * first or np.count_nonzero(
+        lams[1:] < LONGEST_STEP * lams[:-1]
+    )
+    if not (from_first or distant):
         return _steps(lams, True, problem.tol, problem.max_iter)
+    above = np.minimum(np.append(first, lams[:-1]), first)
     way, ends = [first] if from_first else [], []
     for upper, lam in zip(above.tolist(), lams.tolist(), strict=True):
         # Sixteen decades down, the penalty is rounding and no step is too long.

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from ..._designs.store import ColumnStore
+from ..._designs import ColumnStore
 from ..._kernels import screen, workspace
 from ..._kernels.block import COLUMN
 from ..._kernels.gap import Batch, rounding_level
-from ..._model.problem import Problem
-from ..._model.solution import Coefs, Solution, WarmStart
-from ..._runtime.threads import checkpoint
-from ..._runtime.types import Array
+from ..._model import Coefs, Problem, Solution, WarmStart
+from ..._runtime import Array, checkpoint
 from ..inner.choice import InnerSolvers
 from ..inner.subproblem import gather
 from ..standard_form import StandardForm
