@@ -43,15 +43,6 @@ class Design(ABC):
     def entries(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @property
-    def shares_passes(self) -> bool:
-        """Whether reading X costs so much that tasks should wait for each other to share it."""
-        return True
-
-    def for_many_passes(self) -> "Design":
-        """The same X in its fastest form, for a design that does not share passes."""
-        return self
-
     def center_near(self, means: Array) -> Array:
         """The best `center` for `products`."""
         return means

@@ -17,8 +17,6 @@ from .._runtime import (
 )
 from .base import Design, Gathered, indices_of, tiles
 
-# X with fewer entries stays in cache, so each thread does better with paths of its own.
-CACHED_ENTRIES = 1 << 21
 _NO_ROWS = np.empty(0, np.uint32)
 
 
@@ -80,13 +78,6 @@ class DenseDesign(Design):
     @lazy
     def _indices(self) -> Array:
         return np.arange(self.shape[1])
-
-    @property
-    def shares_passes(self) -> bool:
-        return self.entries > CACHED_ENTRIES
-
-    def for_many_passes(self) -> Design:
-        return DenseDesign(np.asfortranarray(self.array))
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))

@@ -32,10 +32,6 @@ class SparseDesign(Design):
     def entries(self) -> int:
         return self.matrix.nnz + self.shape[1]
 
-    @property
-    def shares_passes(self) -> bool:
-        return False  # a pass costs by the vector
-
     def center_near(self, means: Array) -> Array:
         return np.broadcast_to(0.0, len(means))
 

@@ -34,7 +34,7 @@ def reject_tiny_columns(mean: Array, deviation: Array, names: Sequence[Any] | No
     if deviation.min() < 1 / LARGEST_VALUE:
         size = np.abs(mean) + deviation
         if (tiny := (size > 0) & (size < 1 / LARGEST_VALUE)).any():
-            column = int(tiny.argmax())
+            column = int(tiny.argmax()) % tiny.shape[-1]
             label = column if names is None else repr(names[column])
             raise ValueError(f"X's column {label} is too small to standardize. Rescale it.")
 

@@ -29,6 +29,6 @@ class Penalty(NamedTuple):
         if self.bounds is not None:
             usable &= self.bounds[0] < self.bounds[1]
         l2 = l1 * s if self.standardize else l1
-        if np.count_nonzero(usable) == len(usable):
+        if np.count_nonzero(usable) == usable.size:
             return l1, l2
         return np.where(usable, l1, np.inf), np.where(usable, l2, np.inf)

@@ -87,12 +87,11 @@ class Solver:
 
     def _follow_paths(self, tasks: list[Task]) -> list[Solution]:
         def follow(some: list[Task]) -> list[Solution]:
-            return follow_paths(problem, standardise(problem, some))
+            return follow_paths(self.problem, standardise(self.problem, some))
 
-        problem = self.problem
-        if problem.design.shares_passes or len(tasks) == 1:
+        if not self.problem.design.sparse:
             return follow(tasks)
-        problem = replace(problem, design=problem.design.for_many_passes())
+        # A sparse pass costs by the vector, so tasks gain nothing by waiting for each other.
         return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], np.inf)))
 
     def _parts(self, task: Task, alone: bool) -> list[list[Task]]:

@@ -28,14 +28,16 @@ class Columns(NamedTuple):
     def from_moments(
         cls, problem: Problem, penalty: Penalty, origin: Array, offset: Array, variance: Array
     ) -> "Columns":
-        norms = scales = np.sqrt(np.maximum(variance, 0.0))
+        """For one task, or with a row for each of several."""
+        norms = scales = np.sqrt(np.maximum(variance, 0.0, out=variance), out=variance)
         if not problem.centered:
             norms = np.hypot(scales, origin + offset)
-            scales = np.append(scales[:-1], 1.0) if problem.ones else norms
+            scales[..., -1] = 1.0
+            scales = scales if problem.ones else norms
         if penalty.standardize:
             reject_tiny_columns(origin + offset, scales, problem.names)
         if not problem.centered:
-            origin = offset = np.zeros(len(norms))
+            origin = offset = np.zeros(norms.shape)
         return cls(origin, offset, norms, scales, *penalty.weights(norms, scales))
 
     def intercepts(self, null_intercepts: Array, coefs: Coefs) -> Array:
@@ -57,20 +59,30 @@ class StandardForm(NamedTuple):
 
 
 def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
-    """Measure all tasks in one pass over X, which also finds any value that is not finite."""
+    """Measure all tasks in one pass over X, which also finds any value that is not finite.
+
+    Their penalties may differ in `l1_ratio` alone.
+    """
     null_models = [task.loss.null_model(task.rows) for task in tasks]
     weights = np.array([task.rows.weights for task in tasks])
     weighted = weights * np.array([residuals[0] for _, residuals in null_models])
-    moments, forms = problem.design.moments(weights, weighted), []
-    for k, (task, (intercept, residuals)) in enumerate(zip(tasks, null_models, strict=True)):
-        origin, offset, square, gradient = moments[k]
-        reject_columns(problem.design, square, problem.names)
-        if not problem.centered:
-            gradient += origin * weighted[k].sum()
-        columns = Columns.from_moments(problem, task.penalty, origin, offset, square - offset**2)
-        root = task.rows.root
-        residual = root * residuals[0]
-        forms.append(
-            StandardForm(task, columns, root, problem.centered, intercept, residual, gradient)
+    origins, offsets, squares, gradients = problem.design.moments(weights, weighted).swapaxes(0, 1)
+    reject_columns(problem.design, squares.max(axis=0), problem.names)
+    if not problem.centered:
+        gradients += origins * weighted.sum(axis=1)[:, None]
+    squares -= offsets**2
+    columns = zip(
+        *Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares), strict=True
+    )
+    return [
+        StandardForm(
+            task,
+            Columns(*own),
+            task.rows.root,
+            problem.centered,
+            b,
+            task.rows.root * r[0],
+            gradient,
         )
-    return forms
+        for task, own, (b, r), gradient in zip(tasks, columns, null_models, gradients, strict=True)
+    ]

@@ -1,5 +1,6 @@
 """The path algorithm. Many tasks advance together, so that each pass over X serves them all."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -59,16 +60,15 @@ def _sweep(
     store: ColumnStore, vectors: list[Array], center: Array, columns: slice = slice(None)
 ) -> list[Array]:
     """Each path's products with a range of columns, from one pass over them."""
-    if len(vectors) == 1:
-        return [store.design.products(vectors[0], columns, center[columns])]
-    products = store.design.products(np.vstack(vectors), columns, center[columns])
-    return np.split(products, np.cumsum([len(part) for part in vectors[:-1]]))
+    products = store.design.products(np.concatenate(vectors), columns, center[columns])
+    ends = itertools.accumulate(map(len, vectors), initial=0)
+    return [products[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 def _check_exactly(unscreened: dict[PathState, Array], store: ColumnStore, center: Array) -> None:
     """Multiply the columns that screening left in doubt by every dual point of the batch."""
     n, p = store.design.shape
-    most = MANY_UNSCREENED * p if store.design.shares_passes else p
+    most = p if store.design.sparse else MANY_UNSCREENED * p
     few = [path for path, columns in unscreened.items() if len(columns) <= most]
     many = [path for path, columns in unscreened.items() if len(columns) > most]
 
