@@ -136,7 +136,8 @@ class PerThreadBlas(threading.local):
 @pytest.mark.parametrize("name", ["mkl", "openblas"])
 def test_each_thread_caps_a_per_thread_blas(name, monkeypatch, elsewhere):
     library, together, real = PerThreadBlas(name), threading.Barrier(3), blas_limits._libraries()
-    found = SimpleNamespace(lib_controllers=[library], select=lambda user_api: real.no_limit)
+    nothing = SimpleNamespace(limit=lambda: real.no_limit)
+    found = SimpleNamespace(lib_controllers=[library], select=lambda user_api: nothing)
     monkeypatch.setattr(blas_limits.ThreadpoolController, "select", lambda *_, **__: found)
     monkeypatch.setattr(blas_limits, "_libraries", blas_limits._libraries.__wrapped__)
 

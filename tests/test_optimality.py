@@ -139,3 +139,14 @@ def test_year_and_its_square_beside_a_support_too_large_to_factor(settings):
         return np.mean((y - X @ fit.coef - fit.intercept) ** 2) / 2 + fit.lam * penalty
 
     assert -tight.gap <= 1 - objective(tight) / objective(rough) <= rough.gap
+
+
+@pytest.mark.parametrize("option", ["plain", "all"])
+def test_a_strong_l2_term_is_reached_without_a_gram_matrix(option, monkeypatch):
+    X, y = gaussian(400, 2500, correlation=0)
+    settings = options(option, *X.shape) | {"l1_ratio": 0.01, "standardize": True}
+    exact = fastreg.path(X, y, np.geomspace(100, 1, 30), tol=1e-10, **settings)[-1]
+    if option == "plain":
+        monkeypatch.delattr("fastreg._solvers.inner.covariance.CovarianceSolver.solve")
+    fit, oracle = fastreg.fit(X, y, 1.0, **settings), Oracle(X, y, precise=False, **settings)
+    assert fit.converged and -1e-9 <= oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-12

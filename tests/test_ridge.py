@@ -156,3 +156,30 @@ def test_a_long_path_of_a_constant_y_needs_no_square_matrix():
     X = np.random.default_rng(0).standard_normal((5, 8))
     path = fastreg.path(X, np.full(5, 3.0), l1_ratio=0, n_lams=200_000)
     assert not path.coefs.any() and (path.intercepts == 3).all()
+
+
+@pytest.mark.parametrize(("lam", "iterates"), [(1e-2, True), (1e-7, False)])
+def test_one_sparse_fit_iterates_while_that_is_cheaper_than_factoring(lam, iterates):
+    X, y = text(1500, 1700)
+    fit, exact = (fastreg.fit(Z, y, lam, l1_ratio=0) for Z in (X, X.toarray()))
+    oracle = Oracle(X, y, l1_ratio=0, precise=False)
+    assert (fit.n_iter > 1) == iterates
+    assert -1e-12 <= oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-12
+
+
+def test_sparse_leave_one_out_is_decomposed_however_large(monkeypatch):
+    monkeypatch.setattr("fastreg._solvers.gaussian.ridge.CHEAP_SIDE", 10)
+    monkeypatch.delattr("fastreg._model.rows.Folds.training")
+    X, y = text(300, 2000)
+    sparse, dense = (fastreg.cv(Z, y, l1_ratio=0, folds="loo") for Z in (X, X.toarray()))
+    np.testing.assert_allclose(sparse.mean_error, dense.mean_error, rtol=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e5, 1e6, 1e7])
+def test_the_gap_of_a_wide_ridge_covers_one_large_column(scale):
+    X, y = gaussian(60, 900)
+    X[:, 0] *= scale
+    oracle = Oracle(X, y, l1_ratio=0)
+    exact = fastreg.fit(X, y, 0.1, l1_ratio=0, tol=1e-14)
+    for fit in (fastreg.fit(X, y, 0.1, l1_ratio=0), fastreg.path(X, y, [1, 0.1], l1_ratio=0)[1]):
+        assert oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-14 < 1e-6

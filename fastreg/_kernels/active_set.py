@@ -96,6 +96,21 @@ def plan_round(state: Any, step: Any, support: int) -> tuple:
 
 
 @spliced
+def queue_support(block: Any, active: Any) -> int:
+    """Queue the non-zero columns to become active, set `steps` to the coefs, and count them."""
+    state, columns, support = active.state[0], active.columns, 0
+    for j in range(columns.size):
+        active.earlier[j] = 0.0
+        support += columns[j].coef != 0.0
+        if j >= state.wanted and columns[j].coef != 0.0:
+            swap_columns(block, columns, active.gradient, active.earlier, state.wanted, j)
+            state.wanted += 1
+    for j in range(state.wanted):
+        active.steps[j] = columns[j].coef
+    return support
+
+
+@spliced
 def activate(block: Any, rows: Any, active: Any, count: int) -> None:
     """Activate the `count` columns listed in `indices`."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
@@ -178,10 +193,10 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
     for j in range(gradient.size):
         least_l1 = smaller(least_l1, columns[j].l1)
         reach = larger(reach, columns[j].norm / columns[j].l1)
-        if first != RESUME:
-            active.steps[j], active.earlier[j] = columns[j].coef, 0.0
     if first != RESUME:
         state.done, state.earlier_lam, state.doubt = first, 0.0, 0.0
+        if queue_support(block, active) > state.max_support:
+            return OUTGROWN
         state.empty_objective = 0.5 * fortran("ddot", (y.size, y, 1, y, 1))
         fortran("dcopy", (y.size, y, 1, residual, 1))
         subtract(block, rows, columns, state.wanted, active.steps, residual)

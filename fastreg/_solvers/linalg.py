@@ -41,15 +41,15 @@ class Span:
         return self.to_coefs @ (self.basis.T @ vectors)
 
 
-def trusted_cholesky(matrix: Array, norm: float) -> Array | None:
+def trusted_cholesky(matrix: Array, norm: float, most: float = MAX_CONDITION) -> Array | None:
     """Overwrite a symmetric matrix with its upper factor; None if solves would lose digits."""
     with factoring(len(matrix)):
-        return matrix if cholesky(matrix) and is_trusted(matrix, norm) else None
+        return matrix if cholesky(matrix) and is_trusted(matrix, norm, most) else None
 
 
-def is_trusted(factor: Array, norm: float) -> bool:
-    """Whether the matrix with this upper factor and 1-norm is well enough conditioned."""
-    return lapack.dpocon(factor.T, norm, "L")[0] * MAX_CONDITION >= 1
+def is_trusted(factor: Array, norm: float, most: float = MAX_CONDITION) -> bool:
+    """Whether the matrix with this upper factor and 1-norm has a condition number up to `most`."""
+    return lapack.dpocon(factor.T, norm, "L")[0] * most >= 1
 
 
 def cholesky_solve(factor: Array, vectors: Array) -> Array:

@@ -16,6 +16,9 @@ from ..path.driver import follow_paths
 from ..standard_form import Columns, StandardForm
 from .gram import Grams
 
+# A unit column with a squared pivot under this is taken for dependent, until X shows otherwise.
+DEPENDENT = 1e-10
+
 
 class Compressed:
     """The statistics of one set of rows, and on request a triangle R with R'R = Z'Z."""
@@ -132,6 +135,6 @@ def _ranked_cholesky(gram: Array) -> tuple[Array, Array] | None:
     # Pivoting is rarely needed, and is several times slower.
     if (factor := trusted_cholesky(gram.copy(), norm)) is not None:
         return factor, np.arange(len(gram))
-    factor, pivots, rank, _ = lapack.dpstrf(gram)
+    factor, pivots, rank, _ = lapack.dpstrf(gram, DEPENDENT)
     factor = np.triu(factor[:rank])
     return (factor, pivots - 1) if is_trusted(factor[:, :rank], norm) else None

@@ -1,18 +1,153 @@
-"""Ridge without bounds: from the models of one of its three systems to a solution."""
+"""Ridge without bounds: which of its three systems to use, and what it keeps between tasks."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import GAP_FLOOR
-from ..._model import Coefs, Rows, Solution, SquaredError
-from ..._runtime import Array, checkpoint
+from ..._model import Coefs, Folds, Problem, Rows, Solution, SquaredError, Task
+from ..._runtime import Array, checkpoint, lazy, parallel_map, require_memory
+from ..standard_form import Columns, standardise
+from .compression import Compressed
+from .ridge_folds import FoldFormula
 from .ridge_iterative import IterativeRidge
 from .ridge_tall import TallRidge
 from .ridge_wide import WideRidge
 
 RidgeSystem = TallRidge | WideRidge | IterativeRidge
 
+# Sparse X with a side up to the first is always decomposed for a path, which gives it an exact
+# grid and degrees of freedom. With both sides over the second, it is never factored.
+CHEAP_SIDE, LARGEST_SIDE = 2000, 12_000
+# Work is counted in multiply-adds of BLAS 3. These are the costs of an eigendecomposition over
+# side^3, of an entry of a vector or sparse matrix, and of a term of a sparse Gram matrix.
+EIGEN_COST, ENTRY_COST, SPARSE_GRAM_COST = 14, 25, 150
+# What conjugate gradients usually needs for a path, and the fewest iterations worth a try.
+PATH_ITERATIONS, FEW_ITERATIONS = 300, 20
 
-def solve_ridge(
+
+class Ridge:
+    """For the tasks that share this one's responses. `compress` gives the Gram matrix of rows."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        task: Task,
+        folds: Folds | None,
+        compress: Callable[[Rows], Compressed],
+    ) -> None:
+        self._problem, self._task, self._folds, self._compress = problem, task, folds, compress
+        self._rows, design = task.loss.responses.rows, problem.design
+        self._width = len(task.penalty.included(design.shape[1]))
+        self._side = side = min(self._rows.size, self._width)
+        refits = len(folds or ()) * PATH_ITERATIONS * (4 * design.entries + 20 * side) * ENTRY_COST
+        repaid = side <= LARGEST_SIDE and EIGEN_COST * side**3 < refits
+        self._decomposed = not design.sparse or side <= CHEAP_SIDE or repaid
+
+    def lams(self, task: Task) -> Array:
+        return task.grid.spanning(*self._extremes) if task.grid.lams is None else task.grid.lams
+
+    def can_solve(self, task: Task) -> bool:
+        if self._decomposed or not (lams := self.lams(task)).any():
+            return True
+        assert isinstance(self._full_system, IterativeRidge)
+        return bool(lams[lams > 0][-1] > self._full_system.least_lam)
+
+    def solve(self, tasks: list[Task]) -> list[Solution]:
+        count, outputs = len(tasks[0].grid), len(_joined(tasks)[0].Y)
+        size = count * self._problem.design.shape[1] * outputs
+        require_memory(size, f"A ridge path of {count:,} models", "Use fewer lams.")
+        runs = [list(run) for _, run in itertools.groupby(tasks, lambda task: task.rows)]
+        if runs[1:] and self._decomposed and self._rows.size > self._width:
+            self._compress(self._rows)  # what folds share is made here, and not by every thread
+        return list(itertools.chain(*parallel_map(self._solve_on_same_rows, runs, np.inf)))
+
+    def predicts_folds(self, task: Task) -> bool:
+        """Whether the formula is exact for the folds, and cheaper than refitting them."""
+        folds, n, p, side, lams = (
+            self._folds,
+            self._rows.size,
+            self._width,
+            self._side,
+            len(task.grid),
+        )
+        if not (folds and folds.complementary and self._decomposed) or task.penalty.standardize:
+            return False
+        sizes = np.diff(folds.starts).astype(float)
+        refit = len(folds) * (EIGEN_COST * side**3 + (n <= p) * n * (n + 2 * lams) * p)
+        return sizes.max() == 1 or lams * np.sum(sizes**2 * (side + sizes)) < refit
+
+    def predict_folds(self, tasks: list[Task], shrink: bool) -> tuple[list[Array], Array]:
+        """Held-out predictors for tasks on one grid, and the folds to refit nonetheless."""
+        system, (loss, outputs) = self._full_system, _joined(tasks)
+        assert self._folds and not isinstance(system, IterativeRidge)
+        formula = FoldFormula(system, self._folds, self.lams(tasks[0]), shrink)
+        predictors, doubtful = formula.predictors(loss)
+        return [predictors[..., some] for some in outputs], doubtful
+
+    def _solve_on_same_rows(self, tasks: list[Task]) -> list[Solution]:
+        rows, system, solutions = tasks[0].rows, None, list[Solution]()
+        for _, alike in itertools.groupby(tasks, lambda task: self.lams(task).tobytes()):
+            some = list(alike)
+            (loss, outputs), lams, needs_dof = _joined(some), self.lams(some[0]), some[0].needs_dof
+            joint = self._try_iterating(loss, rows, lams) if not (needs_dof or system) else None
+            if joint is None:
+                system = system or (self._full_system if rows is self._rows else self._system(rows))
+                joint = _solve(system, loss, rows, lams, needs_dof)
+            solutions += map(joint.of_outputs, outputs) if some[1:] else [joint]
+        return solutions
+
+    def _try_iterating(self, loss: SquaredError, rows: Rows, lams: Array) -> Solution | None:
+        """One lam on sparse X by conjugate gradients, while that is cheaper than a factor."""
+        problem, side, entries = self._problem, self._side, self._problem.design.entries
+        if not (problem.design.sparse and self._decomposed and self._width > EXACT_SUPPORT):
+            return None
+        factoring = side**3 / 6 + side**2 * 10 * ENTRY_COST
+        factoring += SPARSE_GRAM_COST * entries**2 / max(rows.size, self._width)
+        most = int(factoring / (len(loss.Y) * ENTRY_COST * (2 * entries + 10 * rows.size)))
+        if len(lams) > 1 or not lams[0] or most < FEW_ITERATIONS or "_full_system" in vars(self):
+            return None
+        hasty = replace(problem, max_iter=min(most, problem.max_iter))
+        solution = _solve(IterativeRidge(hasty, rows, self._columns(rows)), loss, rows, lams, False)
+        return (
+            solution
+            if solution.n_iter.max() < most and solution.gaps.max() <= problem.tol
+            else None
+        )
+
+    def _system(self, rows: Rows) -> RidgeSystem:
+        if self._decomposed and rows.size > self._width:
+            return TallRidge(self._compress(rows))
+        kind = WideRidge if self._decomposed else IterativeRidge
+        return kind(self._problem, rows, self._columns(rows))
+
+    def _columns(self, rows: Rows) -> Columns:
+        one = replace(self._task, loss=SquaredError(self._task.loss.responses, slice(1)), rows=rows)
+        return standardise(self._problem, [one])[0].columns
+
+    @lazy
+    def _full_system(self) -> RidgeSystem:
+        return self._system(self._rows)
+
+    @lazy
+    def _extremes(self) -> tuple[float, float]:
+        return self._full_system.extremes()
+
+
+def _joined(tasks: list[Task]) -> tuple[SquaredError, list[slice]]:
+    """One loss with the outputs of all these tasks, and where each task's lie in it."""
+    responses = tasks[0].loss.responses
+    everything = np.arange(len(responses.Y))
+    outputs = [everything[task.loss.outputs] for task in tasks]
+    ends = itertools.accumulate(map(len, outputs), initial=0)
+    places = list(itertools.starmap(slice, itertools.pairwise(ends)))
+    return SquaredError(responses, np.concatenate(outputs)), places
+
+
+def _solve(
     system: RidgeSystem, loss: SquaredError, rows: Rows, lams: Array, needs_dof: bool
 ) -> Solution:
     columns, (intercepts, Y) = system.columns, loss.null_model(rows)

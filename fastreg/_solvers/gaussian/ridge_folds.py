@@ -69,16 +69,16 @@ class FoldFormula:
         slack, trusted = self._beyond * (1 - squares.sum(axis=1)), np.empty(len(rows), bool)
         # Rows of equal weight share their filters. Otherwise each row has its own.
         alike, breadth = shares.min() == shares.max(), len(self._values) * len(self._lams)
+        ones = np.ones((1, len(self._values)))
         for part in [slice(None)] if alike else tiles(len(rows), 8 * breadth, least=1):
             checkpoint()
             lams = shares[0] * self._lams if alike else np.outer(shares[part], self._lams)
             filters = self._filters(lams)
-            diagonal = _filtered(squares[part], filters) + slack[part, None]
+            diagonal = _filtered(squares[part], filters, ones)[..., 0] + slack[part, None]
             trusted[part] = diagonal[:, -1] > self._least
             diagonal[~trusted[part]] = 1.0
-            for k, along in enumerate(self._along):
-                residuals = _filtered(vectors[part] * along, filters) + unfitted[part, k, None]
-                out[chosen[part], :, k] = residuals / diagonal
+            residuals = _filtered(vectors[part], filters, self._along) + unfitted[part, None]
+            out[chosen[part]] = residuals / diagonal[..., None]
         return trusted
 
     def _fold(self, fold: int, out: Array) -> bool:
@@ -99,9 +99,11 @@ class FoldFormula:
         return True
 
 
-def _filtered(rows: Array, filters: Array) -> Array:
-    """Each row's product with each lam's filter: the same for all rows, or a set for each."""
-    return rows @ filters.T if filters.ndim == 2 else np.matmul(filters, rows[..., None])[..., 0]
+def _filtered(rows: Array, filters: Array, along: Array) -> Array:
+    """sum_r rows[i, r] filters[l, r] along[k, r]. The filters are shared, or a set for each row."""
+    if filters.ndim == 2:
+        return np.tensordot(rows, filters[:, None] * along, (1, 2))
+    return np.tensordot(filters * rows[:, None], along, (2, 1))
 
 
 def _block(vectors: Array, filters: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Ridge on sparse X that is too large to factor: one Krylov space serves every lam."""
+"""Ridge on sparse X by conjugate gradients: one Krylov space serves every lam."""
 
 from collections.abc import Callable
 
@@ -75,15 +75,14 @@ class IterativeRidge(WideColumns):
 
     @lazy
     def _operator(self) -> LinearOperator:
-        scaled = (self._stored * np.sqrt(self._inverse_l2)[:, None]).tocsr()
-        transposed = scaled.T.tocsr()
+        stored, transposed, scale = self._stored, self._stored.T, np.sqrt(self._inverse_l2)
 
         def forward(x: Array) -> Array:
             checkpoint()
-            return self._free.remove(transposed @ x)
+            return self._free.remove(transposed @ (x.T * scale).T)
 
         def backward(r: Array) -> Array:
-            return scaled @ self._free.remove(r)
+            return ((stored @ self._free.remove(r)).T * scale).T
 
         return LinearOperator(transposed.shape, forward, backward, forward, float, backward)
 

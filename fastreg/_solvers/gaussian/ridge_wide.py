@@ -9,6 +9,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from ..._designs import Tile, tiles
+from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import EPS
 from ..._kernels.symmetric import add_gram, mirror
 from ..._model import Problem, Rows, SquaredError
@@ -47,11 +48,15 @@ class WideRidge(WideColumns):
             unit = Span(self._root[:, None])
             self._kernel = unit.remove(unit.remove(self._kernel).T)
         self._norm = lapack.dlange("1", self._kernel.T)
+        # A large support is solved to `tol` and not exactly, so K may lose more digits.
+        self._condition = MAX_CONDITION
+        if np.count_nonzero(self._squares) > EXACT_SUPPORT:
+            self._condition = max(MAX_CONDITION, problem.tol**0.5 / (300 * EPS))
 
     def extremes(self) -> tuple[float, float]:
         values, vectors = self._eigen
         largest, least = extremes(values)
-        if least * MAX_CONDITION > self._norm:
+        if least * self._condition > self._norm:
             # A zero eigenvalue is real if no column has a part along it, and not just a small one.
             null = vectors[:, values == 0].sum(axis=1)
             noise = 100 * EPS * self._norm / least * np.linalg.norm(null) * self.columns.norms
@@ -89,6 +94,7 @@ class WideRidge(WideColumns):
         self._fit_unpenalised(coefs, leftovers)
         # At the dual point lam a, the penalty's terms of the gap vanish by construction.
         gaps = np.sum((residuals - np.repeat(lams, len(Y))[:, None] * duals) ** 2, axis=1) / 2
+        gaps += (4 * EPS * self._norm) ** 2 * np.sum(duals**2, axis=1)  # K's own rounding
         return Models(coefs, np.sum(residuals**2, axis=1), gaps)
 
     def _duals(self, Y: Array, lams: Array, by_cholesky: bool) -> Array | None:
@@ -96,7 +102,7 @@ class WideRidge(WideColumns):
         if by_cholesky:
             system = self._deflated(self._norm / len(self._live))
             np.fill_diagonal(system, system.diagonal() + lams[0])
-            factor = trusted_cholesky(system, self._norm + lams[0])
+            factor = trusted_cholesky(system, self._norm + lams[0], self._condition)
             return None if factor is None else self._free.remove(cholesky_solve(factor, Y).T).T
         if not self._keeps_digits(lams[-1]):
             return None
@@ -105,7 +111,7 @@ class WideRidge(WideColumns):
         return along.reshape(len(lams) * len(Y), len(values)) @ vectors.T
 
     def _keeps_digits(self, lam: float) -> bool:
-        return (self._eigen[0].min(initial=self._norm) + lam) * MAX_CONDITION > self._norm
+        return (self._eigen[0].min(initial=self._norm) + lam) * self._condition > self._norm
 
     def _products(self, duals: Array) -> Array:
         """Z'a for each row a, which must be orthogonal to the intercept."""

@@ -41,7 +41,8 @@ class WideColumns:
         """Sparse columns, one a row. Their offsets lie along the intercept, so they are ignored."""
         (origin, offset, *_), every = self.columns, np.arange(len(self._inverse_l2))
         gathered = self._problem.design.gather(every, every, origin, offset, self._rows.root)
-        return gathered.matrix()[0][:, self._live]
+        stored = gathered.matrix()[0]
+        return stored if stored.shape[1] == len(self._live) else stored[:, self._live]
 
     def _fit_unpenalised(self, coefs: Array, leftovers: Array) -> None:
         coefs[:, self._unpenalised] = self._free.fit(leftovers.T)[: len(self._unpenalised)].T

@@ -56,6 +56,10 @@ class InnerSolvers:
             return self.solve(sub, batch)
         return self._solver.keep(sub)
 
+    def start_with_descent(self) -> None:
+        self._prefers_descent, self._gram_limit = True, EXACT_SUPPORT
+        self._solver = self._iterative()
+
     def restart(self) -> None:
         self._solver.restart()
 

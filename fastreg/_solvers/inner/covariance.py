@@ -29,18 +29,12 @@ class CovarianceSolver:
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
         self._gram = self._upper = np.empty((0, 0))
-        self._order, self._in_step = np.empty(0, np.int64), False
+        self._order = np.empty(0, np.int64)
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        count, first, status = len(sub.columns), sub.done, PAUSED
-        if not self._in_step:  # the coefficients come from elsewhere
-            support, self._in_step = sub.columns["coef"].nonzero()[0], True
-            if support.size > self._state[0]["max_support"]:
-                return False
-            if support.size:
-                self._admit_support(sub, support)
-            status = GRAM_FULL if self._state[0]["wanted"] >= len(self._order) else PAUSED
+        count, first = len(sub.columns), sub.done
         steps, earlier = np.empty(count), np.empty(count)
+        status = PAUSED if len(self._order) else GRAM_FULL
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
                 self._grow(count)
@@ -50,13 +44,10 @@ class CovarianceSolver:
                 sub.gram, self._gram, self._upper, self._order, steps,
                 np.empty((3, length)), np.empty(length, np.int64), self._zeros,
             )  # fmt: skip
-            with factoring(
-                max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
-            ):
-                status, first = (
-                    solve_batch(sub.block, sub.rows, active, batch, sub.y, first),
-                    RESUME,
-                )
+            side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
+            with factoring(side):
+                status = solve_batch(sub.block, sub.rows, active, batch, sub.y, first)
+            first = RESUME
             checkpoint()
         sub.done = int(self._state[0]["done"])
         return status == FINISHED
@@ -66,20 +57,7 @@ class CovarianceSolver:
 
     def restart(self) -> None:
         self._factor["size"] = self._factor["holes"] = 0
-        self._state["lam"], self._in_step = 0.0, False
-
-    def _admit_support(self, sub: Subproblem, support: Array) -> None:
-        """Move the non-zero columns that are not active to just behind those that are."""
-        n_active = int(self._state[0]["n_active"])
-        outside = support[support >= n_active]
-        end = self._state["wanted"] = n_active + len(outside)
-        ahead, behind = np.setdiff1d(np.arange(n_active, end), outside), outside[outside >= end]
-        there, back = np.concatenate([ahead, behind]), np.concatenate([behind, ahead])
-        sub.columns[there] = sub.columns[back]
-        if not sub.sparse:
-            matrix = sub.block.values.reshape(len(sub.gradient), -1)
-            matrix[there] = matrix[back]
-            sub.columns["start"][there] = there * matrix.shape[1]
+        self._state["lam"] = 0.0
 
     def _grow(self, working_set: int) -> None:
         n_active, size = int(self._state[0]["n_active"]), int(self._factor[0]["size"])

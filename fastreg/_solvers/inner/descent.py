@@ -101,7 +101,7 @@ class DescentSolver(StepwiseSolver):
             gap, gradient, residual = self.measure_gap(sub, lam, dual), sub.gradient, sub.residual
             support = int(np.count_nonzero(coefs != 0))
             side = min(support, len(held)) if self._by_rows else support
-            self.too_slow = self._is_slow(side, used, entries)
+            self.too_slow = self._is_slow(sub, side, used, entries)
             if self.too_slow or (step["asked"] and support <= EXACT_SUPPORT):
                 return False
             if gap <= tol:
@@ -158,7 +158,10 @@ class DescentSolver(StepwiseSolver):
                 return cycles, coefs, residuals[0] * metric.scale, dual * metric.scale
             effort.tighten()
 
-    def _is_slow(self, side: int, cycles: int, entries: int) -> bool:
+    def _is_slow(self, sub: Subproblem, side: int, cycles: int, entries: int) -> bool:
         """Whether a factor with this many rows would have been faster."""
-        costly = cycles >= PATIENCE and cycles * entries * ENTRY_COST > FACTORINGS * side**3
-        return costly and side <= self._largest_factor
+        direct = FACTORINGS * side**3 + (0 if sub.sparse else entries * side)
+        patient = cycles < (PATIENCE if sub.sparse else 4 * DEPTH)
+        return (
+            not patient and cycles * entries * ENTRY_COST > direct and side <= self._largest_factor
+        )

@@ -13,7 +13,7 @@ from ..._runtime import Array, checkpoint
 from ..inner.choice import InnerSolvers
 from ..inner.subproblem import gather
 from ..standard_form import StandardForm
-from .pace import BATCH_STEPS, batch_end, working_set_size
+from .pace import BATCH_STEPS, batch_end, leap_size, working_set_size
 from .schedule import make_schedule
 
 # Up to this many steps back, the solver's state is a better start than a new factor, and so
@@ -63,6 +63,9 @@ class PathState:
             # Solve again at the start's own lam, so that its gradients pick the first working set.
             first = min(start.lam, first)
             from_first = first > self.lams[0]
+        elif size := leap_size(ws, task.penalty.l1_ratio, first, self.lams[0]):
+            first, from_first, self._least_size = self.lams[0], True, size
+            self._inner.start_with_descent()
         self._schedule = make_schedule(self._problem, first, self.lams, from_first)
         self._way = self._schedule["lam"].tolist()
         limit = task.max_nonzero
