@@ -201,3 +201,47 @@ def test_large_kernels_avoid_the_eigensolver_whose_workspace_overflows(monkeypat
     monkeypatch.setattr(scipy.linalg, "eigh", lambda *a, **k: drivers.append(k) or eigh(*a, **k))
     np.testing.assert_allclose(fastreg.path(X, y, l1_ratio=0).coefs, expected.coefs, atol=1e-10)
     assert [keywords["driver"] for keywords in drivers] == ["evr"]
+
+
+def timestamps(n, p, span):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p))
+    y, start = X[:, :3].sum(axis=1), 1.7e12 + rng.uniform(0, span, n)
+    X[:, 0], X[:, 1] = start, start + 20 * X[:, 0]
+    return X, y
+
+
+@pytest.mark.parametrize(
+    ("lam", "settings"),
+    [(1e-3, {}), (1e-7, {"l1_ratio": 0.5}), (1e-6, {"l1_ratio": 0, "bounds": (-2, 2)})],
+)
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+def test_timestamps_without_an_intercept_compete_with_small_columns(lam, settings):
+    (X, y), settings = timestamps(30, 60, 1e8), settings | {"fit_intercept": False}
+    oracle, fit = Oracle(X, y, **settings), fastreg.fit(X, y, lam, **settings)
+    # With the difference as a column, at its two coefficients' penalty, the problem is easy.
+    apart = np.column_stack([X[:, 0], X[:, 1] - X[:, 0], X[:, 2:]])
+    w = fastreg.fit(apart, y, lam, penalty_factor={1: 2}, **settings).coef.astype(np.longdouble)
+    w[0] -= w[1]
+    optimum = oracle.value(w, lam)
+    assert oracle.excess(fit, optimum) <= min(fit.gap + 1e-6, 1e-2)
+
+
+@pytest.mark.parametrize("settings", [{"l1_ratio": 0.01}, {"l1_ratio": 0, "bounds": (-2, 2)}])
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+def test_a_model_that_cannot_be_certified_is_still_the_best_one_found(settings, monkeypatch):
+    monkeypatch.setattr("fastreg._solvers.inner.orthogonal.STEP_WORK", 1e8)
+    assert fastreg.fit(*timestamps(40, 600, 3e10), 0.1, **settings).train_r2 > 0.99
+
+
+def test_a_large_column_beside_a_support_many_times_n():
+    X, y = gaussian(40, 900)
+    X[:, 0] *= 1e10
+    fit = fastreg.fit(X, y, 0.1, l1_ratio=0.001)
+    assert len(fit.support) > 500 and Oracle(X, y, l1_ratio=0.001).violation(fit) < 1e-3
+
+
+def test_gradients_that_are_all_rounding_fit_in_the_working_set(rng):
+    X = rng.normal(size=(50, 3000))
+    path = fastreg.path(X, 1e40 * X[:, 0], n_lams=2, penalty_factor={0: 0})
+    assert path.coefs[:, 0] == pytest.approx(1e40)

@@ -9,7 +9,8 @@ from .scalars import smaller
 def add_gram(tile: Array, rows: slice, total: Array) -> None:
     """Add tile[rows].T @ tile[rows] to the upper triangle of the square `total`."""
     lines, by_rows = (tile, True) if tile.flags.c_contiguous else (tile.T, False)
-    _syrk(lines, by_rows, *rows.indices(len(tile))[:2], total)
+    if total.size:  # BLAS refuses a stride of zero
+        _syrk(lines, by_rows, *rows.indices(len(tile))[:2], total)
 
 
 @kernel

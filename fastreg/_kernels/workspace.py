@@ -79,7 +79,7 @@ def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm:
         ws.anchor[i] = scale * residual[i]
     for j in range(gradient.size):
         ws.products[j] = scale * gradient[j]
-        ws.scores[j] = np.inf if ws.l1[j] == 0.0 else scale * ws.scores[j]
+        ws.scores[j] = np.inf if ws.l1[j] == 0.0 else smaller(scale * ws.scores[j], 1.0)
     return largest
 
 
@@ -112,7 +112,7 @@ def choose_working_set(ws: Any, columns: Array, ids: Array, kept: int, wanted: i
     threshold = threshold_for(scores, wanted) if wanted < scores.size else -0.5
     size, excess = kept, 0.0
     for j in range(scores.size):
-        if scores[j] > threshold and ws.l1[j] < np.inf:
+        if scores[j] > threshold and ws.l1[j] < np.inf and size < ids.size:
             c, ids[size] = columns[size], j
             c.id, c.coef, c.place, c.norm = j, 0.0, -1, ws.norms[j]
             c.l1, c.l2 = l1_ratio * ws.l1[j], (1.0 - l1_ratio) * ws.l2[j]

@@ -93,6 +93,7 @@ class Ridge:
         for _, alike in itertools.groupby(tasks, lambda task: self.lams(task).tobytes()):
             some = list(alike)
             (loss, outputs), lams, needs_dof = _joined(some), self.lams(some[0]), some[0].needs_dof
+            needs_dof &= not some[0].penalty.l1_ratio
             joint = self._try_iterating(loss, rows, lams) if not (needs_dof or system) else None
             if joint is None:
                 system = system or (self._full_system if rows is self._rows else self._system(rows))
@@ -103,7 +104,7 @@ class Ridge:
     def _try_iterating(self, loss: SquaredError, rows: Rows, lams: Array) -> Solution | None:
         """One lam on sparse X by conjugate gradients, while that is cheaper than a factor."""
         problem, side, entries = self._problem, self._side, self._problem.design.entries
-        if not (problem.design.sparse and self._decomposed and self._width > EXACT_SUPPORT):
+        if not (problem.design.sparse and self._decomposed and side > EXACT_SUPPORT):
             return None
         factoring = side**3 / 6 + side**2 * 10 * ENTRY_COST
         factoring += SPARSE_GRAM_COST * entries**2 / max(rows.size, self._width)

@@ -14,8 +14,8 @@ from ..._runtime import Array, checkpoint, factoring
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 
-# An unpenalised column is tied to its last value by this share of the others' joint L2 weight.
-# A weaker tie converges in fewer steps, and costs the Hessian digits.
+# A column with little or no L2 term is tied to its last value, by this share of the others' joint
+# L2 weight. A weaker tie converges in fewer steps, and costs the Hessian digits.
 PROXIMAL = 1e-3
 # Steps without a smaller gap, after which rounding is all that is left.
 STALLS = 60
@@ -30,28 +30,33 @@ class DualNewtonSolver(StepwiseSolver):
         super().begin(sub)
         c, n = self.columns, len(sub.residual)
         self._l1, self._lower, self._upper = c["l1"].copy(), c["lower"].copy(), c["upper"].copy()
-        self._tied, square = c["l2"] == 0, c["norm"] ** 2
-        stiffness = np.sum(square[~self._tied] / c["l2"][~self._tied]) or 1.0
-        self._l2 = np.where(self._tied, PROXIMAL * square / stiffness, c["l2"])
+        square, damped = c["norm"] ** 2, c["l2"] > 0
+        joint = np.median(square[damped] / c["l2"][damped]) * len(c) if damped.any() else 1.0
+        self._l2 = np.maximum(c["l2"], PROXIMAL * square / joint)
+        self._ties = self._l2 - c["l2"]
         self._in_kernel, self._kernel = np.zeros(len(c), bool), np.zeros((n, n))
 
     def solve_step(self, sub: Subproblem, step: Any) -> bool:
         lam, tol = float(step["lam"]), float(step["tol"])
         dual = sub.residual * (lam / (self._lam or lam))  # this scaling leaves w(t) as it is
         self._lam, stalls, best, length = lam, 0, np.inf, 0.0
-        tie = self._tied * lam * self._l2
+        tie = lam * self._ties
         anchors = self.columns["coef"].copy()
+        lowest = self._objective(sub, lam), anchors
         while True:
             sub.correlate(dual)
             gradient = sub.gradient + tie * anchors
             coefs = self._move(sub, gradient, lam)
             gap = self.measure_gap(sub, lam, dual, correlated=True)
+            lowest = min(lowest, (self._objective(sub, lam), coefs), key=lambda pair: pair[0])
             stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
             # A full step that leaves the free columns as they were has solved the equation.
             settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
             if gap <= tol and (stalls >= 3 or (settled and not tie.any())):
                 return True
             if step["sweeps"] >= step["max_sweeps"] or stalls >= STALLS:
+                sub.move_to(lowest[1])  # the dual's steps need not lower the objective
+                self.measure_gap(sub, lam, sub.residual.copy())
                 return True
             if settled and tie.any():
                 gradient += tie * (coefs - anchors)
@@ -62,6 +67,11 @@ class DualNewtonSolver(StepwiseSolver):
             dual = dual + length * direction
             step["sweeps"] += 1
             checkpoint()
+
+    def _objective(self, sub: Subproblem, lam: float) -> float:
+        c = self.columns
+        penalty = c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
+        return sub.residual @ sub.residual / 2 + lam * penalty
 
     def _move(self, sub: Subproblem, gradient: Array, lam: float) -> Array:
         coefs = self._coefs(gradient, lam)

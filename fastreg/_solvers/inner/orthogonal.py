@@ -18,6 +18,8 @@ from .subproblem import Subproblem
 ROUNDING = 4 * EPS
 # The penalty's slope along dependent columns counts from this share of its whole size on.
 NULL_SLOPE = 1e-12
+# A column is far larger than the smallest from this ratio of their norms on.
+LARGE = 1e5
 # The solver gives up past this support, or past this work at one lam: some seconds of SVDs.
 LARGEST_SUPPORT, STEP_WORK, OVERHEAD = 1000, 5e9, 1e6
 
@@ -50,8 +52,11 @@ class OrthogonalSolver(StepwiseSolver):
             sub.correlate(newton.dual)
             entering, side = _steepest(sub, ~is_free & ~refused, lam, newton.dual)
             if entering < 0 or step["sweeps"] >= step["max_sweeps"]:
-                # The dual point meets these conditions by construction; products would only round.
-                sub.gradient[free] = newton.slopes + lam * c["l2"][free] * c["coef"][free]
+                # The dual point meets these conditions by construction, where products only round.
+                ideal = newton.slopes + lam * c["l2"][free] * c["coef"][free]
+                noise = sub.rounding * c["norm"][free] * np.linalg.norm(newton.dual)
+                met = np.abs(sub.gradient[free] - ideal) <= noise
+                sub.gradient[free[met]] = ideal[met]
                 self.certify(sub, lam, newton.dual)
                 return True
         return False
@@ -66,24 +71,36 @@ class NewtonStep:
         roots = np.sqrt(lam * c["l2"])
         matrix = np.vstack([sub.dense_columns(free).T, np.diag(roots)[roots > 0]])
         residual = np.append(sub.residual, -(roots * c["coef"])[roots > 0])
-        span, norms = Span(matrix), np.linalg.norm(matrix, axis=0)
+        self.slopes, to_coefs = slopes, _separate_large_columns(matrix)
+        span, norms, slopes = Span(matrix), np.linalg.norm(matrix, axis=0), slopes @ to_coefs
         pull = slopes @ span.to_coefs
-        self.slopes = slopes
-        self.direction = span.to_coefs @ (residual @ span.basis - pull)
+        direction = span.to_coefs @ (residual @ span.basis - pull)
         # The second pass removes the first's rounding.
         self.dual = (span.remove(span.remove(residual)) + span.basis @ pull)[:n]
 
         # Along dependent columns the fit stays and the penalty falls, until one of them is zero.
         row_space = span.to_coefs * span.strengths * norms[:, None]
-        self._independent = np.sum(row_space**2, axis=1) > 1 - 1e-10
+        dependent = np.sum(row_space**2, axis=1) < 1 - 1e-10
         null = slopes / norms - row_space @ (slopes / norms @ row_space)
         self.endless = bool(np.linalg.norm(null) > NULL_SLOPE * np.linalg.norm(slopes / norms))
-        if self.endless:
-            self.direction = np.where(self._independent, 0.0, -null / norms)
+        self.direction = to_coefs @ (-null / norms * dependent if self.endless else direction)
+        self._independent = np.abs(to_coefs) @ dependent == 0
 
     def admits(self, place: int, side: float) -> bool:
         """Whether the column that has just entered gains by moving to this `side`."""
         return self.direction[place] * side > 0 and (self.endless or self._independent[place])
+
+
+def _separate_large_columns(matrix: Array) -> Array:
+    """Replace the far larger columns by a basis of them, and return the way back to coefficients.
+
+    Their small differences then weigh as much as the small columns that they compete with.
+    """
+    norms, to_coefs = np.linalg.norm(matrix, axis=0), np.eye(matrix.shape[1])
+    large = (norms > LARGE * norms.min(initial=np.inf)).nonzero()[0]
+    if len(large) > 1 and len((span := Span(matrix[:, large])).strengths) == len(large):
+        matrix[:, large], to_coefs[np.ix_(large, large)] = span.basis, span.to_coefs
+    return to_coefs
 
 
 def _advance(sub: Subproblem, free: Array, signs: Array, newton: NewtonStep) -> bool:
