@@ -42,13 +42,13 @@ class DualNewtonSolver(StepwiseSolver):
         self._lam, stalls, best, length = lam, 0, np.inf, 0.0
         tie = lam * self._ties
         anchors = self.columns["coef"].copy()
-        lowest = self._objective(sub, lam), anchors
+        lowest = self.objective(sub, lam), anchors
         while True:
             sub.correlate(dual)
             gradient = sub.gradient + tie * anchors
             coefs = self._move(sub, gradient, lam)
             gap = self.measure_gap(sub, lam, dual, correlated=True)
-            lowest = min(lowest, (self._objective(sub, lam), coefs), key=lambda pair: pair[0])
+            lowest = min(lowest, (self.objective(sub, lam), coefs), key=lambda pair: pair[0])
             stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
             # A full step that leaves the free columns as they were has solved the equation.
             settled = length == 1.0 and np.array_equal(self._is_free(coefs), self._in_kernel)
@@ -67,11 +67,6 @@ class DualNewtonSolver(StepwiseSolver):
             dual = dual + length * direction
             step["sweeps"] += 1
             checkpoint()
-
-    def _objective(self, sub: Subproblem, lam: float) -> float:
-        c = self.columns
-        penalty = c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
-        return sub.residual @ sub.residual / 2 + lam * penalty
 
     def _move(self, sub: Subproblem, gradient: Array, lam: float) -> Array:
         coefs = self._coefs(gradient, lam)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.gap import EPS
+from ..._kernels.gap import EPS, GAP_FLOOR
 from ..._runtime import Array, checkpoint
 from ..linalg import Span
 from .stepwise import StepwiseSolver
@@ -58,6 +58,11 @@ class OrthogonalSolver(StepwiseSolver):
                 met = np.abs(sub.gradient[free] - ideal) <= noise
                 sub.gradient[free[met]] = ideal[met]
                 self.certify(sub, lam, newton.dual)
+                # Terms that cancel leave their rounding in the residual.
+                blur = (EPS / 4 * (c["norm"] @ np.abs(c["coef"]))) ** 2 / 2
+                self._gap += blur / max(
+                    self.objective(sub, lam), GAP_FLOOR * (sub.y @ sub.y), 1e-300
+                )
                 return True
         return False
 

@@ -72,6 +72,11 @@ class StepwiseSolver(ABC):
         )  # fmt: skip
         return self._gap
 
+    def objective(self, sub: Subproblem, lam: float) -> float:
+        c = self.columns
+        penalty = c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
+        return sub.residual @ sub.residual / 2 + lam * penalty
+
     def _free_columns(self, sub: Subproblem, among: Array) -> Span:
         """The span of those of these columns that are at neither a bound nor the L1 term's kink."""
         if not among.size:
