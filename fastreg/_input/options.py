@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
@@ -17,54 +17,36 @@ Result = TypeVar("Result")
 
 
 class Options(TypedDict, total=False):
-    l1_ratio: float | Sequence[float]
-    fit_intercept: bool
-    penalize_intercept: bool
-    standardize: bool
-    sample_weight: ArrayLike | None
-    penalty_factor: ArrayLike | Mapping[Any, float] | None
-    bounds: tuple[ArrayLike | None, ArrayLike | None] | None
-    tol: float
-    max_iter: int
-    n_threads: int | None
-    progress: bool | None
+    """Each option is annotated with its default."""
+
+    l1_ratio: Annotated[float | Sequence[float], 1.0]
+    fit_intercept: Annotated[bool, True]
+    penalize_intercept: Annotated[bool, False]
+    standardize: Annotated[bool, False]
+    sample_weight: Annotated[ArrayLike | None, None]
+    penalty_factor: Annotated[ArrayLike | Mapping[Any, float] | None, None]
+    bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
+    tol: Annotated[float, 1e-4]
+    max_iter: Annotated[int, 100_000]
+    n_threads: Annotated[int | None, None]
+    progress: Annotated[bool | None, None]
 
 
 class PathOptions(Options, total=False):
-    n_lams: int
-    lam_min_ratio: float | None
-    max_nonzero: int | None
+    n_lams: Annotated[int, 100]
+    lam_min_ratio: Annotated[float | None, None]
+    max_nonzero: Annotated[int | None, None]
 
 
 class CvOptions(PathOptions, total=False):
-    folds: Any
-    groups: ArrayLike | None
-    metric: Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike]
-    refine: bool
-    random_state: Any
+    folds: Annotated[Any, 10]
+    groups: Annotated[ArrayLike | None, None]
+    metric: Annotated[Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike], "mse"]
+    refine: Annotated[bool, False]
+    random_state: Annotated[Any, 0]
 
 
-DEFAULTS: dict[str, Any] = {
-    "n_lams": 100,
-    "lam_min_ratio": None,
-    "max_nonzero": None,
-    "folds": 10,
-    "groups": None,
-    "metric": "mse",
-    "refine": False,
-    "random_state": 0,
-    "l1_ratio": 1.0,
-    "fit_intercept": True,
-    "penalize_intercept": False,
-    "standardize": False,
-    "sample_weight": None,
-    "penalty_factor": None,
-    "bounds": None,
-    "tol": 1e-4,
-    "max_iter": 100_000,
-    "n_threads": None,
-    "progress": None,
-}
+DEFAULTS = {name: get_args(hint)[1] for name, hint in CvOptions.__annotations__.items()}
 
 _OPTIONS_DOC = """
     Options
@@ -89,7 +71,8 @@ def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()
     (options,) = get_args(rest.annotation)
-    defaults = {name: value for name, value in DEFAULTS.items() if name in options.__annotations__}
+    common_last = sorted(options.__annotations__, key=lambda name: name in Options.__annotations__)
+    defaults = {name: DEFAULTS[name] for name in common_last}
     known = {*defaults, *(parameter.name for parameter in own)}
 
     @functools.wraps(function)
