@@ -8,7 +8,7 @@ import numpy as np
 from ._model import Coefs, Problem, Solution, Task
 from ._output.archive import label_array
 from ._runtime import Array
-from .exceptions import ConvergenceWarning, _warn
+from .exceptions import _warn
 from .results import Fit, RegularizationPath
 
 
@@ -37,7 +37,7 @@ def warn_unless_converged(problem: Problem, models: Sequence[Any]) -> None:
         _warn(
             f"{missed.sum():,} of {gaps.size:,} models missed tol={problem.tol:g}: the largest "
             f"duality gap is {gaps.max():.2g}. {' '.join(causes)}",
-            ConvergenceWarning,
+            problem.warning,
         )
 
 

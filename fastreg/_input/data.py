@@ -7,6 +7,7 @@ import numpy as np
 
 from .._model import Loss, Problem, Responses, Rows, SquaredError
 from .._runtime import Array
+from ..exceptions import ConvergenceWarning
 from .checks import flag, floats, integer, number, require_length, require_non_negative, responses
 from .frames import real_values, require_same_rows
 from .matrix import as_design
@@ -60,15 +61,11 @@ def _read_problem(X: Any, options: Mapping[str, Any]) -> Problem:
     intercept = flag("fit_intercept", options["fit_intercept"])
     ones = flag("penalize_intercept", options["penalize_intercept"]) and intercept
     design, names = as_design(X, ones)
-    return Problem(
-        design,
-        _row_weights(options["sample_weight"], design.shape[0]),
-        intercept and not ones,
-        ones,
-        number("tol", options["tol"], 0.0, strict=True),
-        integer("max_iter", options["max_iter"], 1),
-        names,
-    )
+    weights = _row_weights(options["sample_weight"], design.shape[0])
+    tol = number("tol", options["tol"], 0.0, strict=True)
+    sweeps = integer("max_iter", options["max_iter"], 1)
+    warning = options.get("warning", ConvergenceWarning)  # the estimators have their own
+    return Problem(design, weights, intercept and not ones, ones, tol, sweeps, names, warning)
 
 
 def _row_weights(value: Any, n: int) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._designs import Design
 from .._runtime import Array
+from ..exceptions import ConvergenceWarning
 from .grid import Grid
 from .loss import Loss
 from .penalty import Penalty
@@ -23,6 +24,7 @@ class Problem:
     tol: float
     max_iter: int
     names: tuple[Any, ...] | None = None
+    warning: type[Warning] = ConvergenceWarning  # for models that miss `tol`
 
     @property
     def width(self) -> int:

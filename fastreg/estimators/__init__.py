@@ -11,10 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-import sklearn.exceptions
 from sklearn.base import MultiOutputMixin
 
-from .. import exceptions
 from .._assembly import warn_unless_converged
 from .._cv import Search, Trial, run_searches
 from .._fitting import fit_all, solve_tasks
@@ -34,13 +32,9 @@ from .._input import (
 )
 from .._model import Folds, Grid, Problem, Solution, Task
 from .._solvers.dispatch import Solver
-from ..exceptions import _warning_as
 from . import _scoring
+from ._base import ConvergenceWarning as ConvergenceWarning
 from ._base import LinearModel, Tuned
-
-
-class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
-    """What the estimators give, so that a filter on either library's warning catches it."""
 
 
 def _best_models(
@@ -85,13 +79,10 @@ class ElasticNet(MultiOutputMixin, _Descent):
         starts = getattr(self, "_models", None) if self.warm_start else None
         if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
             starts = None
-        with _warning_as(ConvergenceWarning):
-            lam = number("alpha", self.alpha, 0.0)
-            self._models = models = fit_all(X, y, lam, starts, options, "raise")
-        coefs, intercepts = (
-            np.array([getattr(m, k) for m in models]) for k in ("coef", "intercept")
-        )
-        self._set_model(coefs, intercepts, models[0].feature_names, y)
+        lam = number("alpha", self.alpha, 0.0)
+        self._models = models = fit_all(X, y, lam, starts, options, "raise")
+        coefs, intercepts = np.array([m.coef for m in models]), [m.intercept for m in models]
+        self._set_model(coefs, np.array(intercepts), models[0].feature_names, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
         self.dual_gap_: Any = gaps if models[1:] else gaps[0]
         self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
@@ -136,8 +127,7 @@ class Ridge(MultiOutputMixin, LinearModel):
             Task(some, loss.responses.rows, penalty, Grid(lams[[k]]))
             for k, some in enumerate(loss.separated() if len(lams) > 1 else [loss])
         ]
-        with _warning_as(ConvergenceWarning):
-            solutions = solve_tasks(problem, tasks, options)
+        solutions = solve_tasks(problem, tasks, options)
         self._adopt(problem, list(zip(tasks, solutions, strict=True)), y)
         self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for solution in solutions]), 1)
         self.solver_ = "cholesky" if self.solver == "auto" else self.solver
@@ -176,7 +166,7 @@ class ElasticNetCV(_Descent, Tuned):
         grid = read_grid(problem, rows, penalties[0], lams, *depth)
         trials = [Trial(Task(loss, rows, penalty, grid), folds) for penalty in penalties]
         search = Search(trials, _scoring.mean_over_folds, float(np.var(Y)), automatic)
-        with running_with(options), _warning_as(ConvergenceWarning):
+        with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
             errors = search.table[1:].reshape(len(shares), len(folds), -1).transpose(0, 2, 1)
             winner = int(errors[:, search.best].mean(axis=1).argmin())
@@ -250,7 +240,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             return Search([trial], score, scale, grows)
 
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
-        with running_with(options), _warning_as(ConvergenceWarning):
+        with running_with(options):
             run_searches(Solver(problem, {rows: folds}), searches)
             self._adopt(problem, _best_models(problem, searches), y)
         best = np.array([s.lams[0, s.best] for s in searches]) * total

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn.exceptions
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .. import exceptions
 from .._assembly import coefs_and_intercepts, feature_names
 from .._input import (
     DEFAULTS,
@@ -26,6 +28,10 @@ from .._output.prediction import predict
 from .._runtime import Array
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
+
+
+class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+    """What the estimators give, so that a filter on either library's warning catches it."""
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -98,6 +104,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
             "progress": bool(verbose) if level else flag("verbose", verbose),
+            "warning": ConvergenceWarning,
         }
 
     def _adopt(self, problem: Problem, solved: list[tuple[Task, Solution]], y: Array) -> None:
