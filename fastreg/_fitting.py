@@ -1,24 +1,24 @@
-"""`fit` and `path`, for a list of responses."""
+"""`fit` and `path` for a list of responses, and the way from a solution to the user's result."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._assembly import callers_order, make_fit, make_path, warn_unless_converged
 from ._input import (
     given_lams,
     number,
+    path_task,
     read_data,
-    read_grid,
     read_penalty,
     running_with,
     separate_losses,
-    size_limit,
 )
-from ._model import Grid, Problem, Solution, Task, WarmStart
-from ._runtime import expect
+from ._model import Coefs, Grid, Problem, Solution, Task, WarmStart
+from ._output.archive import label_array
+from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
+from .exceptions import _warn
 from .results import CrossValidation, Fit, RegularizationPath
 
 
@@ -27,7 +27,7 @@ def fit_all(
 ) -> list[Fit]:
     lam = number("lam", lam, 0.0)
     problem, Y = read_data(X, Y, options, nan_policy)
-    penalty, grid = read_penalty(problem, options, options["l1_ratio"]), Grid(np.array([lam]))
+    penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(Y)
     if len(starts) != len(Y):
@@ -37,19 +37,16 @@ def fit_all(
         for loss, start in zip(separate_losses(problem, Y), starts, strict=True)
     ]
     solutions = solve_tasks(problem, tasks, options)
-    return [make_fit(problem, *pair) for pair in zip(tasks, solutions, strict=True)]
+    return [make_path(problem, *pair)[0] for pair in zip(tasks, solutions, strict=True)]
 
 
 def path_all(
     X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
 ) -> list[RegularizationPath]:
-    asked, limit = given_lams(lams), size_limit(options["max_nonzero"])
+    asked = given_lams(lams)
     problem, Y = read_data(X, Y, options, nan_policy)
-    penalty, tasks = read_penalty(problem, options, options["l1_ratio"]), []
-    for loss in separate_losses(problem, Y):
-        rows = loss.responses.rows
-        grid = read_grid(problem, rows, penalty, asked, options["n_lams"], options["lam_min_ratio"])
-        tasks.append(Task(loss, rows, penalty, grid, limit, needs_dof=True))
+    penalty, losses = read_penalty(problem, options), separate_losses(problem, Y)
+    tasks = [path_task(problem, loss, penalty, asked, options) for loss in losses]
     paths = []
     for task, solution in zip(tasks, solve_tasks(problem, tasks, options), strict=True):
         order = callers_order(solution.lams, asked)
@@ -74,10 +71,73 @@ def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
         return None
     if not isinstance(earlier, Fit):
         raise TypeError(f"warm_start must be an earlier fit or path, not {type(earlier).__name__}.")
-    if len(earlier.coef) != problem.width:
-        raise ValueError(
-            f"warm_start has {len(earlier.coef):,} coefficients for {problem.width:,} columns."
-        )
+    if (count := len(earlier.coef)) != problem.width:
+        raise ValueError(f"warm_start has {count:,} coefficients for {problem.width:,} columns.")
     if earlier.l1_ratio == 0 or earlier.lam < lam / 4:
         return None  # thinning it out is slower than starting cold
     return WarmStart(earlier.lam, earlier.support, earlier.coef[earlier.support])
+
+
+def callers_order(solved: Array, asked: Array | None) -> Array | None:
+    """Where the lams asked for and reached lie among the falling `solved`; None if in order."""
+    if asked is None or (len(asked) == len(solved) and (asked == solved).all()):
+        return None
+    places = np.searchsorted(-solved, -asked)
+    return places[places < len(solved)]
+
+
+def warn_unless_converged(problem: Problem, models: Sequence[Any]) -> None:
+    """`models` is a list of anything with `gaps` and `n_iter`."""
+    gaps = np.concatenate([some.gaps.ravel() for some in models])
+    if (missed := ~(gaps <= problem.tol)).any():
+        sweeps = np.concatenate([some.n_iter.ravel() for some in models])
+        exhausted = missed & (sweeps >= problem.max_iter)
+        causes = [f"Raise max_iter ({problem.max_iter:,})."] if exhausted.any() else []
+        if (missed & ~exhausted).any():
+            causes.append(
+                "More sweeps would not help: rounding rules out a certificate, as some columns "
+                "are nearly dependent or lam is tiny beside their scale. Replace such columns by "
+                "their differences, or raise the smallest lam or tol."
+            )
+        _warn(
+            f"{missed.sum():,} of {gaps.size:,} models missed tol={problem.tol:g}: the largest "
+            f"duality gap is {gaps.max():.2g}. {' '.join(causes)}",
+            problem.warning,
+        )
+
+
+def r_squared(error: Any, variance: Any) -> Array:
+    """Without variance to explain, an exact fit scores 1 and any other 0, as in scikit-learn."""
+    if np.count_nonzero(variance) == np.size(variance):
+        return 1 - error / variance
+    return np.where(variance > 0, 1 - error / np.where(variance > 0, variance, 1.0), error == 0)
+
+
+def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tuple[Coefs, Array]:
+    """The models in the user's terms: on X's own columns, and with no center or baseline."""
+    coefs, baselines = solution.coefs, task.loss.responses.baselines[task.loss.outputs]
+    if problem.ones:
+        return coefs.first(problem.width), coefs.dot(np.eye(1, coefs.width, problem.width)[0])
+    return coefs, baselines + (solution.intercepts - coefs.dot(solution.center))
+
+
+def make_path(problem: Problem, task: Task, solution: Solution) -> RegularizationPath:
+    coefs, intercepts = coefs_and_intercepts(problem, task, solution)
+    return RegularizationPath(
+        solution.lams,
+        intercepts[:, 0],
+        solution.gaps[:, 0],
+        solution.n_iter[:, 0],
+        r_squared(solution.deviance, task.loss.null_deviance(task.rows))[:, 0],
+        solution.dof,
+        task.penalty.l1_ratio,
+        problem.tol,
+        task.penalty.standardize,
+        feature_names(problem),
+        coefs,
+        solution.scales[: problem.width],
+    )
+
+
+def feature_names(problem: Problem) -> Array | None:
+    return None if problem.names is None else label_array(problem.names)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._api import fit
-from ._assembly import feature_names, r_squared
 from ._designs import TILE_ENTRIES, tiles
+from ._fitting import feature_names, r_squared
 from ._input import (
     DEFAULTS,
     given_lams,

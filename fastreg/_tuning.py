@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ._assembly import callers_order, make_path, warn_unless_converged
-from ._cv import HeldOut, Metric, Search, Trial, error_table, run_searches
+from ._cv import HeldOut, Metric, Search, Trial, run_searches
+from ._fitting import callers_order, make_path, warn_unless_converged
 from ._input import (
     flag,
     given_lams,
     make_splits,
+    path_task,
     read_data,
-    read_grid,
     read_penalties,
     running_with,
     separate_losses,
-    size_limit,
 )
-from ._model import Folds, Loss, Penalty, Problem, Task, concatenate
+from ._model import Folds, Loss, Penalty, Problem, concatenate
 from ._runtime import Array, split
 from ._solvers.dispatch import Solver
 from .results import CrossValidation
@@ -31,7 +30,7 @@ RESPONSES_AT_ONCE = 64
 def cv_all(
     X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
 ) -> list[CrossValidation]:
-    asked, limit = given_lams(lams), size_limit(options["max_nonzero"])
+    asked = given_lams(lams)
     metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
     problem, Y = read_data(X, Y, options, nan_policy)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
@@ -41,19 +40,13 @@ def cv_all(
         options["folds"], options["groups"], X, y, problem.weights, options["random_state"]
     )
 
-    def search(loss: Loss, penalty: Penalty, folds: Folds) -> Search:
-        rows, ratio = folds.everything, options["lam_min_ratio"]
-        grid = read_grid(problem, rows, penalty, asked, options["n_lams"], ratio)
-        live = rows.weights.nonzero()[0]
-        null = np.broadcast_to(loss.null_model(rows)[0], (len(live), 1, 1))
-        return Search(
-            [Trial(Task(loss, rows, penalty, grid, limit, needs_dof=True), folds)],
-            lambda results: error_table(results[0], metric),
-            float(rows.weights[live] @ metric.errors(loss, live, null)[:, 0, 0]),
-            grows=asked is None and ratio is None,
-            squared=metric.is_deviance,
-        )
+    grows = asked is None and options["lam_min_ratio"] is None
 
+    def search(loss: Loss, penalty: Penalty, folds: Folds) -> Search:
+        trial = Trial(path_task(problem, loss, penalty, asked, options), folds)
+        return Search([trial], metric.table, metric.of_empty_model(loss), grows, metric.is_deviance)
+
+    asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
     with running_with(options):
         for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
@@ -65,14 +58,10 @@ def cv_all(
             ]
             run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
             for searches in table:
-                tried = [
-                    _summarise(problem, s, metric, None if refine else asked) for s in searches
-                ]
+                tried = [_summarise(problem, s, metric, asked_order) for s in searches]
                 winner = int(np.argmin([result.mean_error.min() for result in tried]))
                 searches[winner].warn_at_edge()
-                results.append(
-                    replace(tried[winner], _tried=tuple(tried)) if tried[1:] else tried[0]
-                )
+                results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
                 solved += [c for s in searches for c in s.certificates()] + [r.path for r in tried]
     warn_unless_converged(problem, solved)
     return results
@@ -113,5 +102,4 @@ def _training_errors(problem: Problem, result: HeldOut, metric: Metric) -> Array
         return models.deviance[:, 0]
     live = task.rows.weights.nonzero()[0]
     parts = (models[some].predictors(problem.design, live) for some in result.few_models())
-    errors = (metric.errors(task.loss, live, predictors)[..., 0] for predictors in parts)
-    return np.concatenate([task.rows.weights[live] @ part for part in errors])
+    return np.concatenate([metric.mean_errors(task.loss, part) for part in parts])

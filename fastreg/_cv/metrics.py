@@ -34,31 +34,38 @@ class Metric:
         if any(column.shape != y.shape for column in columns):
             raise ValueError("metric must return one loss for each row, not their mean.")
         if not np.isfinite(columns).all():
-            raise ValueError(
-                "metric returned NaN or infinity. It must be finite for any prediction."
-            )
+            raise ValueError("metric returned NaN or infinity. It must always be finite.")
         return np.array(columns).T[..., None]
 
+    def mean_errors(self, loss: Loss, predictors: Array) -> Array:
+        """Each model's training error, from its predictors on the rows that have weight."""
+        weights = loss.responses.rows.weights
+        live = weights.nonzero()[0]
+        return weights[live] @ self.errors(loss, live, predictors)[..., 0]
 
-def independent_folds(folds: Folds) -> float:
+    def of_empty_model(self, loss: Loss) -> float:
+        rows = loss.responses.rows
+        predictors = np.broadcast_to(loss.null_model(rows)[0], (rows.size, 1, 1))
+        return float(self.mean_errors(loss, predictors)[0])
+
+    def table(self, results: list[HeldOut]) -> Array:
+        """A search's score. Rows: the mean error, its standard error, then each fold's error."""
+        (result,) = results
+        folds, loss = result.trial.folds, result.trial.task.loss
+        if self.is_deviance and _independent_folds(folds):
+            return _table(folds, result.fold_deviances()[..., 0], None)
+        parts = (self.errors(loss, folds.rows, result.predictors(s)) for s in result.few_models())
+        return np.hstack([_table(folds, folds.means(part)[..., 0], part[..., 0]) for part in parts])
+
+
+def _independent_folds(folds: Folds) -> float:
     """The folds in one repeat, or 0 where rows must take their place."""
     count = len(folds) * np.count_nonzero(folds.times_tested) / len(folds.rows)
     return count if count > 1 + 1e-9 and len(folds.rows) >= ROWS_PER_FOLD * len(folds) else 0.0
 
 
-def error_table(result: HeldOut, metric: Metric) -> Array:
-    """Rows: the mean error, its standard error, then each fold's error."""
-    folds, loss = result.trial.folds, result.trial.task.loss
-    if metric.is_deviance and independent_folds(folds):
-        return _table(folds, result.fold_deviances()[..., 0], None)
-    parts = (
-        metric.errors(loss, folds.rows, result.predictors(some)) for some in result.few_models()
-    )
-    return np.hstack([_table(folds, folds.means(part)[..., 0], part[..., 0]) for part in parts])
-
-
 def _table(folds: Folds, by_fold: Array, by_row: Any) -> Array:
-    units = independent_folds(folds)
+    units = _independent_folds(folds)
     values, weights = (by_fold, folds.weights) if units else (by_row, folds.row_weights)
     shares, units = weights / weights.sum(), units or float(np.count_nonzero(folds.times_tested))
     mean = shares @ values

@@ -3,8 +3,15 @@
 from .checks import flag, floats, integer, number, require_non_negative
 from .data import joint_loss, read_data, separate_losses
 from .frames import is_frame, real_values, require_same_rows
-from .grid import given_lams, read_grid, size_limit
 from .matrix import as_design
 from .options import DEFAULTS, CvOptions, Options, PathOptions, running_with, takes_options
-from .penalty import bound_pair, per_column, read_penalties, read_penalty
 from .splits import make_splits, random_generator
+from .task import (
+    bound_pair,
+    given_lams,
+    path_task,
+    per_column,
+    read_grid,
+    read_penalties,
+    read_penalty,
+)

@@ -13,9 +13,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
-from .._assembly import warn_unless_converged
 from .._cv import Search, Trial, run_searches
-from .._fitting import fit_all, solve_tasks
+from .._fitting import fit_all, solve_tasks, warn_unless_converged
 from .._input import (
     DEFAULTS,
     floats,
@@ -121,7 +120,7 @@ class Ridge(MultiOutputMixin, LinearModel):
                 f"alpha must be one value, or one for each of the {y[:1].size} outputs."
             )
         problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options)
         lams = alphas / _total_weight(sample_weight, len(y))
         tasks = [
             Task(some, loss.responses.rows, penalty, Grid(lams[[k]]))
@@ -216,7 +215,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
         problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options)
         if len(y) == 1:
             raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")
         alphas, total = given_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .. import exceptions
-from .._assembly import coefs_and_intercepts, feature_names
+from .._fitting import coefs_and_intercepts, feature_names
 from .._input import (
     DEFAULTS,
     bound_pair,

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 
-from .._assembly import r_squared
 from .._cv import HeldOut, Search
+from .._fitting import r_squared
 from .._model import Folds, Rows
 from .._runtime import Array
 from ..exceptions import _warn

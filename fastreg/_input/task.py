@@ -1,4 +1,4 @@
-"""The options that make up the penalty, several of which have a value for each column."""
+"""The options that make up a task: its penalty, and its grid of lam."""
 
 import numbers
 from collections.abc import Mapping
@@ -6,22 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Penalty, Problem
-from .._runtime import Array
-from .checks import flag, floats, number, require, require_length
+from .._model import Grid, Loss, Penalty, Problem, Rows, Task
+from .._runtime import Array, require_memory
+from .checks import flag, floats, integer, number, require, require_length, require_non_negative
 from .frames import index_of, is_default_range, require_distinct
 from .matrix import Names
 
+# Floats that each model of a path takes before its coefficients, schedule and results included.
+FLOATS_PER_MODEL = 40
+MAX_LAMS = 1_000_000
 
-def read_penalty(problem: Problem, options: Mapping[str, Any], l1_ratio: Any) -> Penalty:
+
+def read_penalty(problem: Problem, options: Mapping[str, Any]) -> Penalty:
     factor, bounds = options["penalty_factor"], options["bounds"]
     p, names, ones = problem.width, problem.names, problem.ones
-    return Penalty(
-        number("l1_ratio", l1_ratio, 0.0, 1.0),
-        flag("standardize", options["standardize"]),
-        None if factor is None else np.append(_factors(factor, p, names), [1.0] * ones),
-        None if bounds is None else _bounds(bounds, p, names, ones),
-    )
+    l1_ratio = number("l1_ratio", options["l1_ratio"], 0.0, 1.0)
+    standardize = flag("standardize", options["standardize"])
+    if factor is not None:
+        factor = np.append(per_column("penalty_factor", factor, p, names, 1.0), [1.0] * ones)
+        require("penalty_factor", factor, factor >= 0, "must be >= 0")
+    bounds = None if bounds is None else _bounds(bounds, p, names, ones)
+    return Penalty(l1_ratio, standardize, factor, bounds)
 
 
 def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty]:
@@ -29,7 +34,7 @@ def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty
     ratios = floats("l1_ratio", options["l1_ratio"]).ravel()
     if not ratios.size:
         raise ValueError("l1_ratio is empty. Pass at least one value from 0 to 1.")
-    first = read_penalty(problem, options, ratios[0])
+    first = read_penalty(problem, {**options, "l1_ratio": ratios[0]})
     return [first._replace(l1_ratio=number("l1_ratio", ratio, 0.0, 1.0)) for ratio in ratios]
 
 
@@ -67,12 +72,6 @@ def _not_a_column(name: str, key: Any) -> ValueError:
     return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
 
 
-def _factors(value: Any, p: int, names: Names) -> Array:
-    factors = per_column("penalty_factor", value, p, names, 1.0)
-    require("penalty_factor", factors, factors >= 0, "must be >= 0")
-    return factors
-
-
 def bound_pair(value: Any) -> Any:
     if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
         raise TypeError("bounds must be a pair (lower, upper), such as (0, numpy.inf).")
@@ -88,3 +87,44 @@ def _bounds(value: Any, p: int, names: Names, ones: bool) -> tuple[Array, Array]
     if lower.max() == -np.inf and upper.min() == np.inf:
         return None
     return np.append(lower, [-np.inf] * ones), np.append(upper, [np.inf] * ones)
+
+
+def _require_few(count: int) -> int:
+    if count > MAX_LAMS:
+        advice = f"A path may have up to {MAX_LAMS:,}."
+        require_memory(count * FLOATS_PER_MODEL, f"A path of {count:,} values of lam", advice)
+        raise ValueError(f"{count:,} values of lam are too many. {advice}")
+    return count
+
+
+def given_lams(lams: Any, name: str = "lams") -> Array | None:
+    if lams is None:
+        return None
+    _require_few(len(lams) if isinstance(lams, list | tuple | range) else int(np.size(lams)))
+    values = np.atleast_1d(floats(name, lams))
+    if values.ndim > 1 or not values.size:
+        raise ValueError(f"{name} has shape {values.shape}. Pass a sequence of one or more values.")
+    require_non_negative(name, values)
+    return values
+
+
+def read_grid(
+    problem: Problem, rows: Rows, penalty: Penalty, lams: Array | None, count: Any, ratio: Any
+) -> Grid:
+    count = _require_few(integer("n_lams", count, 1))
+    ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
+    if lams is not None:
+        falling = (lams[1:] < lams[:-1]).all()
+        return Grid(lams if falling else np.unique(lams)[::-1].copy())
+    columns = len(penalty.included(problem.design.shape[1])) - problem.ones
+    return Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
+
+
+def path_task(
+    problem: Problem, loss: Loss, penalty: Penalty, lams: Array | None, options: Mapping[str, Any]
+) -> Task:
+    """The task of `path` or `cv` on all of a loss's rows."""
+    rows, limit = loss.responses.rows, options["max_nonzero"]
+    grid = read_grid(problem, rows, penalty, lams, options["n_lams"], options["lam_min_ratio"])
+    limit = None if limit is None else integer("max_nonzero", limit, 0)
+    return Task(loss, rows, penalty, grid, limit, needs_dof=True)
