@@ -1,13 +1,14 @@
-"""A trial's held-out predictors on one grid. Nothing here chooses among them."""
+"""Running trials on one grid: by formula where that is exact, else as one task for each fold."""
 
-from abc import ABC, abstractmethod
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._model import Folds, Grid, Solution, Task, WarmStart, concatenate
-from .._runtime import Array, lazy, require_memory, split
+from .._model import FEW_FOLDS, Folds, Grid, Solution, Task, WarmStart, concatenate
+from .._runtime import Array, expect, lazy, require_memory, split
 from .._solvers.dispatch import Solver
 
 # Reading X for one model costs about as much as the arithmetic of this many.
@@ -42,8 +43,11 @@ class Certificates(NamedTuple):
     n_iter: Array
 
 
-class HeldOut(ABC):
-    """Predictors have shape (rows, L, K), with a row for each of `trial.folds.rows`."""
+class HeldOut:
+    """A trial's folds on one grid. It keeps their predictors, which on wide data are small.
+
+    Predictors have shape (rows, L, K), with a row for each of `trial.folds.rows`.
+    """
 
     def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
@@ -68,11 +72,22 @@ class HeldOut(ABC):
         self.certificates.append(Certificates(solution.gaps, solution.n_iter))
         self._keep(fold, solution)
 
-    @abstractmethod
-    def _keep(self, fold: int, solution: Solution) -> None: ...
+    def _keep(self, fold: int, solution: Solution) -> None:
+        folds, design = self.trial.folds, self.solver.problem.design
+        places = folds.places(fold)
+        self.kept[places] = solution.predictors(design, folds.rows[places])
 
-    @abstractmethod
-    def predictors(self, models: slice = slice(None)) -> Array: ...
+    @lazy
+    def kept(self) -> Array:
+        return self._room_for(len(self.lams))
+
+    def _room_for(self, models: int) -> Array:
+        observed = self.trial.task.loss.observed(self.trial.folds.rows)
+        _require_room(observed.size, models)
+        return np.empty((len(observed), models, observed.shape[2]))
+
+    def predictors(self, models: slice = slice(None)) -> Array:
+        return self.kept[:, models]
 
     def few_models(self) -> list[slice]:
         """Ranges of models whose predictors take little memory."""
@@ -93,30 +108,8 @@ class HeldOut(ABC):
         return counts
 
 
-class KeptPredictors(HeldOut):
-    """For wide data or many folds, where predictors are smaller than models."""
-
-    @lazy
-    def _predictors(self) -> Array:
-        observed = self.trial.task.loss.observed(self.trial.folds.rows)
-        require_room(observed.size, len(self.lams))
-        return np.empty((len(observed), len(self.lams), observed.shape[2]))
-
-    def _keep(self, fold: int, solution: Solution) -> None:
-        folds, design = self.trial.folds, self.solver.problem.design
-        places = folds.places(fold)
-        self._predictors[places] = solution.predictors(design, folds.rows[places])
-
-    def predictors(self, models: slice = slice(None)) -> Array:
-        return self._predictors[:, models]
-
-
-class FormulaPredictors(KeptPredictors):
+class FormulaPredictors(HeldOut):
     """Predictors that a closed form has given. Only folds where it loses digits are added."""
-
-    def __init__(self, solver: Solver, trial: Trial, lams: Array, predictors: Array) -> None:
-        super().__init__(solver, trial, lams)
-        self._predictors = predictors
 
     def selections(self, index: int) -> Array:
         shortcuts = self.solver.shortcuts(self.trial.task)
@@ -136,9 +129,7 @@ class KeptModels(HeldOut):
 
     def predictors(self, models: slice = slice(None)) -> Array:
         folds, count = self.trial.folds, len(self.lams[models])
-        observed = self.trial.task.loss.observed(folds.rows)
-        require_room(observed.size, count)
-        predictors = np.empty((len(observed), count, observed.shape[2]))
+        predictors = self._room_for(count)
         # One pass applies a few folds' models to all of their rows.
         for some in split(len(folds), -(-len(folds) * count // MODELS_AT_ONCE)):
             tested = np.zeros(len(folds.times_tested), bool)
@@ -158,5 +149,59 @@ class KeptModels(HeldOut):
         return super().fold_deviances() if deviances is None else deviances
 
 
-def require_room(values: int, lams: int) -> None:
+def _require_room(values: int, lams: int) -> None:
     require_memory(2 * values * lams, f"{values:,} x {lams:,} predictions", "Use fewer lams.")
+
+
+def hold_out(solver: Solver, requests: Sequence[tuple[Trial, Array]]) -> list[HeldOut]:
+    """Run every trial on its values of lam. `max_nonzero` on the full data may cut those short."""
+    by_formula, (n, p) = _by_formula(solver, requests), solver.problem.design.shape
+    results, refits, full = [], [], list[tuple[HeldOut, int | None]]()
+    for trial, lams in requests:
+        if trial in by_formula:
+            result, folds = by_formula[trial]
+        else:
+            kind = KeptModels if n >= 3 * p and len(trial.folds) <= FEW_FOLDS else HeldOut
+            result, folds = kind(solver, trial, lams), range(len(trial.folds))
+            full.append((result, None))
+        results.append(result)
+        refits.append([(result, int(fold)) for fold in folds])
+        expect(len(lams) * (len(folds) + 1))
+    if any(trial.task.max_nonzero is not None for trial, _ in requests):
+        _run(solver, full)
+        full = []
+    # Fold by fold, so that the tasks which share their rows are neighbours.
+    turns = itertools.chain(*itertools.zip_longest(*refits))
+    _run(solver, full + [job for job in turns if job and len(job[0].lams)])
+    return results
+
+
+def _run(solver: Solver, jobs: list[tuple[HeldOut, int | None]]) -> None:
+    """Solve each result's fold, or for None all of its rows."""
+    tasks = (result.trial.on(fold, result.lams) for result, fold in jobs)
+    for (result, fold), solution in zip(jobs, solver.solve(tasks), strict=True):
+        result.trial.ends[fold] = solution.end
+        if fold is None:
+            result.solution, result.lams = solution, solution.lams
+        else:
+            result.add_fold(fold, solution)
+
+
+def _by_formula(
+    solver: Solver, requests: Iterable[tuple[Trial, Array]]
+) -> dict[Trial, tuple[HeldOut, Sequence[int]]]:
+    """The trials that a closed form serves, each with the folds that it must refit nonetheless."""
+    alike: dict[tuple, list[tuple[Trial, Array]]] = {}
+    for trial, lams in requests:
+        task = trial.on(None, lams)
+        if (shortcuts := solver.shortcuts(task)) and shortcuts.predicts_folds(task):
+            alike.setdefault((shortcuts, lams.tobytes()), []).append((trial, lams))
+    served: dict[Trial, tuple[HeldOut, Sequence[int]]] = {}
+    for (shortcuts, _), same in alike.items():
+        (first, lams), tasks = same[0], [trial.on(None, lams) for trial, lams in same]
+        _require_room(len(same) * first.task.loss.observed(first.folds.rows).size, len(lams))
+        predictors, doubtful = shortcuts.predict_folds(tasks, shrink=not first.fixed_alpha)
+        for (trial, _), own in zip(same, predictors, strict=True):
+            result = FormulaPredictors(solver, trial, lams)
+            result.kept, served[trial] = own, (result, doubtful)
+    return served

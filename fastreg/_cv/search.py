@@ -9,8 +9,7 @@ from .._model import geometric
 from .._runtime import Array
 from .._solvers.dispatch import Solver
 from ..exceptions import GridEdgeWarning, _warn
-from .held_out import Certificates, HeldOut, Trial
-from .refits import hold_out
+from .held_out import Certificates, HeldOut, Trial, hold_out
 from .scales import lam_of_smallest_scale
 
 # A grid grows a decade at a time, while the last one gained this share of the empty model's error.
@@ -106,11 +105,10 @@ class Search:
         if not self._grows or len(self.lams[0]) == 1:
             return False
         side = self.falling_end()
-        if not side and (
-            self._cut_short or not (self._falls_towards(-1) or self._misses_a_scale())
-        ):
+        if not side and not self._cut_short and (self._falls_towards(-1) or self._misses_a_scale()):
+            side = -1
+        if not side:
             return False
-        side = side or -1
         first_grid = self.rounds[0][0].lams
         count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)
         count = min(count, 10 * len(first_grid))
