@@ -12,6 +12,8 @@ from .._kernels.block import Block
 from .._runtime import Array, Selection, parallel_map, split, thread_count
 
 Result = TypeVar("Result")
+OfSlab = Callable[[Any, slice], Result]
+Merge = Callable[[Result, Result], Result]
 
 # Entries in a float64 working copy of part of X: enough for BLAS 3, and about a level-3 cache.
 TILE_ENTRIES = 1 << 19
@@ -83,12 +85,7 @@ class Design(ABC):
     def slab_count(self) -> int:
         return thread_count()
 
-    def reduce_slabs(
-        self,
-        axis: int,
-        function: Callable[[Any, slice], Result],
-        combine: Callable[[Result, Result], Result],
-    ) -> Result:
+    def reduce_slabs(self, axis: int, function: OfSlab[Result], combine: Merge[Result]) -> Result:
         """Apply `function(slab, its range)` across X, where the data is, and combine in order."""
         parts = split(self.shape[axis], self.slab_count() if self.entries > TILE_ENTRIES else 1)
         work = self.entries * min(self.shape)
@@ -97,6 +94,12 @@ class Design(ABC):
             return reduce(combine, (function(self.slab(axis, part), part) for part in parts[share]))
 
         return reduce(combine, parallel_map(run, split(len(parts), thread_count()), work))
+
+
+def kernel_view(array: Array) -> Array:
+    view = array.view(np.uint8 if array.dtype == bool else array.dtype)
+    view.flags.writeable = False  # so that one compiled signature serves all arrays
+    return view
 
 
 def indices_of(selection: Selection, length: int) -> Array:

@@ -1,6 +1,5 @@
 """X as a grid of dense chunks, each of which meets the kernels on its own."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,22 +13,20 @@ from .dense import DenseDesign, is_readable, readable
 class ChunkedDesign(Design):
     """`chunks[i][j]` covers the rows and columns between the i-th and j-th edges."""
 
-    def __init__(
-        self, chunks: Any, heights: Sequence[int], widths: Sequence[int], dtype: Any
-    ) -> None:
+    def __init__(self, chunks: Any, sizes: Sequence[Sequence[int]], dtype: Any) -> None:
         self._chunks = chunks
-        self._row_edges, self._column_edges = np.cumsum([0, *heights]), np.cumsum([0, *widths])
+        self._row_edges, self._column_edges = (np.cumsum([0, *axis]) for axis in sizes)
         self.shape = int(self._row_edges[-1]), int(self._column_edges[-1])
         self._dtype = DenseDesign(np.empty((1, 1), dtype)).array.dtype
         self.always_finite = self._dtype.kind != "f"
 
-    @abstractmethod
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Run a function where its arguments are, now or later."""
+        """Run a function where its arguments are. A subclass may put it off until `_collect`."""
+        checkpoint()
+        return function(*arguments)
 
-    @abstractmethod
     def _collect(self, results: list[Any]) -> Sequence[Any]:
-        """The values of calls."""
+        return results
 
     def _fold(self, combine: Callable[[Any, Any], Any], results: list[Any]) -> Any:
         while len(results) > 1:
@@ -39,10 +36,8 @@ class ChunkedDesign(Design):
 
     def _bands(self, array: Array) -> list[tuple[int, Any]]:
         """Each band of rows, with its part of an array that has one entry a row."""
-        return [
-            (i, self._call(np.ascontiguousarray, array[..., places]))
-            for i, places, _ in _overlaps(self._row_edges, slice(None))
-        ]
+        bands = _overlaps(self._row_edges, slice(None))
+        return [(i, self._call(np.ascontiguousarray, array[..., rows])) for i, rows, _ in bands]
 
     def moments(self, weights: Array, targets: Array) -> Array:
         bands, stripes = self._bands(np.array([weights, targets])), []
@@ -134,14 +129,7 @@ class LocalChunks(ChunkedDesign):
             pieces = 1 if is_readable(array) else 1 + array.size // TILE_ENTRIES
             chunks += [array[:, part] for part in split(array.shape[1], pieces)]
         widths = [chunk.shape[1] for chunk in chunks]
-        super().__init__([chunks], [len(arrays[0])], widths, arrays[0].dtype)
-
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        checkpoint()
-        return function(*arguments)
-
-    def _collect(self, results: list[Any]) -> Sequence[Any]:
-        return results
+        super().__init__([chunks], ([len(arrays[0])], widths), arrays[0].dtype)
 
     def slab(self, axis: int, part: slice) -> Array:
         chunks = self._chunks[0]

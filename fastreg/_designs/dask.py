@@ -8,7 +8,7 @@ import dask.array
 import numpy as np
 
 from .._runtime import checkpoint
-from .base import Result
+from .base import Merge, OfSlab, Result
 from .chunked import ChunkedDesign
 from .dense import readable
 
@@ -16,12 +16,11 @@ from .dense import readable
 class DaskDesign(ChunkedDesign):
     def __init__(self, array: dask.array.Array, ones: bool) -> None:
         if ones:
-            column = dask.array.ones(
-                (len(array), 1), dtype=array.dtype, chunks=(array.chunks[0], 1)
-            )
+            shape, chunks = (len(array), 1), (array.chunks[0], 1)
+            column = dask.array.ones(shape, dtype=array.dtype, chunks=chunks)
             array = dask.array.hstack([array, column])
         self._array = array
-        super().__init__(array.to_delayed(), array.chunks[0], array.chunks[1], array.dtype)
+        super().__init__(array.to_delayed(), array.chunks, array.dtype)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dask.delayed(function, pure=False)(*arguments)
@@ -33,12 +32,7 @@ class DaskDesign(ChunkedDesign):
     def slab(self, axis: int, part: slice) -> Any:
         return readable((self._array[:, part] if axis else self._array[part]).compute())
 
-    def reduce_slabs(
-        self,
-        axis: int,
-        function: Callable[[Any, slice], Result],
-        combine: Callable[[Result, Result], Result],
-    ) -> Result:
+    def reduce_slabs(self, axis: int, function: OfSlab[Result], combine: Merge[Result]) -> Result:
         # A Gram matrix needs whole rows or whole columns together: the workers exchange them.
         array = self._array
         if array.numblocks[1 - axis] > 1:
@@ -53,5 +47,5 @@ class DaskDesign(ChunkedDesign):
         return self._collect([self._fold(combine, parts)])[0]
 
 
-def _apply(function: list[Callable[[Any, slice], Result]], slab: Any, part: slice) -> Result:
+def _apply(function: list[OfSlab[Result]], slab: Any, part: slice) -> Result:
     return function[0](readable(slab), part)

@@ -15,7 +15,7 @@ from .._runtime import (
     parallel_ranges,
     require_memory,
 )
-from .base import Design, Gathered, indices_of, tiles
+from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 _NO_ROWS = np.empty(0, np.uint32)
 
@@ -35,12 +35,6 @@ def readable(array: Array) -> Array:
     return np.array(array, np.float64 if dtype.char in "eg" else dtype, order="K")
 
 
-def _kernel_view(array: Array) -> Array:
-    view = array.view(np.uint8 if array.dtype == bool else array.dtype)
-    view.flags.writeable = False  # so that one compiled signature serves all arrays
-    return view
-
-
 class Tile(NamedTuple):
     """Part of X, centred and then scaled. The rows between two `cuts` share a row of `centers`."""
 
@@ -58,7 +52,7 @@ class Tile(NamedTuple):
 
     def of(self, slab: Array) -> Array:
         """Its values as float64, in the slab's order."""
-        slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
+        slab, by_columns = kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
         out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
             column_major.copy_tile(slab.T, self, out.T)
@@ -70,7 +64,7 @@ class Tile(NamedTuple):
 class DenseDesign(Design):
     def __init__(self, array: Array) -> None:
         array = readable(np.asarray(array))
-        self.array = _kernel_view(array)
+        self.array = kernel_view(array)
         self.shape = array.shape  # type: ignore[assignment]
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
@@ -119,9 +113,8 @@ class DenseDesign(Design):
                 tile = Tile.centered(rows[band], columns[part], center[part]).of(self.array)
                 out[band] += tile @ coefs[part]
 
-        parallel_map(
-            add_rows, tiles(len(rows), len(columns)), (out.size + 8 * len(rows)) * len(columns)
-        )
+        work = (out.size + 8 * len(rows)) * len(columns)
+        parallel_map(add_rows, tiles(len(rows), len(columns)), work)
         return out
 
     def take(self, columns: Array) -> Array:

@@ -8,13 +8,7 @@ import scipy.sparse
 from .._kernels import sparse
 from .._kernels.block import Block
 from .._runtime import Array, Selection, parallel_ranges
-from .base import Design, Gathered, indices_of, tiles
-
-
-def _read_only(array: Array, dtype: Any) -> Array:
-    view = np.ascontiguousarray(array).view(dtype)
-    view.flags.writeable = False
-    return view
+from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 
 class SparseDesign(Design):
@@ -22,11 +16,8 @@ class SparseDesign(Design):
 
     def __init__(self, matrix: scipy.sparse.csc_array) -> None:
         self.matrix, self.shape = matrix, matrix.shape
-        self._parts = (
-            _read_only(matrix.data, np.float64),
-            _read_only(matrix.indices, f"u{matrix.indices.itemsize}"),
-            _read_only(matrix.indptr, matrix.indptr.dtype),
-        )
+        data, rows, starts = map(np.ascontiguousarray, (matrix.data, matrix.indices, matrix.indptr))
+        self._parts = tuple(map(kernel_view, (data, rows.view(f"u{rows.itemsize}"), starts)))
 
     @property
     def entries(self) -> int:
@@ -38,13 +29,11 @@ class SparseDesign(Design):
     def moments(self, weights: Array, targets: Array) -> Array:
         n, p = self.shape
         out, pivots = np.empty((len(weights), 4, p)), weights.argmax(axis=1)
-        parallel_ranges(
-            lambda a, b: sparse.moments(
-                self._parts, a, b, pivots, weights, targets, np.zeros(n), out
-            ),
-            p,
-            10 * self.entries * len(weights),
-        )
+
+        def measure(start: int, stop: int) -> None:
+            sparse.moments(self._parts, start, stop, pivots, weights, targets, np.zeros(n), out)
+
+        parallel_ranges(measure, p, 10 * self.entries * len(weights))
         return out
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:

@@ -44,6 +44,5 @@ def require_finite(design: Design, names: Sequence[Any] | None) -> None:
     if not design.always_finite:
         n, p = design.shape
         # Zero times a value is zero, unless the value is NaN or infinite.
-        reject_columns(
-            design, design.products(np.zeros((1, n)), slice(None), np.zeros(p))[0], names
-        )
+        zeros = design.products(np.zeros((1, n)), slice(None), np.zeros(p))[0]
+        reject_columns(design, zeros, names)

@@ -57,9 +57,7 @@ class Folds:
         self._training: dict[int, Rows] = {}
         self.row_weights = everything.weights[self.rows]
         self.weights = np.add.reduceat(self.row_weights, self.starts[:-1])
-        if self.complementary and np.diff(self.starts).max() == np.count_nonzero(
-            everything.weights
-        ):
+        if self.complementary and np.diff(self.starts).max() == everything.size:
             raise ValueError("A fold has no training rows with weight. Use at least two folds.")
 
     def __len__(self) -> int:

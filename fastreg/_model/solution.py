@@ -29,15 +29,9 @@ class Coefs:
         places = np.empty(columns[-1] + 1 if columns.size else 0, np.int64)
         places[columns] = np.arange(len(columns))
         values = np.zeros((len(sizes), 1, len(columns)))
-        values.ravel()[np.repeat(np.arange(len(sizes)) * len(columns), sizes) + places[ids]] = (
-            entries
-        )
+        starts = np.repeat(np.arange(len(sizes)) * len(columns), sizes)
+        values.ravel()[starts + places[ids]] = entries
         return cls(columns, values, width)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Coefs"], axis: int) -> "Coefs":
-        columns = np.unique(np.concatenate([part.columns for part in parts]))
-        return cls(columns, np.concatenate([p.on(columns) for p in parts], axis), parts[0].width)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -127,9 +121,6 @@ class Solution:
     def of_outputs(self, outputs: slice) -> "Solution":
         return replace(self, **{name: getattr(self, name)[:, outputs] for name in _PER_OUTPUT})
 
-    def intercepts_about(self, center: Array) -> Array:
-        return self.intercepts + self.coefs.dot(center - self.center)
-
     def predictors(self, design: Design, rows: Selection) -> Array:
         """These rows' linear predictors, with shape (rows, L, K)."""
         predictors = self.coefs.apply(design, rows, self.center)
@@ -145,10 +136,13 @@ def concatenate(parts: Sequence[Solution], axis: int = 0) -> Solution:
     if len(parts) == 1:
         return parts[0]
     center, dofs = parts[0].center, [part.dof for part in parts if part.dof is not None]
+    columns = np.unique(np.concatenate([part.coefs.columns for part in parts]))
+    values = np.concatenate([part.coefs.on(columns) for part in parts], axis)
+    intercepts = [part.intercepts + part.coefs.dot(center - part.center) for part in parts]
     return Solution(
         parts[0].lams if axis else np.concatenate([part.lams for part in parts]),
-        Coefs.concatenate([part.coefs for part in parts], axis),
-        np.concatenate([part.intercepts_about(center) for part in parts], axis),
+        Coefs(columns, values, parts[0].coefs.width),
+        np.concatenate(intercepts, axis),
         np.concatenate([part.deviance for part in parts], axis),
         np.concatenate([part.gaps for part in parts], axis),
         np.concatenate([part.n_iter for part in parts], axis),
