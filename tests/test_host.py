@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
 from fastreg._runtime import blas as blas_limits
-from fastreg._runtime import cgroups
-from fastreg._runtime.memory import memory_limit
+from fastreg._runtime import limits as cgroups
+from fastreg._runtime.limits import memory_limit
 from fastreg._runtime.threads import default_threads, parallel_map, running
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")

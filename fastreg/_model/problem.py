@@ -1,16 +1,82 @@
-"""The data that all of a call's work shares, and one piece of that work: a task."""
+"""The data that a call's work shares, and one piece of that work: a task, its penalty and grid."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._designs import Design
 from .._runtime import Array
 from ..exceptions import ConvergenceWarning
-from .grid import Grid
 from .loss import Loss
-from .penalty import Penalty
 from .rows import Rows
 from .solution import WarmStart
+
+# Below this L1 share the first model lies so high that the default grid must be made longer.
+SMALL_L1_RATIO = 0.01
+# Ridge's grid overshoots the spectrum by this factor at both ends: 1% fit, and 1% shrinkage.
+SPECTRUM_MARGIN = 100.0
+
+
+class Penalty(NamedTuple):
+    """sum_j f_j [l1_ratio |s_j w_j| + (1 - l1_ratio) / 2 (s_j w_j)^2], with w inside the bounds."""
+
+    l1_ratio: float
+    standardize: bool = False
+    factor: Array | None = None
+    bounds: tuple[Array, Array] | None = None
+
+    def included(self, p: int) -> Array:
+        """The columns that an infinite factor does not exclude."""
+        return np.arange(p) if self.factor is None else (self.factor < np.inf).nonzero()[0]
+
+    def weights(self, norms: Array, scales: Array) -> tuple[Array, Array]:
+        """Each column's f s and f s^2, which are infinite where its coefficient must be zero."""
+        s = scales if self.standardize else np.sign(norms)
+        l1, usable = s, s > 0
+        if self.factor is not None:
+            usable &= self.factor < np.inf
+            l1 = s * np.where(usable, self.factor, 0.0)
+        if self.bounds is not None:
+            usable &= self.bounds[0] < self.bounds[1]
+        l2 = l1 * s if self.standardize else l1
+        if np.count_nonzero(usable) == usable.size:
+            return l1, l2
+        return np.where(usable, l1, np.inf), np.where(usable, l2, np.inf)
+
+
+def geometric(first: float, last: float, count: int) -> Array:
+    return first * np.exp(np.arange(count) * (math.log(last / first) / max(count - 1, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Falling, distinct values of lam, or the rule that gives them once the data is measured."""
+
+    lams: Array | None = None
+    count: int = 100
+    min_ratio: float | None = None
+    default_ratio: float = 1e-2
+
+    def __len__(self) -> int:
+        return self.count if self.lams is None else len(self.lams)
+
+    def below(self, lam_max: float, l1_ratio: float) -> Array:
+        """The grid of a path whose first non-empty model lies just under `lam_max`."""
+        ratio = self.default_ratio * min(l1_ratio / SMALL_L1_RATIO, 1.0)
+        return self._from(lam_max or 1.0, ratio)
+
+    def spanning(self, largest: float, smallest: float) -> Array:
+        """The grid of a ridge path, from the extreme non-zero eigenvalues."""
+        if largest == 0:
+            largest = smallest = 1.0
+        return self._from(SPECTRUM_MARGIN * largest, smallest / largest / SPECTRUM_MARGIN**2)
+
+    def _from(self, first: float, default_ratio: float) -> Array:
+        if self.lams is not None:
+            return self.lams
+        return geometric(first, first * (self.min_ratio or default_ratio), self.count)
 
 
 @dataclass(frozen=True)

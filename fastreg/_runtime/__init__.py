@@ -1,8 +1,11 @@
 """What any numerical program needs of its host: threads, BLAS limits, memory and extras."""
 
-from .extras import import_extra
-from .lazy import lazy
-from .memory import require_memory
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from .lazy import import_extra, lazy
+from .limits import require_memory
 from .threads import (
     announce_compiling,
     checkpoint,
@@ -14,4 +17,7 @@ from .threads import (
     split,
     thread_count,
 )
-from .types import Array, Selection
+
+Array: TypeAlias = NDArray[Any]
+# A range of rows or columns, or their indices in rising order.
+Selection: TypeAlias = slice | Array

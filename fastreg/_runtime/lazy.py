@@ -1,5 +1,6 @@
-"""An attribute that is computed on first use, without a lock."""
+"""What waits for its first use: an attribute, or an optional dependency."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -17,3 +18,13 @@ class lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which comes with fastreg's '{extra}' extra. "
+            f'In a clone of fastreg, run: pip install ".[{extra}]"'
+        ) from error

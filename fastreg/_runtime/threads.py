@@ -12,8 +12,8 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from .blas import limit_blas, limit_worker_blas
-from .cgroups import core_limits
 from .lazy import lazy
+from .limits import core_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
