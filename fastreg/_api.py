@@ -73,7 +73,7 @@ def fit_each(
 
     With `nan_policy="omit"`, each response leaves out the rows where it is missing.
     """
-    return fit_all(X, Y, lam, warm_start, options, str(nan_policy))
+    return fit_all(X, Y, lam, warm_start, {**options, "nan_policy": str(nan_policy)})
 
 
 @takes_options
@@ -86,7 +86,7 @@ def path_each(
     **options: Unpack[PathOptions],
 ) -> list[RegularizationPath]:
     """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
-    return path_all(X, Y, lams, options, str(nan_policy))
+    return path_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
 
 
 @takes_options
@@ -99,4 +99,4 @@ def cv_each(
     **options: Unpack[CvOptions],
 ) -> list[CrossValidation]:
     """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
-    return cv_all(X, Y, lams, options, str(nan_policy))
+    return cv_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})

@@ -5,28 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ._input import (
-    given_lams,
-    number,
-    path_task,
-    read_data,
-    read_penalty,
-    running_with,
-    separate_losses,
-)
+from ._input import number, path_task, read_data, read_lams, read_penalty, running_with
 from ._model import Coefs, Grid, Problem, Solution, Task, WarmStart
-from ._output.archive import label_array
 from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
 from .exceptions import _warn
 from .results import CrossValidation, Fit, RegularizationPath
 
 
-def fit_all(
-    X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any], nan_policy: str | None = None
-) -> list[Fit]:
+def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -> list[Fit]:
     lam = number("lam", lam, 0.0)
-    problem, Y = read_data(X, Y, options, nan_policy)
+    problem, Y, losses = read_data(X, Y, options)
     penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(Y)
@@ -34,18 +23,16 @@ def fit_all(
         raise ValueError(f"warm_start has {len(starts)} results for {len(Y)} responses.")
     tasks = [
         Task(loss, loss.responses.rows, penalty, grid, start=_warm_start(problem, start, lam))
-        for loss, start in zip(separate_losses(problem, Y), starts, strict=True)
+        for loss, start in zip(losses, starts, strict=True)
     ]
     solutions = solve_tasks(problem, tasks, options)
     return [make_path(problem, *pair)[0] for pair in zip(tasks, solutions, strict=True)]
 
 
-def path_all(
-    X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
-) -> list[RegularizationPath]:
-    asked = given_lams(lams)
-    problem, Y = read_data(X, Y, options, nan_policy)
-    penalty, losses = read_penalty(problem, options), separate_losses(problem, Y)
+def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[RegularizationPath]:
+    asked = read_lams(lams)
+    problem, _, losses = read_data(X, Y, options)
+    penalty = read_penalty(problem, options)
     tasks = [path_task(problem, loss, penalty, asked, options) for loss in losses]
     paths = []
     for task, solution in zip(tasks, solve_tasks(problem, tasks, options), strict=True):
@@ -133,11 +120,7 @@ def make_path(problem: Problem, task: Task, solution: Solution) -> Regularizatio
         task.penalty.l1_ratio,
         problem.tol,
         task.penalty.standardize,
-        feature_names(problem),
+        problem.names,
         coefs,
         solution.scales[: problem.width],
     )
-
-
-def feature_names(problem: Problem) -> Array | None:
-    return None if problem.names is None else label_array(problem.names)

@@ -8,16 +8,15 @@ from numpy.typing import ArrayLike
 
 from ._api import fit
 from ._designs import TILE_ENTRIES, tiles
-from ._fitting import feature_names, r_squared
+from ._fitting import r_squared
 from ._input import (
     DEFAULTS,
-    given_lams,
     integer,
-    joint_loss,
     number,
     per_column,
     random_generator,
     read_data,
+    read_lams,
     require_non_negative,
 )
 from ._model import Grid, Penalty, Problem, Task
@@ -32,7 +31,7 @@ def textbook_penalty(lam: ArrayLike, l2_share: float) -> dict[str, Any]:
 
     Here a is `l2_share`. A sequence of `lam` gives the keywords for `path` or `cv`.
     """
-    share, lams = number("l2_share", l2_share, 0.0, 1.0), given_lams(lam, "lam")
+    share, lams = number("l2_share", l2_share, 0.0, 1.0), read_lams(lam, "lam")
     if lams is None:
         raise TypeError("lam must be a number or a sequence of numbers, not None.")
     lams = lams * (1 + share) / 2
@@ -56,7 +55,7 @@ def fit_noisy(
     average over all noise, which is ridge with lam = variance. `predict` adds no noise.
     """
     shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
-    problem, Y = read_data(X, y, DEFAULTS | shared)
+    problem, Y, (loss,) = read_data(X, y, DEFAULTS | shared)
     variances = per_column("variance", variance, problem.width, problem.names, 0.0)
     require_non_negative("variance", variances)
     lam = float(variances.max())
@@ -67,12 +66,10 @@ def fit_noisy(
     copies, p = integer("copies", copies, 1), problem.width
     advice = "Use copies=None, the exact average over all noise."
     require_memory(8 * p * p, f"Noisy copies of {p:,} columns", advice)
-    loss = joint_loss(problem, Y)
     rows = loss.responses.rows
     (form,) = standardise(problem, [Task(loss, rows, Penalty(0.0), Grid())])
-    triangle = _noisy_triangle(
-        problem, form, variances**0.5, copies, random_generator(random_state)
-    )
+    rng = random_generator(random_state)
+    triangle = _noisy_triangle(problem, form, variances**0.5, copies, rng)
     # The first row of the triangle is the intercept's equation; the rest are free of it.
     rest = np.vstack([triangle[problem.centered :, problem.centered :], np.zeros(p + 1)])
     model = fit(rest[:, :p], rest[:, p], 0.0, l1_ratio=0.0, fit_intercept=False)
@@ -81,7 +78,7 @@ def fit_noisy(
         noise_mean, y_part = triangle[0, 1:-1] / triangle[0, 0], triangle[0, -1] / triangle[0, 0]
         y_mean, mean = rows.center(Y)[0][0], form.columns.origin + form.columns.offset
         intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
-    scales, names = form.columns.scales, feature_names(problem)
+    scales, names = form.columns.scales, problem.names
     model = replace(model, intercept=intercept, lam=lam, feature_names=names, _scales=scales)
     rss = rows.weights @ (Y[0] - model.predict(X)) ** 2
     return replace(model, train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])))

@@ -8,16 +8,7 @@ import numpy as np
 
 from ._cv import HeldOut, Metric, Search, Trial, run_searches
 from ._fitting import callers_order, make_path, warn_unless_converged
-from ._input import (
-    flag,
-    given_lams,
-    make_splits,
-    path_task,
-    read_data,
-    read_penalties,
-    running_with,
-    separate_losses,
-)
+from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits, running_with
 from ._model import Folds, Loss, Penalty, Problem, concatenate
 from ._runtime import Array, split
 from ._solvers.dispatch import Solver
@@ -27,22 +18,16 @@ from .results import CrossValidation
 RESPONSES_AT_ONCE = 64
 
 
-def cv_all(
-    X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
-) -> list[CrossValidation]:
-    asked = given_lams(lams)
+def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossValidation]:
+    asked = read_lams(lams)
     metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
-    problem, Y = read_data(X, Y, options, nan_policy)
+    problem, Y, losses = read_data(X, Y, options)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
-    losses = separate_losses(problem, Y)
     y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
-    splits = make_splits(
-        options["folds"], options["groups"], X, y, problem.weights, options["random_state"]
-    )
-
+    splits = read_splits(options, X, y, problem.weights)
     grows = asked is None and options["lam_min_ratio"] is None
 
-    def search(loss: Loss, penalty: Penalty, folds: Folds) -> Search:
+    def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:
         trial = Trial(path_task(problem, loss, penalty, asked, options), folds)
         return Search([trial], metric.table, metric.of_empty_model(loss), grows, metric.is_deviance)
 
@@ -52,10 +37,8 @@ def cv_all(
         for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
             row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
             folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
-            table = [
-                [search(loss, penalty, folds[loss.responses.rows]) for penalty in penalties]
-                for loss in losses[part]
-            ]
+            own = [(loss, folds[loss.responses.rows]) for loss in losses[part]]
+            table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
             run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
             for searches in table:
                 tried = [_summarise(problem, s, metric, asked_order) for s in searches]

@@ -1,8 +1,5 @@
 """Naming the entry of X that made a pass over it fail."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from .._runtime import Array
@@ -13,7 +10,7 @@ LARGEST_VALUE = 1e75
 
 
 def reject_columns(
-    design: Design, squares: Array, names: Sequence[Any] | None, columns: Array | None = None
+    design: Design, squares: Array, names: Array | None, columns: Array | None = None
 ) -> None:
     """Raise unless each column's mean square is finite and leaves room to compute."""
     if squares.max(initial=0.0) <= LARGEST_VALUE**2:
@@ -29,7 +26,7 @@ def reject_columns(
     raise ValueError(f"X contains {found} at {where}. Impute it, or drop the row or column.")
 
 
-def reject_tiny_columns(mean: Array, deviation: Array, names: Sequence[Any] | None) -> None:
+def reject_tiny_columns(mean: Array, deviation: Array, names: Array | None) -> None:
     """Raise if a column's squares underflow: it would pass for a constant."""
     if deviation.min() < 1 / LARGEST_VALUE:
         size = np.abs(mean) + deviation
@@ -39,7 +36,7 @@ def reject_tiny_columns(mean: Array, deviation: Array, names: Sequence[Any] | No
             raise ValueError(f"X's column {label} is too small to standardize. Rescale it.")
 
 
-def require_finite(design: Design, names: Sequence[Any] | None) -> None:
+def require_finite(design: Design, names: Array | None) -> None:
     """Check X with a pass of its own, where no other pass reads all of it."""
     if not design.always_finite:
         n, p = design.shape

@@ -14,9 +14,13 @@ from .matrix import as_design
 
 
 def read_data(
-    X: Any, Y: Any, options: Mapping[str, Any], nan_policy: str | None = None
-) -> tuple[Problem, Array]:
-    """The problem, and Y with one response a row. Without a `nan_policy`, Y is one response."""
+    X: Any, Y: Any, options: Mapping[str, Any], joint: bool = False
+) -> tuple[Problem, Array, list[Loss]]:
+    """The problem, Y with one response a row, and a loss for each response or one `joint` loss.
+
+    Without a `nan_policy` among the options, Y is one response.
+    """
+    nan_policy = options.get("nan_policy")
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}.")
     name = "Y" if nan_policy else "y"
@@ -27,23 +31,21 @@ def read_data(
         raise TypeError(f"{name} is None. Pass one response for each row of X.")
     Y = responses(name, real_values(name, Y), len(problem.weights), nan_policy == "omit")
     if nan_policy is None and len(Y) > 1:
-        raise ValueError(
-            f"y has {len(Y):,} columns. Use fit_each, path_each or cv_each for several."
-        )
-    return problem, Y
+        raise ValueError(f"y has {len(Y):,} columns. Use fit_each, path_each or cv_each.")
+    return problem, Y, [_joint_loss(problem, Y)] if joint else _separate_losses(problem, Y)
 
 
-def joint_loss(problem: Problem, Y: Array, present: Array | None = None) -> Loss:
+def _joint_loss(problem: Problem, Y: Array, present: Array | None = None) -> Loss:
     """One loss with an output for each response, on the rows that are `present`."""
     rows = Rows(problem.weights, None if present is None else present.astype(np.int64))
     return SquaredError(Responses(Y, rows, problem.centered), slice(0, len(Y)))
 
 
-def separate_losses(problem: Problem, Y: Array) -> list[Loss]:
+def _separate_losses(problem: Problem, Y: Array) -> list[Loss]:
     """A loss for each response, on the rows where it is not missing."""
     missing = np.isnan(Y)
     if not missing.any():
-        return joint_loss(problem, Y).separated()
+        return _joint_loss(problem, Y).separated()
     alike: dict[bytes, list[int]] = {}
     for index, gaps in enumerate(missing):
         if not problem.weights[~gaps].any():
@@ -53,7 +55,7 @@ def separate_losses(problem: Problem, Y: Array) -> list[Loss]:
     for indices in alike.values():
         some, present = Y[indices], ~missing[indices[0]]
         filled = np.where(present, some, some[:, [present.argmax()]])
-        losses.update(zip(indices, joint_loss(problem, filled, present).separated(), strict=True))
+        losses.update(zip(indices, _joint_loss(problem, filled, present).separated(), strict=True))
     return [losses[index] for index in range(len(Y))]
 
 

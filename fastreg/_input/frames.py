@@ -60,22 +60,26 @@ def require_same_rows(**inputs: Any) -> None:
 
 def require_distinct(name: str, labels: Sequence, what: str) -> None:
     if len(set(labels)) < len(labels):
-        raise ValueError(
-            f"{name} has several {what} named {Counter(labels).most_common(1)[0][0]!r}."
-        )
+        ((commonest, _),) = Counter(labels).most_common(1)
+        raise ValueError(f"{name} has several {what} named {commonest!r}.")
 
 
-def read_frame(X: Any, select: Sequence | None) -> tuple[Any, tuple[Any, ...]]:
+def read_frame(X: Any, select: Array | None) -> tuple[Any, Array]:
     """The frame's values and column names. `select` names the columns to take, in order."""
     import narwhals
 
     pandas = narwhals.dependencies.is_pandas_dataframe(X)
     names = X.columns.tolist() if pandas else narwhals.from_native(X, eager_only=True).columns
     require_distinct("X", names, "columns")
-    if select is not None and list(select) != names:
-        names, chosen = list(select), _find_columns(select, names)
+    if select is not None and select.tolist() != names:
+        names, chosen = select.tolist(), _find_columns(select.tolist(), names)
         X = X.iloc[:, chosen] if pandas else narwhals.from_native(X)[:, chosen].to_native()
-    return _frame_values("X", X), tuple(names)
+    return _frame_values("X", X), label_array(names)
+
+
+def label_array(labels: Sequence) -> Array:
+    """One object for each label, also where the labels are tuples."""
+    return np.fromiter(labels, object, len(labels))
 
 
 def _find_columns(wanted: Sequence, names: Sequence) -> list[int]:
@@ -109,9 +113,8 @@ def _frame_values(name: str, frame: Any) -> Any:
 
 
 def _not_numeric(name: str, column: Any, dtype: Any) -> TypeError:
-    return TypeError(
-        f"{name}'s column {column!r} holds {dtype} values. Encode it as numbers, or drop it."
-    )
+    advice = "Encode it as numbers, or drop it."
+    return TypeError(f"{name}'s column {column!r} holds {dtype} values. {advice}")
 
 
 def _pandas_values(name: str, frame: Any) -> Any:
@@ -144,9 +147,7 @@ def _narwhals_values(name: str, frame: Any) -> Array:
     for kind in kinds:
         if not (kind.is_numeric() or kind == narwhals.Boolean):
             raise _not_numeric(name, next(key for key in schema if schema[key] == kind), kind)
-    native = all(
-        (kind.is_float() or kind.is_integer()) and "128" not in str(kind) for kind in kinds
-    )
+    native = all((k.is_float() or k.is_integer()) and "128" not in str(k) for k in kinds)
     if len(kinds) > 1 or not native:
         frame = frame.select(narwhals.all().cast(narwhals.Float64))
     return frame.to_numpy()

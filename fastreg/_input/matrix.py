@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ from .._runtime import Array, require_memory
 from .checks import real_array, require_real
 from .frames import is_frame, read_frame
 
-Names = tuple[Any, ...] | None
+Names = Array | None
 
 # Converting an X this small is quicker than reading it in place, and needs no kernels of its own.
 SMALL_ENTRIES = 300_000
 
 
-def as_design(X: Any, ones: bool = False, select: Sequence | None = None) -> tuple[Design, Names]:
+def as_design(X: Any, ones: bool = False, select: Names = None) -> tuple[Design, Names]:
     """X's design, with a last column of ones if asked, and its column names if it is a frame.
 
     `select` names the columns to take from a frame, in order.

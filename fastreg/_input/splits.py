@@ -2,7 +2,7 @@
 
 import heapq
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,8 @@ from .checks import integer, require_length
 from .frames import require_same_rows
 
 
-def make_splits(
-    folds: Any, groups: Any, X: Any, y: Array, weights: Array, random_state: Any
-) -> Splits:
+def read_splits(options: Mapping[str, Any], X: Any, y: Array, weights: Array) -> Splits:
+    folds, groups = options["folds"], options["groups"]
     n, live = len(weights), weights.nonzero()[0]
     if hasattr(folds, "split") and not isinstance(folds, str | bytes):
         if groups is not None:
@@ -24,7 +23,7 @@ def make_splits(
     if isinstance(folds, str) and folds == "loo":
         return _from_labels(np.arange(n) if groups is None else _codes("groups", groups, n), live)
     if isinstance(folds, numbers.Integral):
-        count, rng = integer("folds", folds, 2), random_generator(random_state)
+        count, rng = integer("folds", folds, 2), random_generator(options["random_state"])
         units = np.arange(n) if groups is None else _codes("groups", groups, n)
         labels = _dealt(np.unique(units[live], return_inverse=True)[1], count, rng, groups is None)
         return _from_labels(np.bincount(live, labels, n).astype(int), live)
@@ -33,9 +32,7 @@ def make_splits(
             f"folds must be a count, labels, a splitter, index pairs or 'loo', not {folds!r}."
         )
     if groups is not None:
-        raise ValueError(
-            "groups has no effect on folds given as labels or pairs. Drop one of them."
-        )
+        raise ValueError("groups has no effect on folds given as labels or pairs. Drop either.")
     if getattr(folds, "shape", ())[1:] == (1,):
         folds = np.asarray(folds)[:, 0]
     items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)

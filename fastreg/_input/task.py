@@ -43,7 +43,8 @@ def per_column(name: str, value: Any, p: int, names: Names, rest: float) -> Arra
     if names is not None and index_of(value) is not None and value.ndim == 1:
         value = _by_label(name, value, set(names))
     if isinstance(value, Mapping):
-        values, places = np.full(p, rest), {label: k for k, label in enumerate(names or ())}
+        values = np.full(p, rest)
+        places = {} if names is None else {label: k for k, label in enumerate(names)}
         for key, item in value.items():
             if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
                 raise _not_a_column(name, key)
@@ -97,7 +98,7 @@ def _require_few(count: int) -> int:
     return count
 
 
-def given_lams(lams: Any, name: str = "lams") -> Array | None:
+def read_lams(lams: Any, name: str = "lams") -> Array | None:
     if lams is None:
         return None
     _require_few(len(lams) if isinstance(lams, list | tuple | range) else int(np.size(lams)))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Problem:
     ones: bool  # the intercept is penalised
     tol: float
     max_iter: int
-    names: tuple[Any, ...] | None = None
+    names: Array | None = None
     warning: type[Warning] = ConvergenceWarning  # for models that miss `tol`
 
     @property

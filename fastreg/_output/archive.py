@@ -21,6 +21,7 @@ from typing import IO, Annotated, Any, Union, get_args, get_origin, get_type_hin
 import numpy as np
 import scipy.sparse
 
+from .._input import label_array
 from .._model import Coefs
 from .._runtime import Array
 
@@ -89,11 +90,6 @@ def pack(result: Any) -> dict[str, Array]:
 
 def _plain_label(label: Any) -> Any:
     return label.item() if isinstance(label, np.number | np.bool_) else str(label)
-
-
-def label_array(labels: Any) -> Array:
-    """One object for each label, also where the labels are tuples."""
-    return np.fromiter(labels, object, len(labels))
 
 
 def _label(node: Any) -> Any:

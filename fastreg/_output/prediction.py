@@ -12,7 +12,7 @@ from .._runtime import Array, require_memory, running
 
 def predict(X: Any, coefs: Coefs, names: Array | None) -> Array:
     """X times the coefficients, with shape (rows, L, K). A frame's columns are matched by name."""
-    design, found = as_design(X, select=None if names is None else names.tolist())
+    design, found = as_design(X, select=names)
     (n, p), models = design.shape, len(coefs.values) * coefs.values.shape[1]
     if p != coefs.width:
         raise ValueError(f"X has {p:,} columns, but the model was trained on {coefs.width:,}.")

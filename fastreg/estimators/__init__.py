@@ -18,15 +18,14 @@ from .._fitting import fit_all, solve_tasks, warn_unless_converged
 from .._input import (
     DEFAULTS,
     floats,
-    given_lams,
     integer,
-    joint_loss,
-    make_splits,
     number,
     read_data,
     read_grid,
+    read_lams,
     read_penalties,
     read_penalty,
+    read_splits,
     running_with,
 )
 from .._model import Folds, Grid, Problem, Solution, Task
@@ -79,7 +78,7 @@ class ElasticNet(MultiOutputMixin, _Descent):
         if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
             starts = None
         lam = number("alpha", self.alpha, 0.0)
-        self._models = models = fit_all(X, y, lam, starts, options, "raise")
+        self._models = models = fit_all(X, y, lam, starts, options)
         coefs, intercepts = np.array([m.coef for m in models]), [m.intercept for m in models]
         self._set_model(coefs, np.array(intercepts), models[0].feature_names, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
@@ -114,18 +113,14 @@ class Ridge(MultiOutputMixin, LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
-        alphas: Any = given_lams(self.alpha, "alpha")
-        if alphas is None or len(alphas) not in (1, y[:1].size):
-            raise ValueError(
-                f"alpha must be one value, or one for each of the {y[:1].size} outputs."
-            )
-        problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options)
+        alphas: Any = read_lams(self.alpha, "alpha")
+        outputs = y[:1].size
+        if alphas is None or len(alphas) not in (1, outputs):
+            raise ValueError(f"alpha must be one value, or one for each of the {outputs} outputs.")
+        problem, _, losses = read_data(X, y, options, joint=len(alphas) == 1)
+        penalty, rows = read_penalty(problem, options), losses[0].responses.rows
         lams = alphas / _total_weight(sample_weight, len(y))
-        tasks = [
-            Task(some, loss.responses.rows, penalty, Grid(lams[[k]]))
-            for k, some in enumerate(loss.separated() if len(lams) > 1 else [loss])
-        ]
+        tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
         solutions = solve_tasks(problem, tasks, options)
         self._adopt(problem, list(zip(tasks, solutions, strict=True)), y)
         self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for solution in solutions]), 1)
@@ -150,15 +145,15 @@ class ElasticNetCV(_Descent, Tuned):
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
-        problem, Y = read_data(X, y, options)
-        loss, penalties = joint_loss(problem, Y), read_penalties(problem, options)
+        X, y, options = self._prepare(X, y, sample_weight, groups)
+        problem, Y, (loss,) = read_data(X, y, options)
+        penalties = read_penalties(problem, options)
         rows, shares = loss.responses.rows, [penalty.l1_ratio for penalty in penalties]
-        splits = make_splits(self._splitter(groups), groups, X, y, problem.weights, None)
+        splits = read_splits(options | {"folds": self._splitter(groups)}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows)
         automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
         count = integer("alphas", self.alphas, 1) if automatic and self.alphas is not None else 100
-        lams = None if automatic else given_lams(self.alphas, "alphas")
+        lams = None if automatic else read_lams(self.alphas, "alphas")
         eps = number("eps", self.eps, 0.0, 1.0)
         # With eps=1 every alpha is the largest, which is solved once.
         depth = (1, None) if eps == 1 else (count, number("eps", eps, 0.0, strict=True))
@@ -211,16 +206,16 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         given_y = y
-        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
+        X, y, options = self._prepare(X, y, sample_weight, groups)
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
-        problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options)
+        problem, Y, (loss,) = read_data(X, y, options, joint=True)
+        penalty = read_penalty(problem, options)
         if len(y) == 1:
             raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")
-        alphas, total = given_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
+        alphas, total = read_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
         splitter = "loo" if self.cv is None else self._splitter(groups)
-        splits = make_splits(splitter, groups, X, y, problem.weights, 0)
+        splits = read_splits(options | {"folds": splitter}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows := loss.responses.rows)
         weights = None if sample_weight is None else rows.weights * total
         grid = read_grid(

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .. import exceptions
-from .._fitting import coefs_and_intercepts, feature_names
+from .._fitting import coefs_and_intercepts
 from .._input import (
     DEFAULTS,
     bound_pair,
@@ -65,25 +65,19 @@ class LinearModel(RegressorMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=as_stored,
-            accept_sparse=True,
-            ensure_all_finite=False,
-        )
+        lenient = {"accept_sparse": True, "ensure_all_finite": False}
+        return validate_data(self, X, reset=reset, skip_check_array=as_stored, **lenient)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, **by_row: Any) -> tuple[Any, Array, Any]:
+    def _prepare(self, X: Any, y: Any, weights: Any, groups: Any = None) -> tuple[Any, Array, Any]:
         """X, y as an array, and the parameters as options."""
-        require_same_rows(X=X, y=y, sample_weight=sample_weight, **by_row)
+        require_same_rows(X=X, y=y, sample_weight=weights, groups=groups)
         X = self._checked(X, reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = real_values("y", y)
         if y.ndim != 1 and not (y.ndim == 2 and isinstance(self, MultiOutputMixin)):
             y = column_or_1d(y, warn=True)
-        return X, y, self._options() | {"sample_weight": sample_weight}
+        return X, y, self._options() | {"sample_weight": weights, "groups": groups}
 
     def _options(self) -> Any:
         flags = {name: flag(name, getattr(self, name)) for name in _FLAGS if name in vars(self)}
@@ -104,6 +98,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
             "progress": bool(verbose) if level else flag("verbose", verbose),
+            "nan_policy": "raise" if isinstance(self, MultiOutputMixin) else None,
             "warning": ConvergenceWarning,
         }
 
@@ -111,9 +106,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
         """Set the attributes from solutions of one model each, which cover the outputs."""
         models = [coefs_and_intercepts(problem, *pair) for pair in solved]
         coefs = np.vstack([some.toarray().reshape(-1, problem.width) for some, _ in models])
-        self._set_model(
-            coefs, np.hstack([values[0] for _, values in models]), feature_names(problem), y
-        )
+        intercepts = np.hstack([values[0] for _, values in models])
+        self._set_model(coefs, intercepts, problem.names, y)
 
     def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
         self._column_names = names
