@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +18,7 @@ WORTHWHILE_GAIN = 1e-6
 REFINED_POINTS = 20
 
 
+@dataclass(eq=False)
 class Search:
     """Trials whose grids have one length and are judged together.
 
@@ -24,17 +26,14 @@ class Search:
     is the error to minimise; the others are the caller's. `table` holds it, by falling lam.
     """
 
-    def __init__(
-        self,
-        trials: list[Trial],
-        score: Callable[[list[HeldOut]], Array],
-        empty_error: float,
-        grows: bool,
-        squared: bool = True,  # the error is a mean square; if not, it is in the units of y
-    ) -> None:
-        self.trials, self._squared = trials, squared
+    trials: list[Trial]
+    score: Callable[[list[HeldOut]], Array]
+    empty_error: float
+    grows: bool
+    squared: bool = True  # the error is a mean square; if not, it is in the units of y
+
+    def __post_init__(self) -> None:
         self.pending: list[Array] = []  # each trial's next values of lam
-        self._score, self._empty_error, self._grows = score, empty_error, grows
         self.rounds: list[list[HeldOut]] = []
         self._tables: list[Array] = []
         self._cut_short = False
@@ -47,7 +46,7 @@ class Search:
                 raise ValueError("Every lam has more than max_nonzero non-zero coefficients.")
             return
         self.rounds.append(results)
-        self._tables.append(self._score(results))
+        self._tables.append(self.score(results))
         lams = np.hstack([[result.lams for result in results] for results in self.rounds])
         self.order = np.argsort(-lams[0], kind="stable")
         self.lams, self.table = lams[:, self.order], np.hstack(self._tables)[:, self.order]
@@ -78,13 +77,13 @@ class Search:
         lowest = errors[end] <= errors[decades <= 1].min()
         decades[end] = np.inf
         gain = errors[np.abs(decades - 1).argmin()] - errors[end]
-        return lowest and gain > WORTHWHILE_GAIN * abs(self._empty_error)
+        return lowest and gain > WORTHWHILE_GAIN * abs(self.empty_error)
 
     def _misses_a_scale(self) -> bool:
         """Whether some columns are too small to have had their turn. Ridge's grid spans them."""
-        if not self.table[0, self.best] > WORTHWHILE_GAIN * self._empty_error > 0:
+        if not self.table[0, self.best] > WORTHWHILE_GAIN * self.empty_error > 0:
             return False
-        share = (self.table[0, self.best] / self._empty_error) ** (1 if self._squared else 2)
+        share = (self.table[0, self.best] / self.empty_error) ** (1 if self.squared else 2)
         for index, trial in enumerate(self.trials):
             if (task := trial.task).penalty.l1_ratio:
                 error = share * np.mean(task.loss.null_model(task.rows)[1] ** 2 @ task.rows.weights)
@@ -98,11 +97,11 @@ class Search:
             return False
         (result, place), factor = self.locate(0), self.trials[0].task.penalty.factor
         used = result.model(place).coefs.toarray()[0] != 0
-        return self._grows or not (used if factor is None else factor[used]).any()
+        return self.grows or not (used if factor is None else factor[used]).any()
 
     def grow(self) -> bool:
         """Queue another decade at the grid's own spacing, if a better lam may lie past an end."""
-        if not self._grows or len(self.lams[0]) == 1:
+        if not self.grows or len(self.lams[0]) == 1:
             return False
         side = self.falling_end()
         if not side and not self._cut_short and (self._falls_towards(-1) or self._misses_a_scale()):
@@ -128,7 +127,7 @@ class Search:
         return bool(self.pending)
 
     def warn_at_edge(self) -> None:
-        if not self._grows and (side := self.falling_end()):
+        if not self.grows and (side := self.falling_end()):
             end = "largest" if side > 0 else "smallest"
             _warn(
                 f"The held-out error is still falling at the {end} lam, "

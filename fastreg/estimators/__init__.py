@@ -218,18 +218,15 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         splits = read_splits(options | {"folds": splitter}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows := loss.responses.rows)
         weights = None if sample_weight is None else rows.weights * total
-        grid = read_grid(
-            problem, rows, penalty, None if alphas is None else alphas / total, 100, None
-        )
+        lams = None if alphas is None else alphas / total
+        grid = read_grid(problem, rows, penalty, lams, 100, None)
         # Scores other than the squared error are taken to be of order one.
         scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
         separate = self.alpha_per_target and len(Y) > 1
         grows = alphas is None and not (separate and self.store_cv_results)
 
         def search(some: Any, truth: Any) -> Search:
-            score = _scoring.RidgeScore(
-                self.scoring, self.cv is None, X, truth, weights is not None, total, self._ridge
-            )
+            score = _scoring.RidgeScore(self, X, truth, weights is not None, total)
             trial = Trial(Task(some, rows, penalty, grid), folds, fixed_alpha=True)
             return Search([trial], score, scale, grows)
 
@@ -238,23 +235,19 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             run_searches(Solver(problem, {rows: folds}), searches)
             self._adopt(problem, _best_models(problem, searches), y)
         best = np.array([s.lams[0, s.best] for s in searches]) * total
-        if alphas is not None:  # the caller's own values, not their round trip through lam
+        if alphas is None:
+            alphas = np.unique(np.hstack([s.lams[0] for s in searches])) * total
+        else:  # the caller's own values, not their round trip through lam
             best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
         scores = np.array([-s.table[0, s.best] for s in searches])
         self.alpha_: Any = best if separate else best[0]
         self.best_score_: Any = scores if self.alpha_per_target and y.ndim == 2 else scores[0]
-        self.alphas_ = (
-            np.unique(np.hstack([s.lams[0] for s in searches])) * total
-            if alphas is None
-            else alphas
-        )
+        self.alphas_ = alphas
         if self.store_cv_results:
-            self.cv_results_ = _scoring.row_results(
-                searches, self.alphas_ / total, weights, self.scoring, y
-            )
+            table = _scoring.row_results(searches, alphas / total, weights, self.scoring)
+            self.cv_results_ = table if y.ndim == 2 else table[:, 0]
         return self
 
     def _ridge(self, alpha: float) -> Ridge:
-        return Ridge(
-            alpha, **{shared.name: getattr(self, shared.name) for shared in fields(LinearModel)}
-        )
+        shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
+        return Ridge(alpha, **shared)

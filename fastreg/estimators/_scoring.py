@@ -1,7 +1,7 @@
 """Cross-validation by scikit-learn's rules, on this package's held-out predictions."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -72,25 +72,19 @@ def _takes_weights(scorer: Any) -> bool:
     return False
 
 
-@dataclass
 class RidgeScore:
     """`RidgeCV`'s table: one row, the negated score over all the responses given."""
 
-    scoring: Any
-    pooled: bool  # all held-out rows are scored at once, and not fold by fold
-    X: Any
-    y: Any
-    weighted: bool
-    total_weight: float
-    make_ridge: Callable[[float], Any]
-
-    def __post_init__(self) -> None:
+    def __init__(self, tuned: Any, X: Any, y: Any, weighted: bool, total_weight: float) -> None:
+        self.X, self.y, self.total_weight = X, y, total_weight
+        self.scoring, self.make_ridge = tuned.scoring, tuned._ridge
+        self.pooled = tuned.cv is None  # all held-out rows are scored at once, not fold by fold
         if self.scoring is None:
             return
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise TypeError(f"scoring must be one name or one function, not {self.scoring!r}.")
         self.scorer = check_scoring(scoring=self.scoring)
-        self.weighted = self.weighted and _takes_weights(self.scorer)
+        self.weighted = weighted and _takes_weights(self.scorer)
 
     def __call__(self, results: list[HeldOut]) -> Array:
         (result,) = results
@@ -148,9 +142,7 @@ def _take_rows(data: Any, rows: Array, n: int) -> Any:
     return data if np.array_equal(rows, np.arange(n)) else _safe_indexing(*indexable(data), rows)
 
 
-def row_results(
-    searches: list[Search], lams: Array, weights: Array | None, scoring: Any, y: Array
-) -> Array:
+def row_results(searches: list[Search], lams: Array, weights: Array | None, scoring: Any) -> Array:
     """`RidgeCV.cv_results_`: each row's weighted squared error, or a scorer's prediction."""
     tables = []
     for search in searches:
@@ -163,5 +155,4 @@ def row_results(
         errors[rows], table[rows] = (table[rows] - values) ** 2, values
         errors *= 1.0 if weights is None else weights[:, None, None]
         tables.append(errors if scoring is None else table)
-    joined = np.concatenate(tables, axis=2).transpose(0, 2, 1)
-    return joined if y.ndim == 2 else joined[:, 0]
+    return np.concatenate(tables, axis=2).transpose(0, 2, 1)
