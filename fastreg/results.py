@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ import scipy.sparse
 
 from ._model import Coefs
 from ._output import archive, plots, summaries
-from ._output.archive import IndexOf, Layout
+from ._output.archive import Layout
 from ._output.prediction import predict
 from ._runtime import Array, import_extra, require_memory
 
@@ -192,9 +192,9 @@ class CrossValidation(_Result):
     oof_predictions: Annotated[Array, Layout(np.float64, "rows")]
     selection_frequency: PerFeature
     metric: str
-    best_index: Annotated[int, IndexOf("models")]
-    best_1se_index: Annotated[int, IndexOf("models")]
-    _tried: tuple["CrossValidation", ...] = field(default=())  # if several l1_ratio were
+    best_index: Annotated[int, Layout(int, "models")]
+    best_1se_index: Annotated[int, Layout(int, "models")]
+    _tried: tuple["CrossValidation", ...] = ()  # if several l1_ratio were
 
     @property
     def lams(self) -> Array:
@@ -231,9 +231,8 @@ class CrossValidation(_Result):
     def to_frame(self) -> Any:
         """A pandas frame with one row for each lam."""
         columns = {"lam": self.lams, "n_nonzero": self.path.n_nonzero}
-        columns |= {
-            name: getattr(self, name) for name in ("mean_error", "std_error", "train_error")
-        }
+        for name in ("mean_error", "std_error", "train_error"):
+            columns[name] = getattr(self, name)
         return import_extra("pandas", "pandas").DataFrame(columns)
 
     def __repr__(self) -> str:

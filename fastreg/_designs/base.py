@@ -40,6 +40,7 @@ class Design(ABC):
     # `products` take any columns; if not, a `ColumnStore` keeps those in use.
     by_column = False
     always_finite = False
+    least_slabs = 1  # more where a slab is a copy, which must stay small
 
     @property
     def entries(self) -> int:
@@ -82,12 +83,10 @@ class Design(ABC):
     def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:
         out[slots] = self.take(columns)
 
-    def slab_count(self) -> int:
-        return thread_count()
-
     def reduce_slabs(self, axis: int, function: OfSlab[Result], combine: Merge[Result]) -> Result:
         """Apply `function(slab, its range)` across X, where the data is, and combine in order."""
-        parts = split(self.shape[axis], self.slab_count() if self.entries > TILE_ENTRIES else 1)
+        count = max(thread_count(), self.least_slabs) if self.entries > TILE_ENTRIES else 1
+        parts = split(self.shape[axis], count)
         work = self.entries * min(self.shape)
 
         def run(share: slice) -> Result:

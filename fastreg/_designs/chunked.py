@@ -130,6 +130,7 @@ class LocalChunks(ChunkedDesign):
             chunks += [array[:, part] for part in split(array.shape[1], pieces)]
         widths = [chunk.shape[1] for chunk in chunks]
         super().__init__([chunks], ([len(arrays[0])], widths), arrays[0].dtype)
+        self.least_slabs = self.entries // (8 * TILE_ENTRIES)
 
     def slab(self, axis: int, part: slice) -> Array:
         chunks = self._chunks[0]
@@ -138,6 +139,3 @@ class LocalChunks(ChunkedDesign):
         else:
             pieces = [chunk[part] for chunk in chunks]
         return readable(np.hstack(pieces))
-
-    def slab_count(self) -> int:
-        return max(super().slab_count(), self.entries // (8 * TILE_ENTRIES))

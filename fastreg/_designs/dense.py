@@ -96,11 +96,8 @@ class DenseDesign(Design):
             if count % 4:
                 vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
             out = np.zeros((len(vectors), width))
-        parallel_ranges(
-            lambda start, stop: kernel(lines, chosen, start, stop, center, vectors, out),
-            width,
-            self.shape[0] * width * max(count, 2),
-        )
+        work = self.shape[0] * width * max(count, 2)
+        parallel_ranges(lambda a, b: kernel(lines, chosen, a, b, center, vectors, out), width, work)
         return out[:count]
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:

@@ -28,9 +28,7 @@ def real_array(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value.toarray() if scipy.sparse.issparse(value) else value)
     except ValueError as error:
-        raise ValueError(
-            f"{name} is not a rectangular array: its rows differ in length."
-        ) from error
+        raise ValueError(f"{name} is not rectangular: its rows differ in length.") from error
     if array.dtype == object:
         return _from_objects(name, array)
     require_real(name, array.dtype)
@@ -66,9 +64,7 @@ def floats(name: str, value: Any) -> Array:
 def require(name: str, values: Array, valid: Array, rule: str) -> None:
     if np.count_nonzero(valid) < valid.size:
         index = np.unravel_index(np.argmin(valid), valid.shape)
-        found = (
-            "NaN" if np.isnan(values[index]) else f"{values[index]:g}".replace("inf", "infinity")
-        )
+        found = f"{values[index]:g}".replace("inf", "infinity").replace("nan", "NaN")
         where = position(index) if name in ("y", "Y", "sample_weight") else f"entry {sum(index)}"
         raise ValueError(f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.")
 

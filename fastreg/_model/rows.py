@@ -54,6 +54,7 @@ class Folds:
             raise ValueError("No fold tests a row with weight. Check folds and sample_weight.")
         self.rows, self.starts = splits.rows[live], np.append(ends[kept], ends[-1])
         self._trains = splits.trains and [splits.trains[k] for k in kept]
+        self.complementary = self._trains is None
         self._training: dict[int, Rows] = {}
         self.row_weights = everything.weights[self.rows]
         self.weights = np.add.reduceat(self.row_weights, self.starts[:-1])
@@ -62,10 +63,6 @@ class Folds:
 
     def __len__(self) -> int:
         return len(self.weights)
-
-    @property
-    def complementary(self) -> bool:
-        return self._trains is None
 
     @lazy
     def times_tested(self) -> Array:

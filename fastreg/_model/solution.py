@@ -17,6 +17,8 @@ class Coefs:
 
     def __init__(self, columns: Array, values: Array, width: int) -> None:
         self.columns, self.values, self.width = columns, values, width
+        # Those of `toarray`.
+        self.shape, self.dtype = (len(values), values.shape[1] * width), values.dtype
 
     @classmethod
     def from_dense(cls, values: Array) -> "Coefs":
@@ -32,16 +34,6 @@ class Coefs:
         starts = np.repeat(np.arange(len(sizes)) * len(columns), sizes)
         values.ravel()[starts + places[ids]] = entries
         return cls(columns, values, width)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """That of `toarray`."""
-        models, outputs, _ = self.values.shape
-        return models, outputs * self.width
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.values.dtype
 
     def __getitem__(self, index: Any) -> "Coefs":
         """Some models, or some models and outputs."""

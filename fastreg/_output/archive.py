@@ -31,28 +31,20 @@ File = str | os.PathLike | IO[bytes]
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Annotates an array with its dtype and its axes. Axes of one name have one length."""
+    """Annotates an array with its dtype and its axes. Axes of one name have one length.
+
+    On an `int`, it names the axis of an earlier field along which that is a position.
+    """
 
     dtype: type
     axes: str
 
     def admits(self, value: Any, lengths: dict[str, int]) -> bool:
-        axes = self.axes.split()
-        return (
-            np.issubdtype(value.dtype, self.dtype)
-            and len(value.shape) == len(axes)
-            and value.shape == tuple(map(lengths.setdefault, axes, value.shape))
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class IndexOf:
-    """Annotates a position along an axis of an earlier field."""
-
-    axis: str
-
-    def admits(self, value: Any, lengths: dict[str, int]) -> bool:
-        return type(value) is int and 0 <= value < lengths[self.axis]
+        if self.dtype is int:
+            return type(value) is int and 0 <= value < lengths[self.axes]
+        axes, shape = self.axes.split(), value.shape
+        fits = len(shape) == len(axes) and shape == tuple(map(lengths.setdefault, axes, shape))
+        return fits and np.issubdtype(value.dtype, self.dtype)
 
 
 def pack(result: Any) -> dict[str, Array]:
@@ -226,6 +218,5 @@ def read(file: File) -> dict[str, Array]:
     content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
     with _reporting_damage(file), zipfile.ZipFile(io.BytesIO(content)) as archive:
         # Reading each member whole makes zipfile verify its checksum.
-        return {
-            name.removesuffix(".npy"): _array(archive.read(name)) for name in archive.namelist()
-        }
+        members = {name: archive.read(name) for name in archive.namelist()}
+        return {name.removesuffix(".npy"): _array(member) for name, member in members.items()}

@@ -42,18 +42,15 @@ def _scale_note(result: Any) -> list[str]:
 
 def of_fit(fit: Any) -> str:
     largest = fit.support[np.argsort(-np.abs(fit.coef[fit.support]), kind="stable")[:SHOWN]]
-    names = [display_name(fit.feature_names, column) for column in largest]
-    width = max(map(len, ["(intercept)", *names]))
+    terms = [("(intercept)", fit.intercept)]
+    terms += [(display_name(fit.feature_names, column), fit.coef[column]) for column in largest]
+    width = max(len(name) for name, _ in terms)
     lines = [
         f"Fit: {_penalty(fit)}, lam={fit.lam:.4g}",
         f"  {len(fit.support):,} of {len(fit.coef):,} coefficients are non-zero; "
         f"training R^2 {fit.train_r2:z.3f}; gap {_certificate(fit.gap, fit.converged)}",
-        f"  {'(intercept)':<{width}} {fit.intercept:>11.4g}",
-        *(
-            f"  {name:<{width}} {fit.coef[j]:>11.4g}"
-            for name, j in zip(names, largest, strict=True)
-        ),
     ]
+    lines += [f"  {name:<{width}} {value:>11.4g}" for name, value in terms]
     if len(fit.support) > SHOWN:
         lines.append(f"  ... and {len(fit.support) - SHOWN:,} smaller")
     return "\n".join(lines + _scale_note(fit))
@@ -64,9 +61,8 @@ def of_path(path: Any) -> str:
     if len(path):
         lines.append(f"  {'index':>6} {'lam':>10} {'non-zero':>9} {'train R^2':>10}")
         for k in np.unique(np.linspace(0, len(path) - 1, SHOWN).round().astype(int)):
-            lines.append(
-                f"  {k:>6} {path.lams[k]:>10.4g} {path.n_nonzero[k]:>9,} {path.train_r2[k]:>z10.3f}"
-            )
+            lam, size, r2 = path.lams[k], path.n_nonzero[k], path.train_r2[k]
+            lines.append(f"  {k:>6} {lam:>10.4g} {size:>9,} {r2:>z10.3f}")
         lines.append(f"  largest gap {_certificate(path.gaps.max(), path.converged)}")
     return "\n".join(lines + _scale_note(path))
 
