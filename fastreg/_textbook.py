@@ -56,7 +56,7 @@ def fit_noisy(
     """
     shared: Any = {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
     problem, Y, (loss,) = read_data(X, y, DEFAULTS | shared)
-    variances = per_column("variance", variance, problem.width, problem.names, 0.0)
+    variances = per_column("variance", variance, problem, 0.0)
     require_non_negative("variance", variances)
     lam = float(variances.max())
     if copies is None:

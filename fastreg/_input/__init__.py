@@ -6,12 +6,4 @@ from .frames import is_frame, label_array, real_values, require_same_rows
 from .matrix import as_design
 from .options import DEFAULTS, CvOptions, Options, PathOptions, running_with, takes_options
 from .splits import random_generator, read_splits
-from .task import (
-    bound_pair,
-    path_task,
-    per_column,
-    read_grid,
-    read_lams,
-    read_penalties,
-    read_penalty,
-)
+from .task import path_task, per_column, read_lams, read_penalties, read_penalty

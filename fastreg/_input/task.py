@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Grid, Loss, Penalty, Problem, Rows, Task
+from .._model import Grid, Loss, Penalty, Problem, Task
 from .._runtime import Array, require_memory
 from .checks import flag, floats, integer, number, require, require_length, require_non_negative
 from .frames import index_of, is_default_range, require_distinct
-from .matrix import Names
 
 # Floats that each model of a path takes before its coefficients, schedule and results included.
 FLOATS_PER_MODEL = 40
@@ -19,13 +18,13 @@ MAX_LAMS = 1_000_000
 
 def read_penalty(problem: Problem, options: Mapping[str, Any]) -> Penalty:
     factor, bounds = options["penalty_factor"], options["bounds"]
-    p, names, ones = problem.width, problem.names, problem.ones
     l1_ratio = number("l1_ratio", options["l1_ratio"], 0.0, 1.0)
     standardize = flag("standardize", options["standardize"])
     if factor is not None:
-        factor = np.append(per_column("penalty_factor", factor, p, names, 1.0), [1.0] * ones)
+        factor = np.append(per_column("penalty_factor", factor, problem, 1.0), [1.0] * problem.ones)
         require("penalty_factor", factor, factor >= 0, "must be >= 0")
-    bounds = None if bounds is None else _bounds(bounds, p, names, ones)
+    if (positive := options.get("positive", False)) or bounds is not None:
+        bounds = _bounds(problem, bounds, positive)
     return Penalty(l1_ratio, standardize, factor, bounds)
 
 
@@ -38,8 +37,9 @@ def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty
     return [first._replace(l1_ratio=number("l1_ratio", ratio, 0.0, 1.0)) for ratio in ratios]
 
 
-def per_column(name: str, value: Any, p: int, names: Names, rest: float) -> Array:
+def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
     """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
+    p, names = problem.width, problem.names
     if names is not None and index_of(value) is not None and value.ndim == 1:
         value = _by_label(name, value, set(names))
     if isinstance(value, Mapping):
@@ -73,21 +73,19 @@ def _not_a_column(name: str, key: Any) -> ValueError:
     return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
 
 
-def bound_pair(value: Any) -> Any:
-    if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
+def _bounds(problem: Problem, bounds: Any, positive: bool) -> tuple[Array, Array] | None:
+    """`positive`, a parameter of the estimators, takes the place of the lower end."""
+    bounds = (None, None) if bounds is None else bounds
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
         raise TypeError("bounds must be a pair (lower, upper), such as (0, numpy.inf).")
-    return value
-
-
-def _bounds(value: Any, p: int, names: Names, ones: bool) -> tuple[Array, Array] | None:
-    lower, upper = bound_pair(value)
-    lower = per_column("bounds' lower end", lower, p, names, -np.inf)
-    upper = per_column("bounds' upper end", upper, p, names, np.inf)
+    lower, upper = 0.0 if positive else bounds[0], bounds[1]
+    lower = per_column("bounds' lower end", lower, problem, -np.inf)
+    upper = per_column("bounds' upper end", upper, problem, np.inf)
     require("bounds' lower end", lower, lower <= 0, "must be <= 0, so that the bounds contain 0")
     require("bounds' upper end", upper, upper >= 0, "must be >= 0, so that the bounds contain 0")
     if lower.max() == -np.inf and upper.min() == np.inf:
         return None
-    return np.append(lower, [-np.inf] * ones), np.append(upper, [np.inf] * ones)
+    return np.append(lower, [-np.inf] * problem.ones), np.append(upper, [np.inf] * problem.ones)
 
 
 def _require_few(count: int) -> int:
@@ -109,23 +107,17 @@ def read_lams(lams: Any, name: str = "lams") -> Array | None:
     return values
 
 
-def read_grid(
-    problem: Problem, rows: Rows, penalty: Penalty, lams: Array | None, count: Any, ratio: Any
-) -> Grid:
-    count = _require_few(integer("n_lams", count, 1))
-    ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
-    if lams is not None:
-        falling = (lams[1:] < lams[:-1]).all()
-        return Grid(lams if falling else np.unique(lams)[::-1].copy())
-    columns = len(penalty.included(problem.design.shape[1])) - problem.ones
-    return Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
-
-
 def path_task(
     problem: Problem, loss: Loss, penalty: Penalty, lams: Array | None, options: Mapping[str, Any]
 ) -> Task:
-    """The task of `path` or `cv` on all of a loss's rows."""
-    rows, limit = loss.responses.rows, options["max_nonzero"]
-    grid = read_grid(problem, rows, penalty, lams, options["n_lams"], options["lam_min_ratio"])
+    """The task of a path on all of a loss's rows, with `lams` or else an automatic grid."""
+    count = _require_few(integer("n_lams", options["n_lams"], 1))
+    rows, ratio, limit = loss.responses.rows, options["lam_min_ratio"], options["max_nonzero"]
+    ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
     limit = None if limit is None else integer("max_nonzero", limit, 0)
-    return Task(loss, rows, penalty, grid, limit, needs_dof=True)
+    if lams is None:
+        columns = len(penalty.included(problem.design.shape[1])) - problem.ones
+        grid = Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
+    else:
+        grid = Grid(lams if (lams[1:] < lams[:-1]).all() else np.unique(lams)[::-1].copy())
+    return Task(loss, rows, penalty, grid, limit, needs_dof=options.get("dof", True))

@@ -20,24 +20,22 @@ from .._input import (
     floats,
     integer,
     number,
+    path_task,
     read_data,
-    read_grid,
     read_lams,
     read_penalties,
     read_penalty,
     read_splits,
     running_with,
 )
-from .._model import Folds, Grid, Problem, Solution, Task
+from .._model import Folds, Grid, Problem, Task
 from .._solvers.dispatch import Solver
 from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
-from ._base import LinearModel, Tuned
+from ._base import LinearModel, Solved, Tuned
 
 
-def _best_models(
-    problem: Problem, searches: list[Search], trial: int = 0
-) -> list[tuple[Task, Solution]]:
+def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> Solved:
     """Each search's model on all the data, at its best lam."""
     located = [search.locate(search.best, trial) for search in searches]
     models = [result.model(place) for result, place in located]
@@ -156,9 +154,9 @@ class ElasticNetCV(_Descent, Tuned):
         lams = None if automatic else read_lams(self.alphas, "alphas")
         eps = number("eps", self.eps, 0.0, 1.0)
         # With eps=1 every alpha is the largest, which is solved once.
-        depth = (1, None) if eps == 1 else (count, number("eps", eps, 0.0, strict=True))
-        grid = read_grid(problem, rows, penalties[0], lams, *depth)
-        trials = [Trial(Task(loss, rows, penalty, grid), folds) for penalty in penalties]
+        ratio = None if eps == 1 else number("eps", eps, 0.0, strict=True)
+        options |= {"n_lams": count if ratio else 1, "lam_min_ratio": ratio}
+        trials = [Trial(path_task(problem, loss, each, lams, options), folds) for each in penalties]
         search = Search(trials, _scoring.mean_over_folds, float(np.var(Y)), automatic)
         with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
@@ -219,7 +217,6 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         folds = Folds(splits, problem.weights, rows := loss.responses.rows)
         weights = None if sample_weight is None else rows.weights * total
         lams = None if alphas is None else alphas / total
-        grid = read_grid(problem, rows, penalty, lams, 100, None)
         # Scores other than the squared error are taken to be of order one.
         scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
         separate = self.alpha_per_target and len(Y) > 1
@@ -227,7 +224,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
 
         def search(some: Any, truth: Any) -> Search:
             score = _scoring.RidgeScore(self, X, truth, weights is not None, total)
-            trial = Trial(Task(some, rows, penalty, grid), folds, fixed_alpha=True)
+            trial = Trial(path_task(problem, some, penalty, lams, options), folds, fixed_alpha=True)
             return Search([trial], score, scale, grows)
 
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]

@@ -1,7 +1,7 @@
 """What all estimators share: scikit-learn's checks and routing, and the parameters as options."""
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,20 +13,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .. import exceptions
 from .._fitting import coefs_and_intercepts
-from .._input import (
-    DEFAULTS,
-    bound_pair,
-    flag,
-    integer,
-    is_frame,
-    number,
-    real_values,
-    require_same_rows,
-)
+from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
 from .._model import Coefs, Problem, Solution, Task
 from .._output.prediction import predict
 from .._runtime import Array
 
+Solved = list[tuple[Task, Solution]]
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
 
 
@@ -81,28 +73,24 @@ class LinearModel(RegressorMixin, BaseEstimator):
 
     def _options(self) -> Any:
         flags = {name: flag(name, getattr(self, name)) for name in _FLAGS if name in vars(self)}
-        bounds = self.bounds
-        if flags.get("positive"):
-            bounds = (0.0, None if bounds is None else bound_pair(bounds)[1])
         tol = number("tol", getattr(self, "tol", DEFAULTS["tol"]), 0.0)
         sweeps, jobs = getattr(self, "max_iter", None), getattr(self, "n_jobs", None)
         verbose = getattr(self, "verbose", False)
         level = isinstance(verbose, numbers.Integral)
-        return DEFAULTS | {
+        shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
+        return {
+            **DEFAULTS | flags | shared,
             "l1_ratio": getattr(self, "l1_ratio", 0.0),
-            "fit_intercept": self.fit_intercept,
-            "standardize": self.standardize,
-            "penalty_factor": self.penalty_factor,
-            "bounds": bounds,
             "tol": tol or 1e-12,  # scikit-learn allows 0
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
             "progress": bool(verbose) if level else flag("verbose", verbose),
             "nan_policy": "raise" if isinstance(self, MultiOutputMixin) else None,
+            "dof": False,  # no estimator reports it
             "warning": ConvergenceWarning,
         }
 
-    def _adopt(self, problem: Problem, solved: list[tuple[Task, Solution]], y: Array) -> None:
+    def _adopt(self, problem: Problem, solved: Solved, y: Array) -> None:
         """Set the attributes from solutions of one model each, which cover the outputs."""
         models = [coefs_and_intercepts(problem, *pair) for pair in solved]
         coefs = np.vstack([some.toarray().reshape(-1, problem.width) for some, _ in models])
