@@ -17,7 +17,8 @@ from ._input import CvOptions, Options, PathOptions, takes_options
 from ._tuning import cv_all
 from .results import CrossValidation, Fit, RegularizationPath
 
-NanPolicy = Literal["raise", "omit"]
+IfNan = Literal["raise", "omit"]
+Lams = ArrayLike | None
 Start = Fit | RegularizationPath | None
 
 
@@ -33,9 +34,7 @@ def fit(X: Any, y: Any, lam: float, *, warm_start: Start = None, **options: Unpa
 
 
 @takes_options
-def path(
-    X: Any, y: Any, lams: ArrayLike | None = None, **options: Unpack[PathOptions]
-) -> RegularizationPath:
+def path(X: Any, y: Any, lams: Lams = None, **options: Unpack[PathOptions]) -> RegularizationPath:
     """Fit one model for each of `lams`, and report them in that order.
 
     Without `lams`, the grid is `n_lams` geometric steps from the empty model down to
@@ -46,9 +45,7 @@ def path(
 
 
 @takes_options
-def cv(
-    X: Any, y: Any, lams: ArrayLike | None = None, **options: Unpack[CvOptions]
-) -> CrossValidation:
+def cv(X: Any, y: Any, lams: Lams = None, **options: Unpack[CvOptions]) -> CrossValidation:
     """Choose lam by cross-validation, and `l1_ratio` too if that is a sequence.
 
     The grid is that of `path`; an automatic one grows while a better lam may lie past its end, and
@@ -66,7 +63,7 @@ def fit_each(
     lam: float,
     *,
     warm_start: Start | Sequence[Start] = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: IfNan = "raise",
     **options: Unpack[Options],
 ) -> list[Fit]:
     """`fit` for each column of Y, sharing the passes over X.
@@ -80,9 +77,9 @@ def fit_each(
 def path_each(
     X: Any,
     Y: Any,
-    lams: ArrayLike | None = None,
+    lams: Lams = None,
     *,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: IfNan = "raise",
     **options: Unpack[PathOptions],
 ) -> list[RegularizationPath]:
     """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
@@ -91,12 +88,7 @@ def path_each(
 
 @takes_options
 def cv_each(
-    X: Any,
-    Y: Any,
-    lams: ArrayLike | None = None,
-    *,
-    nan_policy: NanPolicy = "raise",
-    **options: Unpack[CvOptions],
+    X: Any, Y: Any, lams: Lams = None, *, nan_policy: IfNan = "raise", **options: Unpack[CvOptions]
 ) -> list[CrossValidation]:
     """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
     return cv_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})

@@ -1,7 +1,7 @@
 """Running trials on one grid: by formula where that is exact, else as one task for each fold."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -38,6 +38,9 @@ class Trial:
         return Task(task.loss, rows, task.penalty, Grid(lams), start=start)
 
 
+Requests = Sequence[tuple[Trial, Array]]  # each trial with its values of lam
+
+
 class Certificates(NamedTuple):
     gaps: Array
     n_iter: Array
@@ -51,6 +54,7 @@ class HeldOut:
 
     def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
+        self._models: list[Solution] = []  # the folds', where they are kept
         self.certificates: list[Certificates] = []
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
 
@@ -120,10 +124,6 @@ class FormulaPredictors(HeldOut):
 class KeptModels(HeldOut):
     """For tall data, where models are smaller. Predictors are computed on request."""
 
-    @lazy
-    def _models(self) -> list[Solution]:
-        return []
-
     def _keep(self, fold: int, solution: Solution) -> None:
         self._models.append(solution)
 
@@ -153,7 +153,7 @@ def _require_room(values: int, lams: int) -> None:
     require_memory(2 * values * lams, f"{values:,} x {lams:,} predictions", "Use fewer lams.")
 
 
-def hold_out(solver: Solver, requests: Sequence[tuple[Trial, Array]]) -> list[HeldOut]:
+def hold_out(solver: Solver, requests: Requests) -> list[HeldOut]:
     """Run every trial on its values of lam. `max_nonzero` on the full data may cut those short."""
     by_formula, (n, p) = _by_formula(solver, requests), solver.problem.design.shape
     results, refits, full = [], [], list[tuple[HeldOut, int | None]]()
@@ -187,9 +187,7 @@ def _run(solver: Solver, jobs: list[tuple[HeldOut, int | None]]) -> None:
             result.add_fold(fold, solution)
 
 
-def _by_formula(
-    solver: Solver, requests: Iterable[tuple[Trial, Array]]
-) -> dict[Trial, tuple[HeldOut, Sequence[int]]]:
+def _by_formula(solver: Solver, requests: Requests) -> dict[Trial, tuple[HeldOut, Sequence[int]]]:
     """The trials that a closed form serves, each with the folds that it must refit nonetheless."""
     alike: dict[tuple, list[tuple[Trial, Array]]] = {}
     for trial, lams in requests:

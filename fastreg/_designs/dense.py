@@ -6,15 +6,7 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._runtime import (
-    Array,
-    Selection,
-    checkpoint,
-    lazy,
-    parallel_map,
-    parallel_ranges,
-    require_memory,
-)
+from .._runtime import Array, Selection, checkpoint, parallel_map, parallel_ranges, require_memory
 from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 _NO_ROWS = np.empty(0, np.uint32)
@@ -69,10 +61,6 @@ class DenseDesign(Design):
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
 
-    @lazy
-    def _indices(self) -> Array:
-        return np.arange(self.shape[1])
-
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))
         pivots = weights.argmax(axis=1)  # the heaviest row cannot lie far from the mean
@@ -88,7 +76,7 @@ class DenseDesign(Design):
         count, width = len(vectors), len(center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
-            chosen: Any = self._indices[columns] if isinstance(columns, slice) else columns
+            chosen: Any = indices_of(columns, self.shape[1])
             out = np.empty((count, width))
         else:
             assert isinstance(columns, slice)

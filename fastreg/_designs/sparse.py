@@ -40,12 +40,9 @@ class SparseDesign(Design):
         (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
         padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
         lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
-        out = np.empty((count, len(chosen)))
-        parallel_ranges(
-            lambda a, b: sparse.products(self._parts, chosen, a, b, lanes, out),
-            len(chosen),
-            4 * len(padded) * len(chosen) * self.entries / self.shape[1],
-        )
+        out = np.empty((count, width := len(chosen)))
+        work, parts = 4 * len(padded) * width * self.entries / self.shape[1], self._parts
+        parallel_ranges(lambda a, b: sparse.products(parts, chosen, a, b, lanes, out), width, work)
         return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:

@@ -28,9 +28,8 @@ def read_splits(options: Mapping[str, Any], X: Any, y: Array, weights: Array) ->
         labels = _dealt(np.unique(units[live], return_inverse=True)[1], count, rng, groups is None)
         return _from_labels(np.bincount(live, labels, n).astype(int), live)
     if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
-        raise TypeError(
-            f"folds must be a count, labels, a splitter, index pairs or 'loo', not {folds!r}."
-        )
+        forms = "a count, labels, a splitter, index pairs or 'loo'"
+        raise TypeError(f"folds must be {forms}, not {folds!r}.")
     if groups is not None:
         raise ValueError("groups has no effect on folds given as labels or pairs. Drop either.")
     if getattr(folds, "shape", ())[1:] == (1,):

@@ -138,9 +138,8 @@ def _reporting_damage(source: object) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # the parsers of zip, npy and JSON raise a dozen kinds
-        raise ValueError(
-            f"{source} is damaged, or is not a fastreg result ({error}). Save the result again."
-        ) from error
+        cause = f"{source} is damaged, or is not a fastreg result ({error})"
+        raise ValueError(f"{cause}. Save the result again.") from error
 
 
 def unpack(arrays: Mapping[str, Array], results: Any, source: object) -> Any:
