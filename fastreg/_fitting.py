@@ -12,6 +12,8 @@ from ._solvers.dispatch import Solver
 from .exceptions import _warn
 from .results import CrossValidation, Fit, RegularizationPath
 
+Solved = list[tuple[Task, Solution]]
+
 
 def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -> list[Fit]:
     lam = number("lam", lam, 0.0)
@@ -25,8 +27,7 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
         Task(loss, loss.responses.rows, penalty, grid, start=_warm_start(problem, start, lam))
         for loss, start in zip(losses, starts, strict=True)
     ]
-    solutions = solve_tasks(problem, tasks, options)
-    return [make_path(problem, *pair)[0] for pair in zip(tasks, solutions, strict=True)]
+    return [make_path(problem, *pair)[0] for pair in solve_tasks(problem, tasks, options)]
 
 
 def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[RegularizationPath]:
@@ -35,18 +36,18 @@ def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[Regu
     penalty = read_penalty(problem, options)
     tasks = [path_task(problem, loss, penalty, asked, options) for loss in losses]
     paths = []
-    for task, solution in zip(tasks, solve_tasks(problem, tasks, options), strict=True):
+    for task, solution in solve_tasks(problem, tasks, options):
         order = callers_order(solution.lams, asked)
         paths.append(make_path(problem, task, solution if order is None else solution[order]))
     return paths
 
 
-def solve_tasks(problem: Problem, tasks: list[Task], options: Mapping[str, Any]) -> list[Solution]:
+def solve_tasks(problem: Problem, tasks: list[Task], options: Mapping[str, Any]) -> Solved:
     with running_with(options):
         expect(sum(len(task.grid) for task in tasks))
         solutions = list(Solver(problem).solve(tasks))
     warn_unless_converged(problem, solutions)
-    return solutions
+    return list(zip(tasks, solutions, strict=True))
 
 
 def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:

@@ -50,10 +50,8 @@ class ChunkedDesign(Design):
         bands, stripes = self._bands(vectors), []
         for j, places, local in _overlaps(self._column_edges, columns):
             within = slice(int(local[0]), int(local[-1]) + 1)
-            parts = [
-                self._call(_products, self._chunks[i][j], part, within, center[places])
-                for i, part in bands
-            ]
+            chunks = [(self._chunks[i][j], part) for i, part in bands]
+            parts = [self._call(_products, *pair, within, center[places]) for pair in chunks]
             stripes.append(self._fold(np.add, parts))
         return np.hstack(self._collect(stripes))
 

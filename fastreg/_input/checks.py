@@ -1,8 +1,8 @@
 """Turning arguments into numbers, or into an error that names the cause."""
 
-import math
 import numbers
 from decimal import Decimal
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -93,18 +93,16 @@ def responses(name: str, value: Any, n: int, allow_missing: bool = False) -> Arr
     return np.ascontiguousarray(Y.reshape(n, -1).T)
 
 
-def number(
-    name: str, value: Any, low: float, high: float = math.inf, strict: bool = False
-) -> float:
+def number(name: str, value: Any, low: float, high: float = inf, strict: bool = False) -> float:
     """A finite scalar from `low` to `high`; `strict` excludes both ends."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, (float, numbers.Real)):
         raise TypeError(f"{name} must be one number, not {type(value).__name__}.")
     value = float(value)
-    if not (math.isfinite(value) and (low < value < high if strict else low <= value <= high)):
+    if not (isfinite(value) and (low < value < high if strict else low <= value <= high)):
         least = f"{'above' if strict else 'at least'} {low:g}"
-        most = "finite" if high == math.inf else f"{'below' if strict else 'at most'} {high:g}"
+        most = "finite" if high == inf else f"{'below' if strict else 'at most'} {high:g}"
         raise ValueError(f"{name} must be {least} and {most}, not {value:g}.")
     return value
 

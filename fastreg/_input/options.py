@@ -92,7 +92,5 @@ def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters
 
 def running_with(options: Mapping[str, Any]) -> AbstractContextManager[None]:
     threads, progress = options["n_threads"], options["progress"]
-    return running(
-        None if threads is None else min(integer("n_threads", threads, 1), 1024),
-        None if progress is None else flag("progress", progress),
-    )
+    threads = None if threads is None else min(integer("n_threads", threads, 1), 1024)
+    return running(threads, None if progress is None else flag("progress", progress))

@@ -15,8 +15,8 @@ from .blas import limit_blas, limit_worker_blas
 from .lazy import lazy
 from .limits import core_limits
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 # Multiply-adds below which handing work to another thread costs more than it saves.
 PARALLEL_WORK = 3e6
@@ -155,9 +155,7 @@ def checkpoint(models: int = 0) -> None:
                 call.show_progress()
 
 
-def parallel_map(
-    function: Callable[[Item], Result], items: Sequence[Item], work: float
-) -> list[Result]:
+def parallel_map(function: Callable[[In], Out], items: Sequence[In], work: float) -> list[Out]:
     """Apply `function` to each item, on all threads if their `work` in multiply-adds is enough."""
     call = _local.call
     if call is None or len(items) < 2 or work < PARALLEL_WORK or thread_count() < 2:

@@ -14,7 +14,7 @@ import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
 from .._cv import Search, Trial, run_searches
-from .._fitting import fit_all, solve_tasks, warn_unless_converged
+from .._fitting import Solved, fit_all, solve_tasks, warn_unless_converged
 from .._input import (
     DEFAULTS,
     floats,
@@ -32,7 +32,7 @@ from .._model import Folds, Grid, Problem, Task
 from .._solvers.dispatch import Solver
 from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
-from ._base import LinearModel, Solved, Tuned
+from ._base import LinearModel, Tuned
 
 
 def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> Solved:
@@ -119,9 +119,8 @@ class Ridge(MultiOutputMixin, LinearModel):
         penalty, rows = read_penalty(problem, options), losses[0].responses.rows
         lams = alphas / _total_weight(sample_weight, len(y))
         tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
-        solutions = solve_tasks(problem, tasks, options)
-        self._adopt(problem, list(zip(tasks, solutions, strict=True)), y)
-        self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for solution in solutions]), 1)
+        self._adopt(problem, solved := solve_tasks(problem, tasks, options), y)
+        self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for _, solution in solved]), 1)
         self.solver_ = "cholesky" if self.solver == "auto" else self.solver
         return self
 

@@ -12,13 +12,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .. import exceptions
-from .._fitting import coefs_and_intercepts
+from .._fitting import Solved, coefs_and_intercepts
 from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
-from .._model import Coefs, Problem, Solution, Task
+from .._model import Coefs, Problem
 from .._output.prediction import predict
 from .._runtime import Array
 
-Solved = list[tuple[Task, Solution]]
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
 
 
@@ -78,8 +77,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         verbose = getattr(self, "verbose", False)
         level = isinstance(verbose, numbers.Integral)
         shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
-        return {
-            **DEFAULTS | flags | shared,
+        own = {
             "l1_ratio": getattr(self, "l1_ratio", 0.0),
             "tol": tol or 1e-12,  # scikit-learn allows 0
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
@@ -89,6 +87,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
             "dof": False,  # no estimator reports it
             "warning": ConvergenceWarning,
         }
+        return DEFAULTS | flags | shared | own
 
     def _adopt(self, problem: Problem, solved: Solved, y: Array) -> None:
         """Set the attributes from solutions of one model each, which cover the outputs."""
