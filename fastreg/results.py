@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from ._model import Coefs
-from ._output import archive, plots, summaries
+from ._output import archive, display
 from ._output.archive import Layout
 from ._output.prediction import predict
 from ._runtime import Array, import_extra, require_memory
@@ -74,11 +74,11 @@ class Fit(_Result):
     def to_frame(self) -> Any:
         """A pandas frame with one row a feature, and its `coef`."""
         pandas = import_extra("pandas", "pandas")
-        labels = summaries.labels(self.feature_names, np.arange(len(self.coef)))
+        labels = display.labels(self.feature_names, np.arange(len(self.coef)))
         return pandas.DataFrame({"coef": self.coef}, pandas.Index(labels, name="feature"))
 
     def __repr__(self) -> str:
-        return summaries.of_fit(self)
+        return display.describe_fit(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,14 +161,14 @@ class RegularizationPath(_Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coefficients against lam, labelling the leading features; return the axes."""
-        return plots.coefficients(self, ax)
+        return display.plot_coefficients(self, ax)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a model: its summary, then each feature that ever enters."""
         pandas = import_extra("pandas", "pandas")
         summary = {"lam": self.lams, "n_nonzero": self.n_nonzero, "train_r2": self.train_r2}
         summary |= {"gap": self.gaps, "intercept": self.intercepts}
-        labels = summaries.labels(self.feature_names, self.entry_order)
+        labels = display.labels(self.feature_names, self.entry_order)
         coefs = pandas.DataFrame(self._columns(self.entry_order), columns=labels)
         return pandas.concat([pandas.DataFrame(summary), coefs], axis=1)
 
@@ -177,7 +177,7 @@ class RegularizationPath(_Result):
         return self._coefs.values[:, 0, np.searchsorted(self._coefs.columns, columns)]
 
     def __repr__(self) -> str:
-        return summaries.of_path(self)
+        return display.describe_path(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -226,7 +226,7 @@ class CrossValidation(_Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the training and held-out errors against lam; return the axes."""
-        return plots.errors(self, ax)
+        return display.plot_errors(self, ax)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each lam."""
@@ -236,7 +236,7 @@ class CrossValidation(_Result):
         return import_extra("pandas", "pandas").DataFrame(columns)
 
     def __repr__(self) -> str:
-        return summaries.of_cross_validation(self)
+        return display.describe_cross_validation(self)
 
 
 Result = Fit | RegularizationPath | CrossValidation
