@@ -14,12 +14,7 @@ from .exceptions import ConvergenceWarning, GridEdgeWarning
 from .results import CrossValidation, Fit, RegularizationPath, load
 
 if TYPE_CHECKING:
-    from .estimators import ElasticNet as ElasticNet
-    from .estimators import ElasticNetCV as ElasticNetCV
-    from .estimators import Lasso as Lasso
-    from .estimators import LassoCV as LassoCV
-    from .estimators import Ridge as Ridge
-    from .estimators import RidgeCV as RidgeCV
+    from .estimators import *  # noqa: F403
 
 __version__ = "0.1.0"
 # The estimators are left out, so that `import *` and `help` work without scikit-learn.

@@ -34,6 +34,8 @@ from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
 from ._base import LinearModel, Tuned
 
+__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "Ridge", "RidgeCV"]
+
 
 def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> Solved:
     """Each search's model on all the data, at its best lam."""
