@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ._cv import HeldOut, Metric, Search, Trial, run_searches
+from ._cv import Metric, Search, Trial, run_searches
 from ._fitting import callers_order, make_path, warn_unless_converged
 from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits, running_with
 from ._model import Folds, Loss, Penalty, Problem, concatenate
-from ._runtime import Array, split
+from ._runtime import split
 from ._solvers.dispatch import Solver
 from .results import CrossValidation
 
@@ -45,7 +45,8 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
                 winner = int(np.argmin([result.mean_error.min() for result in tried]))
                 searches[winner].warn_at_edge()
                 results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
-                solved += [c for s in searches for c in s.certificates()] + [r.path for r in tried]
+                solved += [c for s in searches for c in s.trials[0].certificates]
+                solved += [result.path for result in tried]
     warn_unless_converged(problem, solved)
     return results
 
@@ -57,7 +58,7 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
     order = np.arange(len(mean)) if order is None else order
     rounds = [results[0] for results in search.rounds]
     models = concatenate([result.solution for result in rounds])
-    train_error = np.concatenate([_training_errors(problem, result, metric) for result in rounds])
+    train_error = np.concatenate([metric.training_errors(result) for result in rounds])
     if not np.array_equal(places := search.order[order], np.arange(len(mean))):
         models = models[places]
 
@@ -77,12 +78,3 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
         int((order == best).argmax()),
         int((order == within).argmax()),
     )
-
-
-def _training_errors(problem: Problem, result: HeldOut, metric: Metric) -> Array:
-    task, models = result.trial.task, result.solution
-    if metric.is_deviance:
-        return models.deviance[:, 0]
-    live = task.rows.weights.nonzero()[0]
-    parts = (models[some].predictors(problem.design, live) for some in result.few_models())
-    return np.concatenate([metric.mean_errors(task.loss, part) for part in parts])

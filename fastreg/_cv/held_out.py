@@ -16,6 +16,11 @@ MODELS_AT_ONCE = 32
 PREDICTORS_AT_ONCE = 1 << 23
 
 
+class Certificates(NamedTuple):
+    gaps: Array
+    n_iter: Array
+
+
 @dataclass(eq=False)
 class Trial:
     """A task on all rows, to be tried on some folds."""
@@ -26,6 +31,7 @@ class Trial:
     fixed_alpha: bool = False
     # Each fold's last model, and under None the full data's: where a longer grid goes on from.
     ends: dict[int | None, WarmStart | None] = field(default_factory=dict)
+    certificates: list[Certificates] = field(default_factory=list)  # of every fold's models
 
     def on(self, fold: int | None, lams: Array) -> Task:
         task, end = self.task, self.ends.get(fold)
@@ -41,11 +47,6 @@ class Trial:
 Requests = Sequence[tuple[Trial, Array]]  # each trial with its values of lam
 
 
-class Certificates(NamedTuple):
-    gaps: Array
-    n_iter: Array
-
-
 class HeldOut:
     """A trial's folds on one grid. It keeps their predictors, which on wide data are small.
 
@@ -55,7 +56,6 @@ class HeldOut:
     def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
         self._models: list[Solution] = []  # the folds', where they are kept
-        self.certificates: list[Certificates] = []
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
 
     @lazy
@@ -73,7 +73,7 @@ class HeldOut:
     def add_fold(self, fold: int, solution: Solution) -> None:
         used = np.packbits(solution.coefs.in_use(), axis=1)
         self._supports.append((solution.coefs.columns, used))
-        self.certificates.append(Certificates(solution.gaps, solution.n_iter))
+        self.trial.certificates.append(Certificates(solution.gaps, solution.n_iter))
         self._keep(fold, solution)
 
     def _keep(self, fold: int, solution: Solution) -> None:

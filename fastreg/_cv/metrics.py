@@ -37,16 +37,21 @@ class Metric:
             raise ValueError("metric returned NaN or infinity. It must always be finite.")
         return np.array(columns).T[..., None]
 
-    def mean_errors(self, loss: Loss, predictors: Array) -> Array:
-        """Each model's training error, from its predictors on the rows that have weight."""
-        weights = loss.responses.rows.weights
-        live = weights.nonzero()[0]
-        return weights[live] @ self.errors(loss, live, predictors)[..., 0]
+    def training_errors(self, result: HeldOut) -> Array:
+        """The error of each of the full data's models, on the rows that it was fitted to."""
+        task, models, design = result.trial.task, result.solution, result.solver.problem.design
+        if self.is_deviance:
+            return models.deviance[:, 0]
+        live = task.rows.weights.nonzero()[0]
+        parts = (models[some].predictors(design, live) for some in result.few_models())
+        errors = (self.errors(task.loss, live, predictors)[..., 0] for predictors in parts)
+        return np.concatenate([task.rows.weights[live] @ part for part in errors])
 
     def of_empty_model(self, loss: Loss) -> float:
         rows = loss.responses.rows
-        predictors = np.broadcast_to(loss.null_model(rows)[0], (rows.size, 1, 1))
-        return float(self.mean_errors(loss, predictors)[0])
+        live = rows.weights.nonzero()[0]
+        null = np.broadcast_to(loss.null_model(rows)[0], (len(live), 1, 1))
+        return float(rows.weights[live] @ self.errors(loss, live, null)[:, 0, 0])
 
     def table(self, results: list[HeldOut]) -> Array:
         """A search's score. Rows: the mean error, its standard error, then each fold's error."""

@@ -10,7 +10,7 @@ from .._model import geometric
 from .._runtime import Array
 from .._solvers.dispatch import Solver
 from ..exceptions import GridEdgeWarning, _warn
-from .held_out import Certificates, HeldOut, Trial, hold_out
+from .held_out import HeldOut, Trial, hold_out
 from .scales import lam_of_smallest_scale
 
 # A grid grows a decade at a time, while the last one gained this share of the empty model's error.
@@ -134,10 +134,6 @@ class Search:
                 f"{self.lams[0, self.best]:.3g}. Extend the grid, or leave it automatic.",
                 GridEdgeWarning,
             )
-
-    def certificates(self) -> list[Certificates]:
-        """Those of all the folds' models."""
-        return [c for results in self.rounds for result in results for c in result.certificates]
 
 
 def run_searches(solver: Solver, searches: Sequence[Search], refine: bool = False) -> None:

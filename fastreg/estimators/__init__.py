@@ -41,7 +41,8 @@ def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> So
     """Each search's model on all the data, at its best lam."""
     located = [search.locate(search.best, trial) for search in searches]
     models = [result.model(place) for result, place in located]
-    warn_unless_converged(problem, models + [c for s in searches for c in s.certificates()])
+    of_folds = [c for search in searches for each in search.trials for c in each.certificates]
+    warn_unless_converged(problem, models + of_folds)
     return [(result.trial.task, model) for (result, _), model in zip(located, models, strict=True)]
 
 
