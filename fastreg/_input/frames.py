@@ -107,11 +107,6 @@ def real_values(name: str, value: Any) -> Array:
     return real_array(name, _frame_values(name, value) if is_frame(value) else value)
 
 
-def _frame_values(name: str, frame: Any) -> Any:
-    """Missing values become NaN, to be reported later."""
-    return (_narwhals_values if index_of(frame) is None else _pandas_values)(name, frame)
-
-
 def _not_numeric(name: str, column: Any, dtype: Any) -> TypeError:
     advice = "Encode it as numbers, or drop it."
     return TypeError(f"{name}'s column {column!r} holds {dtype} values. {advice}")
@@ -136,7 +131,10 @@ def _pandas_values(name: str, frame: Any) -> Any:
     return frame.to_numpy(float, na_value=np.nan)
 
 
-def _narwhals_values(name: str, frame: Any) -> Array:
+def _frame_values(name: str, frame: Any) -> Any:
+    """Missing values become NaN, to be reported later."""
+    if index_of(frame) is not None:
+        return _pandas_values(name, frame)
     import narwhals
 
     frame = narwhals.from_native(frame)
