@@ -6,21 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ._assembly import callers_order, make_path, warn_unless_converged
-from ._cv import HeldOut, Metric, Search, Trial, error_table, run_searches
-from ._input import (
-    flag,
-    given_lams,
-    make_splits,
-    read_data,
-    read_grid,
-    read_penalties,
-    running_with,
-    separate_losses,
-    size_limit,
-)
-from ._model import Folds, Loss, Penalty, Problem, Task, concatenate
-from ._runtime import Array, split
+from ._cv import Metric, Search, Trial, run_searches
+from ._fitting import callers_order, make_path, warn_unless_converged
+from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits, running_with
+from ._model import Folds, Loss, Penalty, Problem, concatenate
+from ._runtime import split
 from ._solvers.dispatch import Solver
 from .results import CrossValidation
 
@@ -28,52 +18,35 @@ from .results import CrossValidation
 RESPONSES_AT_ONCE = 64
 
 
-def cv_all(
-    X: Any, Y: Any, lams: Any, options: Mapping[str, Any], nan_policy: str | None = None
-) -> list[CrossValidation]:
-    asked, limit = given_lams(lams), size_limit(options["max_nonzero"])
+def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossValidation]:
+    asked = read_lams(lams)
     metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
-    problem, Y = read_data(X, Y, options, nan_policy)
+    problem, Y, losses = read_data(X, Y, options)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
-    losses = separate_losses(problem, Y)
     y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
-    splits = make_splits(
-        options["folds"], options["groups"], X, y, problem.weights, options["random_state"]
-    )
+    splits = read_splits(options, X, y, problem.weights)
+    grows = asked is None and options["lam_min_ratio"] is None
 
-    def search(loss: Loss, penalty: Penalty, folds: Folds) -> Search:
-        rows, ratio = folds.everything, options["lam_min_ratio"]
-        grid = read_grid(problem, rows, penalty, asked, options["n_lams"], ratio)
-        live = rows.weights.nonzero()[0]
-        null = np.broadcast_to(loss.null_model(rows)[0], (len(live), 1, 1))
-        return Search(
-            [Trial(Task(loss, rows, penalty, grid, limit, needs_dof=True), folds)],
-            lambda results: error_table(results[0], metric),
-            float(rows.weights[live] @ metric.errors(loss, live, null)[:, 0, 0]),
-            grows=asked is None and ratio is None,
-            squared=metric.is_deviance,
-        )
+    def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:
+        trial = Trial(path_task(problem, loss, penalty, asked, options), folds)
+        return Search([trial], metric.table, metric.of_empty_model(loss), grows, metric.is_deviance)
 
+    asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
     with running_with(options):
         for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
             row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
             folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
-            table = [
-                [search(loss, penalty, folds[loss.responses.rows]) for penalty in penalties]
-                for loss in losses[part]
-            ]
+            own = [(loss, folds[loss.responses.rows]) for loss in losses[part]]
+            table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
             run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
             for searches in table:
-                tried = [
-                    _summarise(problem, s, metric, None if refine else asked) for s in searches
-                ]
+                tried = [_summarise(problem, s, metric, asked_order) for s in searches]
                 winner = int(np.argmin([result.mean_error.min() for result in tried]))
                 searches[winner].warn_at_edge()
-                results.append(
-                    replace(tried[winner], _tried=tuple(tried)) if tried[1:] else tried[0]
-                )
-                solved += [c for s in searches for c in s.certificates()] + [r.path for r in tried]
+                results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
+                solved += [c for s in searches for c in s.trials[0].certificates]
+                solved += [result.path for result in tried]
     warn_unless_converged(problem, solved)
     return results
 
@@ -85,7 +58,7 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
     order = np.arange(len(mean)) if order is None else order
     rounds = [results[0] for results in search.rounds]
     models = concatenate([result.solution for result in rounds])
-    train_error = np.concatenate([_training_errors(problem, result, metric) for result in rounds])
+    train_error = np.concatenate([metric.training_errors(result) for result in rounds])
     if not np.array_equal(places := search.order[order], np.arange(len(mean))):
         models = models[places]
 
@@ -105,13 +78,3 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
         int((order == best).argmax()),
         int((order == within).argmax()),
     )
-
-
-def _training_errors(problem: Problem, result: HeldOut, metric: Metric) -> Array:
-    task, models = result.trial.task, result.solution
-    if metric.is_deviance:
-        return models.deviance[:, 0]
-    live = task.rows.weights.nonzero()[0]
-    parts = (models[some].predictors(problem.design, live) for some in result.few_models())
-    errors = (metric.errors(task.loss, live, predictors)[..., 0] for predictors in parts)
-    return np.concatenate([task.rows.weights[live] @ part for part in errors])

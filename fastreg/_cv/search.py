@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,8 +10,7 @@ from .._model import geometric
 from .._runtime import Array
 from .._solvers.dispatch import Solver
 from ..exceptions import GridEdgeWarning, _warn
-from .held_out import Certificates, HeldOut, Trial
-from .refits import hold_out
+from .held_out import HeldOut, Trial, hold_out
 from .scales import lam_of_smallest_scale
 
 # A grid grows a decade at a time, while the last one gained this share of the empty model's error.
@@ -18,6 +18,7 @@ WORTHWHILE_GAIN = 1e-6
 REFINED_POINTS = 20
 
 
+@dataclass(eq=False)
 class Search:
     """Trials whose grids have one length and are judged together.
 
@@ -25,17 +26,14 @@ class Search:
     is the error to minimise; the others are the caller's. `table` holds it, by falling lam.
     """
 
-    def __init__(
-        self,
-        trials: list[Trial],
-        score: Callable[[list[HeldOut]], Array],
-        empty_error: float,
-        grows: bool,
-        squared: bool = True,  # the error is a mean square; if not, it is in the units of y
-    ) -> None:
-        self.trials, self._squared = trials, squared
+    trials: list[Trial]
+    score: Callable[[list[HeldOut]], Array]
+    empty_error: float
+    grows: bool
+    squared: bool = True  # the error is a mean square; if not, it is in the units of y
+
+    def __post_init__(self) -> None:
         self.pending: list[Array] = []  # each trial's next values of lam
-        self._score, self._empty_error, self._grows = score, empty_error, grows
         self.rounds: list[list[HeldOut]] = []
         self._tables: list[Array] = []
         self._cut_short = False
@@ -48,7 +46,7 @@ class Search:
                 raise ValueError("Every lam has more than max_nonzero non-zero coefficients.")
             return
         self.rounds.append(results)
-        self._tables.append(self._score(results))
+        self._tables.append(self.score(results))
         lams = np.hstack([[result.lams for result in results] for results in self.rounds])
         self.order = np.argsort(-lams[0], kind="stable")
         self.lams, self.table = lams[:, self.order], np.hstack(self._tables)[:, self.order]
@@ -79,13 +77,13 @@ class Search:
         lowest = errors[end] <= errors[decades <= 1].min()
         decades[end] = np.inf
         gain = errors[np.abs(decades - 1).argmin()] - errors[end]
-        return lowest and gain > WORTHWHILE_GAIN * abs(self._empty_error)
+        return lowest and gain > WORTHWHILE_GAIN * abs(self.empty_error)
 
     def _misses_a_scale(self) -> bool:
         """Whether some columns are too small to have had their turn. Ridge's grid spans them."""
-        if not self.table[0, self.best] > WORTHWHILE_GAIN * self._empty_error > 0:
+        if not self.table[0, self.best] > WORTHWHILE_GAIN * self.empty_error > 0:
             return False
-        share = (self.table[0, self.best] / self._empty_error) ** (1 if self._squared else 2)
+        share = (self.table[0, self.best] / self.empty_error) ** (1 if self.squared else 2)
         for index, trial in enumerate(self.trials):
             if (task := trial.task).penalty.l1_ratio:
                 error = share * np.mean(task.loss.null_model(task.rows)[1] ** 2 @ task.rows.weights)
@@ -99,18 +97,17 @@ class Search:
             return False
         (result, place), factor = self.locate(0), self.trials[0].task.penalty.factor
         used = result.model(place).coefs.toarray()[0] != 0
-        return self._grows or not (used if factor is None else factor[used]).any()
+        return self.grows or not (used if factor is None else factor[used]).any()
 
     def grow(self) -> bool:
         """Queue another decade at the grid's own spacing, if a better lam may lie past an end."""
-        if not self._grows or len(self.lams[0]) == 1:
+        if not self.grows or len(self.lams[0]) == 1:
             return False
         side = self.falling_end()
-        if not side and (
-            self._cut_short or not (self._falls_towards(-1) or self._misses_a_scale())
-        ):
+        if not side and not self._cut_short and (self._falls_towards(-1) or self._misses_a_scale()):
+            side = -1
+        if not side:
             return False
-        side = side or -1
         first_grid = self.rounds[0][0].lams
         count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)
         count = min(count, 10 * len(first_grid))
@@ -130,17 +127,13 @@ class Search:
         return bool(self.pending)
 
     def warn_at_edge(self) -> None:
-        if not self._grows and (side := self.falling_end()):
+        if not self.grows and (side := self.falling_end()):
             end = "largest" if side > 0 else "smallest"
             _warn(
                 f"The held-out error is still falling at the {end} lam, "
                 f"{self.lams[0, self.best]:.3g}. Extend the grid, or leave it automatic.",
                 GridEdgeWarning,
             )
-
-    def certificates(self) -> list[Certificates]:
-        """Those of all the folds' models."""
-        return [c for results in self.rounds for result in results for c in result.certificates]
 
 
 def run_searches(solver: Solver, searches: Sequence[Search], refine: bool = False) -> None:

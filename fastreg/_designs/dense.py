@@ -6,16 +6,8 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._runtime import (
-    Array,
-    Selection,
-    checkpoint,
-    lazy,
-    parallel_map,
-    parallel_ranges,
-    require_memory,
-)
-from .base import Design, Gathered, indices_of, tiles
+from .._runtime import Array, Selection, checkpoint, parallel_map, parallel_ranges, require_memory
+from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 _NO_ROWS = np.empty(0, np.uint32)
 
@@ -35,12 +27,6 @@ def readable(array: Array) -> Array:
     return np.array(array, np.float64 if dtype.char in "eg" else dtype, order="K")
 
 
-def _kernel_view(array: Array) -> Array:
-    view = array.view(np.uint8 if array.dtype == bool else array.dtype)
-    view.flags.writeable = False  # so that one compiled signature serves all arrays
-    return view
-
-
 class Tile(NamedTuple):
     """Part of X, centred and then scaled. The rows between two `cuts` share a row of `centers`."""
 
@@ -58,7 +44,7 @@ class Tile(NamedTuple):
 
     def of(self, slab: Array) -> Array:
         """Its values as float64, in the slab's order."""
-        slab, by_columns = _kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
+        slab, by_columns = kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
         out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
             column_major.copy_tile(slab.T, self, out.T)
@@ -70,14 +56,10 @@ class Tile(NamedTuple):
 class DenseDesign(Design):
     def __init__(self, array: Array) -> None:
         array = readable(np.asarray(array))
-        self.array = _kernel_view(array)
+        self.array = kernel_view(array)
         self.shape = array.shape  # type: ignore[assignment]
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
-
-    @lazy
-    def _indices(self) -> Array:
-        return np.arange(self.shape[1])
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))
@@ -94,7 +76,7 @@ class DenseDesign(Design):
         count, width = len(vectors), len(center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
-            chosen: Any = self._indices[columns] if isinstance(columns, slice) else columns
+            chosen: Any = indices_of(columns, self.shape[1])
             out = np.empty((count, width))
         else:
             assert isinstance(columns, slice)
@@ -102,11 +84,8 @@ class DenseDesign(Design):
             if count % 4:
                 vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
             out = np.zeros((len(vectors), width))
-        parallel_ranges(
-            lambda start, stop: kernel(lines, chosen, start, stop, center, vectors, out),
-            width,
-            self.shape[0] * width * max(count, 2),
-        )
+        work = self.shape[0] * width * max(count, 2)
+        parallel_ranges(lambda a, b: kernel(lines, chosen, a, b, center, vectors, out), width, work)
         return out[:count]
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
@@ -119,9 +98,8 @@ class DenseDesign(Design):
                 tile = Tile.centered(rows[band], columns[part], center[part]).of(self.array)
                 out[band] += tile @ coefs[part]
 
-        parallel_map(
-            add_rows, tiles(len(rows), len(columns)), (out.size + 8 * len(rows)) * len(columns)
-        )
+        work = (out.size + 8 * len(rows)) * len(columns)
+        parallel_map(add_rows, tiles(len(rows), len(columns)), work)
         return out
 
     def take(self, columns: Array) -> Array:

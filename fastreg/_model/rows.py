@@ -54,20 +54,15 @@ class Folds:
             raise ValueError("No fold tests a row with weight. Check folds and sample_weight.")
         self.rows, self.starts = splits.rows[live], np.append(ends[kept], ends[-1])
         self._trains = splits.trains and [splits.trains[k] for k in kept]
+        self.complementary = self._trains is None
         self._training: dict[int, Rows] = {}
         self.row_weights = everything.weights[self.rows]
         self.weights = np.add.reduceat(self.row_weights, self.starts[:-1])
-        if self.complementary and np.diff(self.starts).max() == np.count_nonzero(
-            everything.weights
-        ):
+        if self.complementary and np.diff(self.starts).max() == everything.size:
             raise ValueError("A fold has no training rows with weight. Use at least two folds.")
 
     def __len__(self) -> int:
         return len(self.weights)
-
-    @property
-    def complementary(self) -> bool:
-        return self._trains is None
 
     @lazy
     def times_tested(self) -> Array:

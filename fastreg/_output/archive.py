@@ -21,6 +21,7 @@ from typing import IO, Annotated, Any, Union, get_args, get_origin, get_type_hin
 import numpy as np
 import scipy.sparse
 
+from .._input import label_array
 from .._model import Coefs
 from .._runtime import Array
 
@@ -30,28 +31,20 @@ File = str | os.PathLike | IO[bytes]
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Annotates an array with its dtype and its axes. Axes of one name have one length."""
+    """Annotates an array with its dtype and its axes. Axes of one name have one length.
+
+    On an `int`, it names the axis of an earlier field along which that is a position.
+    """
 
     dtype: type
     axes: str
 
     def admits(self, value: Any, lengths: dict[str, int]) -> bool:
-        axes = self.axes.split()
-        return (
-            np.issubdtype(value.dtype, self.dtype)
-            and len(value.shape) == len(axes)
-            and value.shape == tuple(map(lengths.setdefault, axes, value.shape))
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class IndexOf:
-    """Annotates a position along an axis of an earlier field."""
-
-    axis: str
-
-    def admits(self, value: Any, lengths: dict[str, int]) -> bool:
-        return type(value) is int and 0 <= value < lengths[self.axis]
+        if self.dtype is int:
+            return type(value) is int and 0 <= value < lengths[self.axes]
+        axes, shape = self.axes.split(), value.shape
+        fits = len(shape) == len(axes) and shape == tuple(map(lengths.setdefault, axes, shape))
+        return fits and np.issubdtype(value.dtype, self.dtype)
 
 
 def pack(result: Any) -> dict[str, Array]:
@@ -89,11 +82,6 @@ def pack(result: Any) -> dict[str, Array]:
 
 def _plain_label(label: Any) -> Any:
     return label.item() if isinstance(label, np.number | np.bool_) else str(label)
-
-
-def label_array(labels: Any) -> Array:
-    """One object for each label, also where the labels are tuples."""
-    return np.fromiter(labels, object, len(labels))
 
 
 def _label(node: Any) -> Any:
@@ -150,9 +138,8 @@ def _reporting_damage(source: object) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # the parsers of zip, npy and JSON raise a dozen kinds
-        raise ValueError(
-            f"{source} is damaged, or is not a fastreg result ({error}). Save the result again."
-        ) from error
+        cause = f"{source} is damaged, or is not a fastreg result ({error})"
+        raise ValueError(f"{cause}. Save the result again.") from error
 
 
 def unpack(arrays: Mapping[str, Array], results: Any, source: object) -> Any:
@@ -230,6 +217,5 @@ def read(file: File) -> dict[str, Array]:
     content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
     with _reporting_damage(file), zipfile.ZipFile(io.BytesIO(content)) as archive:
         # Reading each member whole makes zipfile verify its checksum.
-        return {
-            name.removesuffix(".npy"): _array(archive.read(name)) for name in archive.namelist()
-        }
+        members = {name: archive.read(name) for name in archive.namelist()}
+        return {name.removesuffix(".npy"): _array(member) for name, member in members.items()}

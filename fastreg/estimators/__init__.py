@@ -11,45 +11,38 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-import sklearn.exceptions
 from sklearn.base import MultiOutputMixin
 
-from .. import exceptions
-from .._assembly import warn_unless_converged
 from .._cv import Search, Trial, run_searches
-from .._fitting import fit_all, solve_tasks
+from .._fitting import Solved, fit_all, solve_tasks, warn_unless_converged
 from .._input import (
     DEFAULTS,
     floats,
-    given_lams,
     integer,
-    joint_loss,
-    make_splits,
     number,
+    path_task,
     read_data,
-    read_grid,
+    read_lams,
     read_penalties,
     read_penalty,
+    read_splits,
     running_with,
 )
-from .._model import Folds, Grid, Problem, Solution, Task
+from .._model import Folds, Grid, Problem, Task
 from .._solvers.dispatch import Solver
-from ..exceptions import _warning_as
 from . import _scoring
+from ._base import ConvergenceWarning as ConvergenceWarning
 from ._base import LinearModel, Tuned
 
-
-class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
-    """What the estimators give, so that a filter on either library's warning catches it."""
+__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "Ridge", "RidgeCV"]
 
 
-def _best_models(
-    problem: Problem, searches: list[Search], trial: int = 0
-) -> list[tuple[Task, Solution]]:
+def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> Solved:
     """Each search's model on all the data, at its best lam."""
     located = [search.locate(search.best, trial) for search in searches]
     models = [result.model(place) for result, place in located]
-    warn_unless_converged(problem, models + [c for s in searches for c in s.certificates()])
+    of_folds = [c for search in searches for each in search.trials for c in each.certificates]
+    warn_unless_converged(problem, models + of_folds)
     return [(result.trial.task, model) for (result, _), model in zip(located, models, strict=True)]
 
 
@@ -85,13 +78,10 @@ class ElasticNet(MultiOutputMixin, _Descent):
         starts = getattr(self, "_models", None) if self.warm_start else None
         if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
             starts = None
-        with _warning_as(ConvergenceWarning):
-            lam = number("alpha", self.alpha, 0.0)
-            self._models = models = fit_all(X, y, lam, starts, options, "raise")
-        coefs, intercepts = (
-            np.array([getattr(m, k) for m in models]) for k in ("coef", "intercept")
-        )
-        self._set_model(coefs, intercepts, models[0].feature_names, y)
+        lam = number("alpha", self.alpha, 0.0)
+        self._models = models = fit_all(X, y, lam, starts, options)
+        coefs, intercepts = np.array([m.coef for m in models]), [m.intercept for m in models]
+        self._set_model(coefs, np.array(intercepts), models[0].feature_names, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
         self.dual_gap_: Any = gaps if models[1:] else gaps[0]
         self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
@@ -124,22 +114,16 @@ class Ridge(MultiOutputMixin, LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
-        alphas: Any = given_lams(self.alpha, "alpha")
-        if alphas is None or len(alphas) not in (1, y[:1].size):
-            raise ValueError(
-                f"alpha must be one value, or one for each of the {y[:1].size} outputs."
-            )
-        problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        alphas: Any = read_lams(self.alpha, "alpha")
+        outputs = y[:1].size
+        if alphas is None or len(alphas) not in (1, outputs):
+            raise ValueError(f"alpha must be one value, or one for each of the {outputs} outputs.")
+        problem, _, losses = read_data(X, y, options, joint=len(alphas) == 1)
+        penalty, rows = read_penalty(problem, options), losses[0].responses.rows
         lams = alphas / _total_weight(sample_weight, len(y))
-        tasks = [
-            Task(some, loss.responses.rows, penalty, Grid(lams[[k]]))
-            for k, some in enumerate(loss.separated() if len(lams) > 1 else [loss])
-        ]
-        with _warning_as(ConvergenceWarning):
-            solutions = solve_tasks(problem, tasks, options)
-        self._adopt(problem, list(zip(tasks, solutions, strict=True)), y)
-        self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for solution in solutions]), 1)
+        tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
+        self._adopt(problem, solved := solve_tasks(problem, tasks, options), y)
+        self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for _, solution in solved]), 1)
         self.solver_ = "cholesky" if self.solver == "auto" else self.solver
         return self
 
@@ -161,22 +145,22 @@ class ElasticNetCV(_Descent, Tuned):
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
-        problem, Y = read_data(X, y, options)
-        loss, penalties = joint_loss(problem, Y), read_penalties(problem, options)
+        X, y, options = self._prepare(X, y, sample_weight, groups)
+        problem, Y, (loss,) = read_data(X, y, options)
+        penalties = read_penalties(problem, options)
         rows, shares = loss.responses.rows, [penalty.l1_ratio for penalty in penalties]
-        splits = make_splits(self._splitter(groups), groups, X, y, problem.weights, None)
+        splits = read_splits(options | {"folds": self._splitter(groups)}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows)
         automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
         count = integer("alphas", self.alphas, 1) if automatic and self.alphas is not None else 100
-        lams = None if automatic else given_lams(self.alphas, "alphas")
+        lams = None if automatic else read_lams(self.alphas, "alphas")
         eps = number("eps", self.eps, 0.0, 1.0)
         # With eps=1 every alpha is the largest, which is solved once.
-        depth = (1, None) if eps == 1 else (count, number("eps", eps, 0.0, strict=True))
-        grid = read_grid(problem, rows, penalties[0], lams, *depth)
-        trials = [Trial(Task(loss, rows, penalty, grid), folds) for penalty in penalties]
+        ratio = None if eps == 1 else number("eps", eps, 0.0, strict=True)
+        options |= {"n_lams": count if ratio else 1, "lam_min_ratio": ratio}
+        trials = [Trial(path_task(problem, loss, each, lams, options), folds) for each in penalties]
         search = Search(trials, _scoring.mean_over_folds, float(np.var(Y)), automatic)
-        with running_with(options), _warning_as(ConvergenceWarning):
+        with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
             errors = search.table[1:].reshape(len(shares), len(folds), -1).transpose(0, 2, 1)
             winner = int(errors[:, search.best].mean(axis=1).argmin())
@@ -222,55 +206,47 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         given_y = y
-        X, y, options = self._prepare(X, y, sample_weight, groups=groups)
+        X, y, options = self._prepare(X, y, sample_weight, groups)
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
-        problem, Y = read_data(X, y, options, "raise")
-        loss, penalty = joint_loss(problem, Y), read_penalty(problem, options, 0.0)
+        problem, Y, (loss,) = read_data(X, y, options, joint=True)
+        penalty = read_penalty(problem, options)
         if len(y) == 1:
             raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")
-        alphas, total = given_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
+        alphas, total = read_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
         splitter = "loo" if self.cv is None else self._splitter(groups)
-        splits = make_splits(splitter, groups, X, y, problem.weights, 0)
+        splits = read_splits(options | {"folds": splitter}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows := loss.responses.rows)
         weights = None if sample_weight is None else rows.weights * total
-        grid = read_grid(
-            problem, rows, penalty, None if alphas is None else alphas / total, 100, None
-        )
+        lams = None if alphas is None else alphas / total
         # Scores other than the squared error are taken to be of order one.
         scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
         separate = self.alpha_per_target and len(Y) > 1
         grows = alphas is None and not (separate and self.store_cv_results)
 
         def search(some: Any, truth: Any) -> Search:
-            score = _scoring.RidgeScore(
-                self.scoring, self.cv is None, X, truth, weights is not None, total, self._ridge
-            )
-            trial = Trial(Task(some, rows, penalty, grid), folds, fixed_alpha=True)
+            score = _scoring.RidgeScore(self, X, truth, weights is not None, total)
+            trial = Trial(path_task(problem, some, penalty, lams, options), folds, fixed_alpha=True)
             return Search([trial], score, scale, grows)
 
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
-        with running_with(options), _warning_as(ConvergenceWarning):
+        with running_with(options):
             run_searches(Solver(problem, {rows: folds}), searches)
             self._adopt(problem, _best_models(problem, searches), y)
         best = np.array([s.lams[0, s.best] for s in searches]) * total
-        if alphas is not None:  # the caller's own values, not their round trip through lam
+        if alphas is None:
+            alphas = np.unique(np.hstack([s.lams[0] for s in searches])) * total
+        else:  # the caller's own values, not their round trip through lam
             best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
         scores = np.array([-s.table[0, s.best] for s in searches])
         self.alpha_: Any = best if separate else best[0]
         self.best_score_: Any = scores if self.alpha_per_target and y.ndim == 2 else scores[0]
-        self.alphas_ = (
-            np.unique(np.hstack([s.lams[0] for s in searches])) * total
-            if alphas is None
-            else alphas
-        )
+        self.alphas_ = alphas
         if self.store_cv_results:
-            self.cv_results_ = _scoring.row_results(
-                searches, self.alphas_ / total, weights, self.scoring, y
-            )
+            table = _scoring.row_results(searches, alphas / total, weights, self.scoring)
+            self.cv_results_ = table if y.ndim == 2 else table[:, 0]
         return self
 
     def _ridge(self, alpha: float) -> Ridge:
-        return Ridge(
-            alpha, **{shared.name: getattr(self, shared.name) for shared in fields(LinearModel)}
-        )
+        shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
+        return Ridge(alpha, **shared)

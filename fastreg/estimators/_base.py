@@ -1,31 +1,28 @@
 """What all estimators share: scikit-learn's checks and routing, and the parameters as options."""
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn.exceptions
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._assembly import coefs_and_intercepts, feature_names
-from .._input import (
-    DEFAULTS,
-    bound_pair,
-    flag,
-    integer,
-    is_frame,
-    number,
-    real_values,
-    require_same_rows,
-)
-from .._model import Coefs, Problem, Solution, Task
+from .. import exceptions
+from .._fitting import Solved, coefs_and_intercepts
+from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
+from .._model import Coefs, Problem
 from .._output.prediction import predict
 from .._runtime import Array
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
+
+
+class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+    """What the estimators give, so that a filter on either library's warning catches it."""
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -59,54 +56,45 @@ class LinearModel(RegressorMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=as_stored,
-            accept_sparse=True,
-            ensure_all_finite=False,
-        )
+        lenient = {"accept_sparse": True, "ensure_all_finite": False}
+        return validate_data(self, X, reset=reset, skip_check_array=as_stored, **lenient)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, **by_row: Any) -> tuple[Any, Array, Any]:
+    def _prepare(self, X: Any, y: Any, weights: Any, groups: Any = None) -> tuple[Any, Array, Any]:
         """X, y as an array, and the parameters as options."""
-        require_same_rows(X=X, y=y, sample_weight=sample_weight, **by_row)
+        require_same_rows(X=X, y=y, sample_weight=weights, groups=groups)
         X = self._checked(X, reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = real_values("y", y)
         if y.ndim != 1 and not (y.ndim == 2 and isinstance(self, MultiOutputMixin)):
             y = column_or_1d(y, warn=True)
-        return X, y, self._options() | {"sample_weight": sample_weight}
+        return X, y, self._options() | {"sample_weight": weights, "groups": groups}
 
     def _options(self) -> Any:
         flags = {name: flag(name, getattr(self, name)) for name in _FLAGS if name in vars(self)}
-        bounds = self.bounds
-        if flags.get("positive"):
-            bounds = (0.0, None if bounds is None else bound_pair(bounds)[1])
         tol = number("tol", getattr(self, "tol", DEFAULTS["tol"]), 0.0)
         sweeps, jobs = getattr(self, "max_iter", None), getattr(self, "n_jobs", None)
         verbose = getattr(self, "verbose", False)
         level = isinstance(verbose, numbers.Integral)
-        return DEFAULTS | {
+        shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
+        own = {
             "l1_ratio": getattr(self, "l1_ratio", 0.0),
-            "fit_intercept": self.fit_intercept,
-            "standardize": self.standardize,
-            "penalty_factor": self.penalty_factor,
-            "bounds": bounds,
             "tol": tol or 1e-12,  # scikit-learn allows 0
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
             "progress": bool(verbose) if level else flag("verbose", verbose),
+            "nan_policy": "raise" if isinstance(self, MultiOutputMixin) else None,
+            "dof": False,  # no estimator reports it
+            "warning": ConvergenceWarning,
         }
+        return DEFAULTS | flags | shared | own
 
-    def _adopt(self, problem: Problem, solved: list[tuple[Task, Solution]], y: Array) -> None:
+    def _adopt(self, problem: Problem, solved: Solved, y: Array) -> None:
         """Set the attributes from solutions of one model each, which cover the outputs."""
         models = [coefs_and_intercepts(problem, *pair) for pair in solved]
         coefs = np.vstack([some.toarray().reshape(-1, problem.width) for some, _ in models])
-        self._set_model(
-            coefs, np.hstack([values[0] for _, values in models]), feature_names(problem), y
-        )
+        intercepts = np.hstack([values[0] for _, values in models])
+        self._set_model(coefs, intercepts, problem.names, y)
 
     def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
         self._column_names = names

@@ -1,0 +1,123 @@
+"""The options that make up a task: its penalty, and its grid of lam."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._model import Grid, Loss, Penalty, Problem, Task
+from .._runtime import Array, require_memory
+from .checks import flag, floats, integer, number, require, require_length, require_non_negative
+from .frames import index_of, is_default_range, require_distinct
+
+# Floats that each model of a path takes before its coefficients, schedule and results included.
+FLOATS_PER_MODEL = 40
+MAX_LAMS = 1_000_000
+
+
+def read_penalty(problem: Problem, options: Mapping[str, Any]) -> Penalty:
+    factor, bounds = options["penalty_factor"], options["bounds"]
+    l1_ratio = number("l1_ratio", options["l1_ratio"], 0.0, 1.0)
+    standardize = flag("standardize", options["standardize"])
+    if factor is not None:
+        factor = np.append(per_column("penalty_factor", factor, problem, 1.0), [1.0] * problem.ones)
+        require("penalty_factor", factor, factor >= 0, "must be >= 0")
+    if (positive := options.get("positive", False)) or bounds is not None:
+        bounds = _bounds(problem, bounds, positive)
+    return Penalty(l1_ratio, standardize, factor, bounds)
+
+
+def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty]:
+    """One penalty for each value of `l1_ratio`."""
+    ratios = floats("l1_ratio", options["l1_ratio"]).ravel()
+    if not ratios.size:
+        raise ValueError("l1_ratio is empty. Pass at least one value from 0 to 1.")
+    first = read_penalty(problem, {**options, "l1_ratio": ratios[0]})
+    return [first._replace(l1_ratio=number("l1_ratio", ratio, 0.0, 1.0)) for ratio in ratios]
+
+
+def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
+    """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
+    p, names = problem.width, problem.names
+    if names is not None and index_of(value) is not None and value.ndim == 1:
+        value = _by_label(name, value, set(names))
+    if isinstance(value, Mapping):
+        values = np.full(p, rest)
+        places = {} if names is None else {label: k for k, label in enumerate(names)}
+        for key, item in value.items():
+            if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
+                raise _not_a_column(name, key)
+            values[places.get(key, key)] = floats(name, item)
+        return values
+    values = floats(name, rest if value is None else value)
+    if values.ndim > 1:
+        raise ValueError(f"{name} has shape {values.shape}. Pass one value for each column.")
+    if values.ndim:
+        require_length(name, len(values), p, "columns")
+    return values if values.ndim else np.full(p, values)
+
+
+def _by_label(name: str, series: Any, names: set) -> Any:
+    """A Series as a mapping from column names, unless its index only counts its entries."""
+    labels = series.index.tolist()
+    if unknown := [label for label in labels if label not in names]:
+        if is_default_range(series.index):
+            return series
+        raise _not_a_column(name, unknown[0])
+    require_distinct(name, labels, "entries")
+    return dict(zip(labels, floats(name, series), strict=True))
+
+
+def _not_a_column(name: str, key: Any) -> ValueError:
+    return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
+
+
+def _bounds(problem: Problem, bounds: Any, positive: bool) -> tuple[Array, Array] | None:
+    """`positive`, a parameter of the estimators, takes the place of the lower end."""
+    bounds = (None, None) if bounds is None else bounds
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        raise TypeError("bounds must be a pair (lower, upper), such as (0, numpy.inf).")
+    lower, upper = 0.0 if positive else bounds[0], bounds[1]
+    lower = per_column("bounds' lower end", lower, problem, -np.inf)
+    upper = per_column("bounds' upper end", upper, problem, np.inf)
+    require("bounds' lower end", lower, lower <= 0, "must be <= 0, so that the bounds contain 0")
+    require("bounds' upper end", upper, upper >= 0, "must be >= 0, so that the bounds contain 0")
+    if lower.max() == -np.inf and upper.min() == np.inf:
+        return None
+    return np.append(lower, [-np.inf] * problem.ones), np.append(upper, [np.inf] * problem.ones)
+
+
+def _require_few(count: int) -> int:
+    if count > MAX_LAMS:
+        advice = f"A path may have up to {MAX_LAMS:,}."
+        require_memory(count * FLOATS_PER_MODEL, f"A path of {count:,} values of lam", advice)
+        raise ValueError(f"{count:,} values of lam are too many. {advice}")
+    return count
+
+
+def read_lams(lams: Any, name: str = "lams") -> Array | None:
+    if lams is None:
+        return None
+    _require_few(len(lams) if isinstance(lams, list | tuple | range) else int(np.size(lams)))
+    values = np.atleast_1d(floats(name, lams))
+    if values.ndim > 1 or not values.size:
+        raise ValueError(f"{name} has shape {values.shape}. Pass a sequence of one or more values.")
+    require_non_negative(name, values)
+    return values
+
+
+def path_task(
+    problem: Problem, loss: Loss, penalty: Penalty, lams: Array | None, options: Mapping[str, Any]
+) -> Task:
+    """The task of a path on all of a loss's rows, with `lams` or else an automatic grid."""
+    count = _require_few(integer("n_lams", options["n_lams"], 1))
+    rows, ratio, limit = loss.responses.rows, options["lam_min_ratio"], options["max_nonzero"]
+    ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
+    limit = None if limit is None else integer("max_nonzero", limit, 0)
+    if lams is None:
+        columns = len(penalty.included(problem.design.shape[1])) - problem.ones
+        grid = Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
+    else:
+        grid = Grid(lams if (lams[1:] < lams[:-1]).all() else np.unique(lams)[::-1].copy())
+    return Task(loss, rows, penalty, grid, limit, needs_dof=options.get("dof", True))
