@@ -10,28 +10,28 @@ import numpy as np
 DOCS = Path(__file__).parents[1] / "docs"
 # job: the target for the geometric mean of its speed-ups, and for the least of them
 TARGETS = {
-    "Wide lasso path": (10, 3),
-    "Wide elastic-net path, l1_ratio 0.5": (5, 2),
+    "Wide lasso path": (10, 4),
+    "Wide elastic-net path, l1_ratio 0.5": (8, 3),
     "Wide elastic-net path, l1_ratio 0.1": (5, 2),
-    "Path with a large support": (3, 3),
-    "Sparse path": (2, 2),
+    "Path with a large support": (4, 3),
+    "Sparse path": (3, 2.5),
     "Sparse path, peers tightened to 1e-6": (5, 5),
     "Tall path": (1, 1),
-    "10-fold cv": (20, 5),
+    "10-fold cv": (20, 8),
     "10-fold cv with a large support": (4, 4),
     "Tall 10-fold cv": (1, 1),
-    "One lasso fit": (3, 1),
+    "One lasso fit": (8, 4),
     "One ridge fit": (1, 1),
-    "Ridge leave-one-out": (2, 2),
-    "Ridge 10-fold cv": (8, 8),
+    "Ridge leave-one-out": (10, 2),
+    "Ridge 10-fold cv": (15, 8),
     "Call overhead": (1, 1),
     "Estimators": (1, 1),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {
-    "Tall path": ("(syrk)", 1.25),
+    "Tall path": ("(syrk)", 1.2),
     "Tall 10-fold cv": ("(own path)", 2),
-    "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.2),
+    "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.1),
 }
 OPTIONS = "Cost of options, over the plain call"
 

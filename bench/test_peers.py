@@ -127,7 +127,7 @@ def test_cv(race, case):
     contenders["adelie"] = partial(peers.adelie_cv, X, y, lams)
     if X.size < 1e7:  # beyond that adelie's path is clearly the faster, and this takes minutes
         contenders["glmstar"] = partial(peers.glmstar_cv, X, y, lams, labels)
-        contenders["(glmstar loop)"] = partial(peers.glmstar_loop, X, y, lams, labels)
+        contenders["glmstar loop"] = partial(peers.glmstar_loop, X, y, lams, labels)
     job = "10-fold cv with a large support" if case == "wheat" else "10-fold cv"
     race(job, case, contenders | one_pass(X, y), excess_over_optimum(X, y, lams, 1.0))
 

@@ -123,5 +123,5 @@ def make_path(problem: Problem, task: Task, solution: Solution) -> Regularizatio
         task.penalty.standardize,
         problem.names,
         coefs,
-        solution.scales[: problem.width],
+        solution.scales[: problem.width].copy(),  # a view would keep all tasks' statistics
     )

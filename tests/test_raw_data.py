@@ -245,3 +245,10 @@ def test_gradients_that_are_all_rounding_fit_in_the_working_set(rng):
     X = rng.normal(size=(50, 3000))
     path = fastreg.path(X, 1e40 * X[:, 0], n_lams=2, penalty_factor={0: 0})
     assert path.coefs[:, 0] == pytest.approx(1e40)
+
+
+def test_every_way_of_tuning_crosses_the_plateau(rng):
+    X = rng.normal(size=(100, 3))
+    X, y = X * [1e6, 1, 1], X.sum(axis=1) + 0.3 * rng.normal(size=100)
+    assert fastreg.ElasticNetCV(l1_ratio=0).fit(X, y).score(X, y) > 0.95
+    assert fastreg.cv(X, y, metric=lambda true, got: (true - got) ** 2 - 10).best.train_r2 > 0.95

@@ -162,9 +162,8 @@ def test_a_long_path_of_a_constant_y_needs_no_square_matrix():
 def test_one_sparse_fit_iterates_while_that_is_cheaper_than_factoring(lam, iterates):
     X, y = text(1500, 1700)
     fit, exact = (fastreg.fit(Z, y, lam, l1_ratio=0) for Z in (X, X.toarray()))
-    oracle = Oracle(X, y, l1_ratio=0, precise=False)
     assert (fit.n_iter > 1) == iterates
-    assert -1e-12 <= oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-12
+    np.testing.assert_allclose(fit.coef, exact.coef, atol=1e-7)
 
 
 def test_sparse_leave_one_out_is_decomposed_however_large(monkeypatch):
@@ -176,10 +175,15 @@ def test_sparse_leave_one_out_is_decomposed_however_large(monkeypatch):
 
 
 @pytest.mark.parametrize("scale", [1e4, 1e5, 1e6, 1e7])
-def test_the_gap_of_a_wide_ridge_covers_one_large_column(scale):
+@pytest.mark.parametrize("kind", [np.asarray, sp.csc_array])
+def test_wide_ridge_keeps_its_digits_beside_one_large_column(scale, kind):
     X, y = gaussian(60, 900)
     X[:, 0] *= scale
-    oracle = Oracle(X, y, l1_ratio=0)
-    exact = fastreg.fit(X, y, 0.1, l1_ratio=0, tol=1e-14)
-    for fit in (fastreg.fit(X, y, 0.1, l1_ratio=0), fastreg.path(X, y, [1, 0.1], l1_ratio=0)[1]):
-        assert oracle.excess(fit, oracle.objective(exact)) <= fit.gap + 1e-14 < 1e-6
+    oracle, units = Oracle(X, y, l1_ratio=0), X.std(axis=0)
+    path = fastreg.path(kind(X), y, [1, 0.1], l1_ratio=0)
+    for fit in (fastreg.fit(kind(X), y, 0.1, l1_ratio=0), path[1]):
+        np.testing.assert_allclose(fit.coef * units, closed_form(oracle, 0.1) * units, atol=1e-8)
+
+
+def test_only_ridge_has_degrees_of_freedom():
+    assert fastreg.path(*gaussian(20, 3), [0]).dof is None

@@ -118,7 +118,7 @@ class FormulaPredictors(HeldOut):
     def selections(self, index: int) -> Array:
         shortcuts = self.solver.shortcuts(self.trial.task)
         assert shortcuts
-        return shortcuts.ridge_selections(self.solution.coefs[[index]].toarray()[0] != 0)
+        return shortcuts.ridge.selections(self.solution.coefs[[index]].toarray()[0] != 0)
 
 
 class KeptModels(HeldOut):
@@ -192,13 +192,13 @@ def _by_formula(solver: Solver, requests: Requests) -> dict[Trial, tuple[HeldOut
     alike: dict[tuple, list[tuple[Trial, Array]]] = {}
     for trial, lams in requests:
         task = trial.on(None, lams)
-        if (shortcuts := solver.shortcuts(task)) and shortcuts.predicts_folds(task):
+        if (shortcuts := solver.shortcuts(task)) and shortcuts.ridge.predicts_folds(task):
             alike.setdefault((shortcuts, lams.tobytes()), []).append((trial, lams))
     served: dict[Trial, tuple[HeldOut, Sequence[int]]] = {}
     for (shortcuts, _), same in alike.items():
         (first, lams), tasks = same[0], [trial.on(None, lams) for trial, lams in same]
         _require_room(len(same) * first.task.loss.observed(first.folds.rows).size, len(lams))
-        predictors, doubtful = shortcuts.predict_folds(tasks, shrink=not first.fixed_alpha)
+        predictors, doubtful = shortcuts.ridge.predict_folds(tasks, shrink=not first.fixed_alpha)
         for (trial, _), own in zip(same, predictors, strict=True):
             result = FormulaPredictors(solver, trial, lams)
             result.kept, served[trial] = own, (result, doubtful)

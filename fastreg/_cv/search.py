@@ -30,7 +30,7 @@ class Search:
     score: Callable[[list[HeldOut]], Array]
     empty_error: float
     grows: bool
-    squared: bool = True  # the error is a mean square; if not, it is in the units of y
+    by_deviance: bool = True  # the error is the mean deviance
 
     def __post_init__(self) -> None:
         self.pending: list[Array] = []  # each trial's next values of lam
@@ -80,16 +80,20 @@ class Search:
         return lowest and gain > WORTHWHILE_GAIN * abs(self.empty_error)
 
     def _misses_a_scale(self) -> bool:
-        """Whether some columns are too small to have had their turn. Ridge's grid spans them."""
-        if not self.table[0, self.best] > WORTHWHILE_GAIN * self.empty_error > 0:
-            return False
-        share = (self.table[0, self.best] / self.empty_error) ** (1 if self.squared else 2)
-        for index, trial in enumerate(self.trials):
-            if (task := trial.task).penalty.l1_ratio:
-                error = share * np.mean(task.loss.null_model(task.rows)[1] ** 2 @ task.rows.weights)
-                last = self.locate(-1, index)[0].solution
-                if self.lams[index, -1] > lam_of_smallest_scale(task, last, error):
-                    return True
+        """Whether some columns are too small to have had their turn."""
+        for index, (task, folds) in enumerate((trial.task, trial.folds) for trial in self.trials):
+            if not task.penalty.l1_ratio and task.grid.min_ratio is None:
+                continue  # ridge's own grid spans every scale
+            error, (result, place) = self.table[0, self.best], self.locate(self.best, index)
+            if not self.by_deviance:
+                deviances = task.loss.deviances(
+                    folds.rows, result.predictors(slice(place, place + 1))
+                )
+                error = np.average(deviances.ravel(), weights=folds.row_weights)
+            last = self.locate(-1, index)[0].solution
+            unexplained = error > WORTHWHILE_GAIN * task.loss.null_deviance(task.rows).mean() > 0
+            if unexplained and self.lams[index, -1] > lam_of_smallest_scale(task, last, error):
+                return True
         return False
 
     def _is_empty_at_top(self) -> bool:

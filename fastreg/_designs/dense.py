@@ -123,8 +123,7 @@ class DenseDesign(Design):
     def gather(
         self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
     ) -> Gathered:
-        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
-        require_memory(len(ids) * len(root), "The columns in use", advice)
+        require_memory(len(ids) * len(root), "The columns in use")
         out, lines = np.empty((len(ids), len(root))), self.array.T
         parallel_ranges(
             lambda a, b: column_major.gather(lines, chosen, ids, a, b, origin, offset, root, out),

@@ -26,9 +26,9 @@ class ColumnStore:
         """Make all of these columns available, forgetting others if room is short."""
         if self.design.by_column or not requests:
             return
-        wanted = requests[0] if len(requests) == 1 else np.unique(np.concatenate(requests))
+        wanted = np.bincount(np.concatenate(requests)).nonzero()[0]
         held = self._slot_of[wanted]
-        missing = np.sort(wanted[held < 0])
+        missing = wanted[held < 0]
         if not missing.size:
             return
         if len(wanted) > len(self._owners):
@@ -45,8 +45,7 @@ class ColumnStore:
 
     def _grow(self, capacity: int) -> None:
         old, n = self._values, self.design.shape[0]
-        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
-        require_memory(capacity * n * old.itemsize / 8, f"Holding {capacity:,} columns", advice)
+        require_memory(capacity * n * old.itemsize / 8, f"Holding {capacity:,} columns")
         self._values = np.empty((capacity, n), old.dtype)
         self._values[: len(old)] = old
         self._owners = np.concatenate([self._owners, np.full(capacity - len(old), -1)])

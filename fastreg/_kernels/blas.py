@@ -12,22 +12,11 @@ from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic
 
 _ROUTINES = {
-    "cython_blas": (
-        "daxpy",
-        "dcopy",
-        "ddot",
-        "dgemm",
-        "dgemv",
-        "drot",
-        "dswap",
-        "dsyrk",
-        "dtrsm",
-        "dtrsv",
-    ),
-    "cython_lapack": ("dpotrf",),
+    "cython_blas": "daxpy dcopy ddot dgemm dgemv drot dswap dsyrk dtrsm dtrsv",
+    "cython_lapack": "dpotrf",
 }
 for _module, _names in _ROUTINES.items():
-    for _name in _names:
+    for _name in _names.split():
         _address = get_cython_function_address(f"scipy.linalg.{_module}", _name)
         binding.add_symbol(f"fastreg_{_name}", _address)
 
@@ -37,9 +26,7 @@ def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         array, *indices = cgutils.unpack_tuple(builder, value)
         whole, *kinds = kind.types  # type: ignore[attr-defined]
         array = context.make_array(whole)(context, builder, array)
-        indices = [
-            context.cast(builder, *pair, types.intp) for pair in zip(indices, kinds, strict=True)
-        ]
+        indices = [context.cast(builder, k, kinds[at], types.intp) for at, k in enumerate(indices)]
         return cgutils.get_item_pointer(context, builder, whole, array, indices)
     if isinstance(kind, types.Array):
         return context.make_array(kind)(context, builder, value).data

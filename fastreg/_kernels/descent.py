@@ -125,9 +125,8 @@ def anderson_weights(moves: Array, system: Array) -> bool:
     """Leave in the last row of `system` the affine combination of the moves that is shortest."""
     depth, count, weights = DEPTH, moves.shape[1], system[DEPTH]
     for k in range(depth):
-        fortran(
-            "dgemv T", (count, depth - k, 1.0, moves[k], count, moves[k], 1, 0.0, system[k, k:], 1)
-        )
+        move, products = moves[k], system[k, k:]
+        fortran("dgemv T", (count, depth - k, 1.0, move, count, move, 1, 0.0, products, 1))
     if fortran("dpotrf L", (depth, system, depth, 0)) != 0.0:
         return False
     for k in range(depth):
@@ -150,9 +149,8 @@ def extrapolate(packed: Any, lam: float, weights: Array, iterates: Array, residu
     shift, change = (0.0, 0.0), 0.0
     for j in range(count):
         c, old = packed.columns[j], coefs[j]
-        new = smaller(
-            larger(trial[j] if trial[j] * old > 0.0 or c.l1 == 0.0 else 0.0, c.lower), c.upper
-        )
+        signed = trial[j] if trial[j] * old > 0.0 or c.l1 == 0.0 else 0.0
+        new = smaller(larger(signed, c.lower), c.upper)
         if new != trial[j]:
             shift = take_step(packed, c, new - trial[j], trial_residual, shift)
             trial[j] = new

@@ -47,11 +47,9 @@ def grow_gram(
             for k in range(j + 1):
                 gram[j, k] = known[columns[j].id, columns[k].id]
     elif rows is None:
-        fresh, count = (values, old * n), new - old
+        fresh, count, corner = (values, old * n), new - old, (gram, old, 0)
         if count >= BLOCK_COLUMNS:
-            fortran(
-                "dgemm TN", (new, count, n, 1.0, values, n, fresh, n, 0.0, (gram, old, 0), stride)
-            )
+            fortran("dgemm TN", (new, count, n, 1.0, values, n, fresh, n, 0.0, corner, stride))
         for j in range(old, new if count < BLOCK_COLUMNS else old):
             fortran("dgemv T", (n, j + 1, 1.0, values, n, (values, j * n), 1, 0.0, (gram, j, 0), 1))
     else:

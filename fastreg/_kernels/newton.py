@@ -59,9 +59,8 @@ def descend(active: Any, lam: float, noise: float) -> int:
             gradient[j] = columns[j].checked - change
     for j in range(n_active):
         c = columns[j]
-        if c.place >= 0 or violation(c, gradient[j], lam) <= allowance(
-            c, lam, state.precision, noise
-        ):
+        allowed = allowance(c, lam, state.precision, noise)
+        if c.place >= 0 or violation(c, gradient[j], lam) <= allowed:
             continue
         curvature = gram[j, j] + lam * c.l2
         duplicate = False

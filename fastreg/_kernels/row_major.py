@@ -17,7 +17,7 @@ def moments(
     rows: Array, start: int, stop: int, pivots: Array, weights: Array, targets: Array, out: Array
 ) -> None:
     """The sums of `column_major.moments`, added to a zeroed `out`."""
-    last_row = rows.shape[0] - 1
+    last = rows.shape[0] - 1
     width = larger(256, TILE_SUMS // (4 * pivots.size))
     for left in range(start, stop, width):
         right = smaller(left + width, stop)
@@ -25,12 +25,8 @@ def moments(
             origin, pivot = out[task, 0, left:right], rows[pivots[task], left:right]
             for j in range(origin.size):
                 origin[j] = pivot[j]
-        for i0 in range(0, last_row + 1, 4):
-            i1, i2, i3 = (
-                smaller(i0 + 1, last_row),
-                smaller(i0 + 2, last_row),
-                smaller(i0 + 3, last_row),
-            )
+        for i0 in range(0, last + 1, 4):
+            i1, i2, i3 = smaller(i0 + 1, last), smaller(i0 + 2, last), smaller(i0 + 3, last)
             x0, x1 = rows[i0, left:right], rows[i1, left:right]
             x2, x3 = rows[i2, left:right], rows[i3, left:right]
             for task in range(pivots.size):
@@ -59,13 +55,13 @@ def products(
     rows: Array, first: int, start: int, stop: int, center: Array, vectors: Array, out: Array
 ) -> None:
     """out[a, k] += (column first + k - center[k]) . vectors[a], for a multiple of four vectors."""
-    last_row = rows.shape[0] - 1
+    last = rows.shape[0] - 1
     width = larger(256, TILE_SUMS // vectors.shape[0])
     for left in range(start, stop, width):
         right = smaller(left + width, stop)
         shift, begin, end = center[left:right], first + left, first + right
-        for i0 in range(0, last_row + 1, 3):
-            i1, i2 = smaller(i0 + 1, last_row), smaller(i0 + 2, last_row)
+        for i0 in range(0, last + 1, 3):
+            i1, i2 = smaller(i0 + 1, last), smaller(i0 + 2, last)
             x0, x1, x2 = rows[i0, begin:end], rows[i1, begin:end], rows[i2, begin:end]
             for a in range(0, vectors.shape[0], 4):
                 s0, s1, s2 = _three(vectors, a, i0, i1, i2)

@@ -88,7 +88,7 @@ def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> int:
         radius += state.rounding * state.norm
         if first >= last:  # no dual point lies on this chord
             left_products = right_products
-        keep = 1.0 if a else 0.0
+        keep = 1.0 if a else 0.0  # the first chord replaces the old scores, which may be infinite
         for j in range(scores.size):
             up = larger(left_products[j], right_products[j]) * rise[j]
             down = -smaller(left_products[j], right_products[j]) * fall[j]
@@ -99,7 +99,7 @@ def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> int:
     unscreened = 0
     for j in range(scores.size):
         unscreened += scores[j] > 1.0
-    return unscreened * state.binding
+    return unscreened if state.binding else 0
 
 
 @kernel

@@ -24,7 +24,7 @@ SCREENING = np.dtype(
         ("l1_ratio", np.float64),
         ("rounding", np.float64),  # of a product of unit vectors
         ("norm", np.float64),  # the largest among those dual points and the last anchor
-        ("reach", np.float64),  # the largest of any column; infinite if two are unpenalised
+        ("most_reach", np.float64),  # of any column; infinite if two are unpenalised
     ],
     align=True,
 )
@@ -58,7 +58,7 @@ def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm:
     """
     state = ws.state[0]
     largest = noise = 0.0
-    state.reach, unpenalised = 0.0, 0
+    state.most_reach, unpenalised = 0.0, 0
     for j in range(gradient.size):
         # Unpenalised columns are always in the working set, so they need no proof.
         unpenalised += ws.l1[j] == 0.0
@@ -67,11 +67,11 @@ def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm:
         ws.fall[j] = 0.0 if ws.lower.size and ws.lower[j] == 0.0 else inverse
         ws.reach[j] = inverse * (ws.norms[j] + abs(shifts[j]))
         ws.scores[j] = larger(gradient[j] * ws.rise[j], -gradient[j] * ws.fall[j])
-        state.reach = larger(state.reach, ws.reach[j])
+        state.most_reach = larger(state.most_reach, ws.reach[j])
         if ws.scores[j] > largest:
             largest, noise = ws.scores[j], state.rounding * ws.reach[j]
     if unpenalised > 1 or state.l1_ratio == 0.0:
-        state.reach = np.inf
+        state.most_reach = np.inf
     if largest <= noise * y_norm:
         largest = 0.0
     scale = 1.0 / largest if largest else 1.0
@@ -86,7 +86,7 @@ def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm:
 @spliced
 def threshold_for(scores: Array, wanted: int) -> float:
     """One that about `wanted` scores pass, and no more. Bisection on counts beats a sort."""
-    low, high, middle = 0.0, TOP_SCORE, 0.6
+    low, high, middle = 0.0, TOP_SCORE, 0.6  # most thresholds are a little above or below that
     while high > low * (1.0 + 1e-12) + 1.0 / TOP_SCORE:
         above = 0
         for j in range(scores.size):
@@ -108,7 +108,7 @@ def choose_working_set(ws: Any, columns: Array, ids: Array, kept: int, wanted: i
     scores, l1_ratio, n = ws.scores, ws.state[0].l1_ratio, ws.root.size
     for k in range(kept):
         ids[k] = columns[k].id
-        scores[ids[k]] = -1.0
+        scores[ids[k]] = -1.0  # under any threshold, so that it is not chosen twice
     threshold = threshold_for(scores, wanted) if wanted < scores.size else -0.5
     size, excess = kept, 0.0
     for j in range(scores.size):

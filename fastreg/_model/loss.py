@@ -1,7 +1,6 @@
 """Losses. A task minimises half its loss's weighted mean deviance, plus its penalty."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -24,33 +23,10 @@ class Responses:
         self.variances = deviations**2 @ rows.weights
 
 
-class Loss(Protocol):
-    """The loss of some `outputs` of the `responses`. Predictors have shape (rows, models, K)."""
-
-    @property
-    def responses(self) -> Responses: ...
-
-    @property
-    def outputs(self) -> Selection: ...
-
-    def null_model(self, rows: Rows) -> tuple[Array, Array]:
-        """The K intercepts of the model without columns, and its (K, n) residuals."""
-
-    def null_deviance(self, rows: Rows) -> Array:
-        """The mean deviance of each output with nothing but a free intercept."""
-
-    def observed(self, rows: Selection) -> Array:
-        """These rows' y less its baseline, shaped to meet predictors."""
-
-    def deviances(self, rows: Selection, predictors: Array) -> Array:
-        """Twice the loss of each of these rows' predictors."""
-
-    def separated(self) -> list["Loss"]:
-        """Losses that add up to this one and share no coefficients."""
-
-
 @dataclass(frozen=True, eq=False)
 class SquaredError:
+    """The loss of some `outputs` of the `responses`. Predictors have shape (rows, models, K)."""
+
     responses: Responses
     outputs: Selection
 
@@ -59,24 +35,31 @@ class SquaredError:
         return self.responses.Y[self.outputs]
 
     def null_model(self, rows: Rows) -> tuple[Array, Array]:
+        """The K intercepts of the model without columns, and its (K, n) residuals."""
         if self.responses.centered and rows is not self.responses.rows:
             return rows.center(self.Y)
-        return np.zeros(len(Y := self.Y)), Y
+        return np.zeros(len(self.Y)), self.Y
 
     def null_deviance(self, rows: Rows) -> Array:
+        """The mean deviance of each output with nothing but a free intercept."""
         if rows is self.responses.rows:
             return self.responses.variances[self.outputs]
         return rows.center(self.Y)[1] ** 2 @ rows.weights
 
     def observed(self, rows: Selection) -> Array:
+        """These rows' y less its baseline, shaped to meet predictors."""
         return self.Y.T[rows, None]
 
     def deviances(self, rows: Selection, predictors: Array) -> Array:
+        """Twice the loss of each of these rows' predictors."""
         errors = predictors - self.observed(rows)
         return np.square(errors, out=errors)
 
-    def separated(self) -> list[Loss]:
-        if len(self.Y) == 1:
-            return [self]
+    def separated(self) -> list["SquaredError"]:
+        """Losses that add up to this one and share no coefficients."""
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
         return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]
+
+
+# Code that says Loss uses only the methods above, so that other losses can join this name.
+Loss = SquaredError

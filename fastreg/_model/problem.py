@@ -62,6 +62,10 @@ class Grid:
     def __len__(self) -> int:
         return self.count if self.lams is None else len(self.lams)
 
+    @property
+    def is_zero(self) -> bool:
+        return self.lams is not None and self.lams[0] == 0
+
     def below(self, lam_max: float, l1_ratio: float) -> Array:
         """The grid of a path whose first non-empty model lies just under `lam_max`."""
         ratio = self.default_ratio * min(l1_ratio / SMALL_L1_RATIO, 1.0)

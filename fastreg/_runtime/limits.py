@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 # Smaller requests are not worth the system calls.
 UNCHECKED_BYTES = 1 << 27
+SHORTER_PATH = "Stop the path sooner, with lam_min_ratio or max_nonzero."
 MEMBERSHIP, MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -26,7 +27,7 @@ def memory_limit() -> float:
     return min(limits)
 
 
-def require_memory(floats: float, what: str, advice: str) -> None:
+def require_memory(floats: float, what: str, advice: str = SHORTER_PATH) -> None:
     """Raise MemoryError unless this many float64 values fit."""
     needed = 8 * floats
     if needed > UNCHECKED_BYTES and needed > (limit := memory_limit()):

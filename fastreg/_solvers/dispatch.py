@@ -7,17 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.active_set import EXACT_SUPPORT
-from .._model import (
-    Folds,
-    Grid,
-    Problem,
-    Responses,
-    Rows,
-    Solution,
-    SquaredError,
-    Task,
-    concatenate,
-)
+from .._model import Folds, Grid, Problem, Rows, Solution, SquaredError, Task, concatenate
 from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
@@ -39,7 +29,7 @@ class Solver:
 
     def __init__(self, problem: Problem, folds: Mapping[Rows, Folds] | None = None) -> None:
         self.problem, self._folds = problem, folds or {}
-        self._shortcuts: dict[Responses, Shortcuts] = {}
+        self._shortcuts: dict[object, Shortcuts] = {}
 
     def shortcuts(self, task: Task) -> Shortcuts | None:
         """The gate to everything that holds for squared error alone."""
@@ -48,12 +38,15 @@ class Solver:
         responses = task.loss.responses
         if responses not in self._shortcuts:
             folds = self._folds.get(responses.rows)
-            self._shortcuts[responses] = Shortcuts(self.problem, task, folds, _solve_alone)
+            self._shortcuts[responses] = Shortcuts(self.problem, task, folds, Solver)
         return self._shortcuts[responses]
 
     def lams(self, tasks: Sequence[Task]) -> list[Array]:
-        """Each task's values of lam, without solving for them."""
-        known = {task: self._lams_without_a_pass(task) for task in tasks}
+        """Each task's values of lam. An automatic grid may take a pass over X of its own."""
+        known = {task: task.grid.lams for task in tasks}
+        for task in tasks:
+            if known[task] is None and (shortcuts := self.shortcuts(task)):
+                known[task] = shortcuts.lams(task)
         for group in self._groups(task for task in tasks if known[task] is None):
             paths = start_paths(self.problem, standardise(self.problem, group))[0]
             known.update(zip(group, (path.lams for path in paths), strict=True))
@@ -61,29 +54,44 @@ class Solver:
 
     def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
         """Solve the tasks in order, holding only a bounded number of them at a time."""
-        alone = isinstance(tasks, Sequence) and len(tasks) == 1
+        if isinstance(tasks, Sequence) and len(tasks) == 1 and self._gains_by_sections(tasks[0]):
+            sections = self._cut(tasks[0], int(FIRST_SECTION * len(tasks[0].grid)))
+            yield concatenate(self._solve_together(sections))
+            return
         for group in self._groups(tasks):
-            checkpoint()
-            parts = [self._parts(task, alone) for task in group]
-            by_method: dict[Method, list[Task]] = {}
-            for part in (part for outputs in parts for sections in outputs for part in sections):
-                by_method.setdefault(self._method(part), []).append(part)
-            solved: dict[Task, Solution] = {}
-            for method, some in by_method.items():
-                solved.update(zip(some, method(some), strict=True))
-            for task, outputs in zip(group, parts, strict=True):
-                paths = [concatenate([solved[part] for part in sections]) for sections in outputs]
-                yield self._limited(concatenate(paths, axis=1), task.max_nonzero)
+            yield from map(self._limited, group, self._solve_together(group))
             if not self._folds:  # responses come in order, so only the last can be needed again
                 self._shortcuts = dict([*self._shortcuts.items()][-1:])
 
-    def _lams_without_a_pass(self, task: Task) -> Array | None:
-        shortcuts = self.shortcuts(task)
-        return shortcuts.lams(task) if task.grid.lams is None and shortcuts else task.grid.lams
+    def _solve_together(self, tasks: list[Task]) -> list[Solution]:
+        checkpoint()
+        by_method: dict[Method, list[Task]] = {}
+        for task in tasks:
+            by_method.setdefault(self._method(task), []).append(task)
+        solved: dict[Task, Solution] = {}
+        for method, some in by_method.items():
+            solved.update(zip(some, method(some), strict=True))
+        return [solved[task] for task in tasks]
 
     def _method(self, task: Task) -> Method:
-        shortcuts = self.shortcuts(task)
+        shortcuts, lams = self.shortcuts(task), task.grid.lams
+        if shortcuts and shortcuts.takes_as_ridge(task):
+            return shortcuts.ridge.solve
+        if len(task.loss.Y) > 1:
+            return self._output_by_output
+        # A path does not reach lam = 0, and it cannot find ridge's grid by itself.
+        if not task.penalty.l1_ratio if lams is None else lams[0] > lams[-1] == 0:
+            return self._grid_by_grid
         return (shortcuts and shortcuts.method(task)) or self._follow_paths
+
+    def _output_by_output(self, tasks: list[Task]) -> list[Solution]:
+        parts = ([replace(task, loss=loss) for loss in task.loss.separated()] for task in tasks)
+        return [concatenate(list(self.solve(outputs)), axis=1) for outputs in parts]
+
+    def _grid_by_grid(self, tasks: list[Task]) -> list[Solution]:
+        parts = [self._cut(task, *[] if task.grid.lams is None else [-1]) for task in tasks]
+        solved = iter(self._solve_together(list(itertools.chain(*parts))))
+        return [concatenate([next(solved) for _ in sections]) for sections in parts]
 
     def _follow_paths(self, tasks: list[Task]) -> list[Solution]:
         def follow(some: list[Task]) -> list[Solution]:
@@ -94,32 +102,18 @@ class Solver:
         # A sparse pass costs by the vector, so tasks gain nothing by waiting for each other.
         return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], np.inf)))
 
-    def _parts(self, task: Task, alone: bool) -> list[list[Task]]:
-        """The task as one method can take it: for each output, the sections of its grid."""
-        shortcuts = self.shortcuts(task)
-        if shortcuts and shortcuts.is_ridge(task):
-            return [[task]]
-        lams, cuts = task.grid.lams, []
-        if alone and self._is_sectioned(task):
-            cuts.append(int(FIRST_SECTION * len(task.grid)))
-        if lams is not None and len(lams) > 1 and lams[-1] == 0:  # no path reaches lam = 0
-            cuts.append(-1)
-        grids, losses = [task.grid], task.loss.separated()
-        if cuts or not task.penalty.l1_ratio:  # and a path cannot find ridge's grid by itself
-            grids = [Grid(section) for section in np.split(self.lams([task])[0], cuts)]
-        if grids == [task.grid] and len(losses) == 1:
-            return [[task]]
-        return [[replace(task, loss=loss, grid=grid) for grid in grids] for loss in losses]
+    def _cut(self, task: Task, *places: int) -> list[Task]:
+        return [replace(task, grid=Grid(lams)) for lams in np.split(self.lams([task])[0], places)]
 
-    def _is_sectioned(self, task: Task) -> bool:
+    def _gains_by_sections(self, task: Task) -> bool:
         """Descent keeps no factor, so a second thread can start far down the path.
 
         One thread takes the same sections: within `tol`, descent's answer depends on its start.
         """
         design, long = self.problem.design, len(task.grid) >= SECTIONED_STEPS
         large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
-        plain = task.max_nonzero is None and self._method(task) == self._follow_paths
-        return design.sparse and large and long and plain
+        plain = design.sparse and large and long and task.max_nonzero is None
+        return plain and self._method(task) == self._follow_paths
 
     def _groups(self, tasks: Iterable[Task]) -> Iterator[list[Task]]:
         group: list[Task] = []
@@ -137,17 +131,13 @@ class Solver:
 
     def _floats_held(self, task: Task, shares_rows: bool) -> float:
         (n, p), shortcuts = self.problem.design.shape, self.shortcuts(task)
-        if shortcuts and shortcuts.is_ridge(task):  # its coefficients are not working memory
+        if shortcuts and shortcuts.takes_as_ridge(task):  # its coefficients are the result
             return n if shares_rows else 4 * min(n, p) ** 2 + 110 * p + 2 * n
         duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n
         return 3 * min(n, p, 4000) ** 2 + 16 * p + duals + 2 * n
 
-    def _limited(self, solution: Solution, limit: int | None) -> Solution:
-        if limit is None:
+    def _limited(self, task: Task, solution: Solution) -> Solution:
+        if task.max_nonzero is None:
             return solution
-        over = solution.coefs.first(self.problem.width).n_nonzero() > limit
+        over = solution.coefs.first(self.problem.width).n_nonzero() > task.max_nonzero
         return solution[: over.argmax()] if over.any() else solution
-
-
-def _solve_alone(problem: Problem, task: Task) -> Solution:
-    return next(Solver(problem).solve([task]))

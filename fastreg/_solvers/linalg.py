@@ -1,6 +1,5 @@
 """Dense factorisations, with the checks that say how many digits they keep."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -74,12 +73,11 @@ def triangle_of(design: Design, axis: int, chosen: Array, width: int, tile: Call
 
     `tile(slab, places in the slab, places in X)` gives a few of its rows at a time.
     """
-    of_slab = functools.partial(_slab_triangle, chosen, width, tile)
+
+    def of_slab(slab: Any, part: slice) -> Array:
+        own, triangle = chosen[(part.start <= chosen) & (chosen < part.stop)], np.zeros((0, width))
+        for piece in tiles(len(own), width, least=4 * width):
+            triangle = stack_triangles(triangle, tile(slab, own[piece] - part.start, own[piece]))
+        return triangle
+
     return design.reduce_slabs(axis, of_slab, stack_triangles)
-
-
-def _slab_triangle(chosen: Array, width: int, tile: Callable, slab: Any, part: slice) -> Array:
-    chosen, triangle = chosen[(part.start <= chosen) & (chosen < part.stop)], np.zeros((0, width))
-    for piece in tiles(len(chosen), width, least=4 * width):
-        triangle = stack_triangles(triangle, tile(slab, chosen[piece] - part.start, chosen[piece]))
-    return triangle

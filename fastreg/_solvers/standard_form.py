@@ -71,18 +71,10 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
     if not problem.centered:
         gradients += origins * weighted.sum(axis=1)[:, None]
     squares -= offsets**2
-    columns = zip(
-        *Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares), strict=True
-    )
-    return [
-        StandardForm(
-            task,
-            Columns(*own),
-            task.rows.root,
-            problem.centered,
-            b,
-            task.rows.root * r[0],
-            gradient,
-        )
-        for task, own, (b, r), gradient in zip(tasks, columns, null_models, gradients, strict=True)
-    ]
+    every = Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares)
+    forms = []
+    for k, (task, (intercept, (residual,))) in enumerate(zip(tasks, null_models, strict=True)):
+        columns, root = Columns(*(field[k] for field in every)), task.rows.root
+        null_model = intercept, root * residual, gradients[k]
+        forms.append(StandardForm(task, columns, root, problem.centered, *null_model))
+    return forms

@@ -166,7 +166,7 @@ class ElasticNetCV(_Descent, Tuned):
             winner = int(errors[:, search.best].mean(axis=1).argmin())
             ((_, model),) = best = _best_models(problem, [search], winner)
         self._adopt(problem, best, y)
-        self.dual_gap_, self.n_iter_ = model.gaps.item(), model.n_iter.item()
+        self.dual_gap_, self.n_iter_ = model.gaps[0, 0], model.n_iter.item()
         self.alpha_ = search.lams[winner, search.best]
         if "l1_ratio" in self.get_params(deep=False):
             self.l1_ratio_ = shares[winner]

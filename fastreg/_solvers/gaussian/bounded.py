@@ -1,7 +1,5 @@
 """Least squares within bounds, of least norm where it is not unique."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..._kernels.gap import GAP_FLOOR
@@ -15,9 +13,7 @@ SMALL_LAMS = (1e-7, 1e-10, 1e-13, 1e-16, 1e-20)
 FLAT = 1e-11
 
 
-def bounded_least_squares(
-    problem: Problem, task: Task, solve: Callable[[Problem, Task], Solution]
-) -> Solution:
+def bounded_least_squares(problem: Problem, task: Task, solver: type) -> Solution:
     """Ridge at a tiny lam finds the active bounds, and a direct solve the other coefficients."""
     assert task.penalty.bounds is not None
     (lower, upper), ridge = task.penalty.bounds, task.penalty._replace(l1_ratio=0.0)
@@ -25,7 +21,7 @@ def bounded_least_squares(
     origin, offset, norms, _, _, l2 = form.columns
     usable = l2 < np.inf
     curvatures = norms[usable & (l2 > 0)] ** 2 / l2[usable & (l2 > 0)]
-    weakest, empty = curvatures.min() if curvatures.size else 1.0, form.residual @ form.residual / 2
+    weakest, empty = np.array([min(curvatures, default=1.0)]), form.residual @ form.residual / 2
     factor = np.ones(len(l2)) if ridge.factor is None else ridge.factor
     center, y = design.center_near(origin + offset), task.loss.null_model(task.rows)[1][0]
     noise = FLAT * (norms + np.abs(origin + offset - center) * 1e-4) * np.sqrt(2 * empty)
@@ -43,23 +39,20 @@ def bounded_least_squares(
         rss, coefs = residual @ residual, Coefs.from_dense(values[None, None])
         gap = min(gradient[steep] @ room, rss / 2) / (max(rss / 2, GAP_FLOOR * empty) or 1.0)
         intercepts = form.columns.intercepts(form.intercept, coefs)
-        deviance, gaps = np.array([[[rss]], [[gap]]])
-        return Solution(
-            np.zeros(1), coefs, intercepts, deviance, gaps, near.n_iter, origin, near.scales
-        )
+        (rss, gap), scales = np.array([[[rss]], [[gap]]]), near.scales
+        return Solution(np.zeros(1), coefs, intercepts, rss, gap, near.n_iter, origin, scales)
 
     attempts = []
     for share in SMALL_LAMS:
-        near = solve(problem, Task(task.loss, task.rows, ridge, Grid(np.array([share * weakest]))))
+        (near,) = solver(problem).solve([Task(task.loss, task.rows, ridge, Grid(share * weakest))])
         values = near.coefs.toarray()[0]
         inside = usable & (lower < values) & (values < upper)
         exact = np.where(inside, 0.0, values)
         if inside.any():
-            left = SquaredError(
-                Responses(residuals(exact)[None], task.rows, problem.centered), slice(1)
-            )
+            responses = Responses(residuals(exact)[None], task.rows, problem.centered)
             free = ridge._replace(factor=np.where(inside, factor, np.inf), bounds=None)
-            exact += solve(problem, Task(left, task.rows, free, task.grid)).coefs.toarray()[0]
+            rest = Task(SquaredError(responses, slice(1)), task.rows, free, task.grid)
+            exact += next(solver(problem).solve([rest])).coefs.toarray()[0]
         attempts += [evaluated(near, np.clip(exact, lower, upper)), evaluated(near, values)]
         if attempts[-2].gaps.item() <= min(problem.tol, 1e-8):
             return attempts[-2]

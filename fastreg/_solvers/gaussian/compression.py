@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.linalg
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from ..._designs import DenseDesign
 from ..._kernels.gap import EPS
-from ..._model import Penalty, Problem, Rows, Solution, Task
+from ..._model import Problem, Rows, Solution, Task
 from ..._runtime import Array, lazy
 from ..linalg import centered, is_trusted, triangle_of, trusted_cholesky
 from ..path.driver import follow_paths
@@ -23,13 +22,13 @@ DEPENDENT = 1e-10
 class Compressed:
     """The statistics of one set of rows, and on request a triangle R with R'R = Z'Z."""
 
-    def __init__(self, problem: Problem, penalty: Penalty, rows: Rows, grams: Grams) -> None:
+    def __init__(self, problem: Problem, task: Task, rows: Rows, grams: Grams) -> None:
         self.problem, self.rows, self._Y = problem, rows, grams.responses.Y
         _, origin, offset, covariance, self.y_squares = grams.of(rows)
         included, p = grams.columns, len(grams.columns)
         moments = np.zeros((3, problem.design.shape[1]))
         moments[:, included] = origin[:p], offset[:p], covariance.diagonal()
-        self.columns = Columns.from_moments(problem, penalty, *moments)
+        self.columns = Columns.from_moments(problem, task.penalty, *moments)
         self._y_origin, self._y_offset = problem.centered * np.array([origin[p:], offset[p:]])
         if not problem.centered:
             means = origin + offset
@@ -85,9 +84,7 @@ class Compressed:
             return None
         factor, pivots = factored
         rank, cross = len(factor), (self.cross / norms).T
-        fitted = scipy.linalg.solve_triangular(
-            factor[:, :rank], cross[pivots[:rank]], trans="T", check_finite=False
-        )
+        fitted = solve_triangular(factor[:, :rank], cross[pivots[:rank]], "T", check_finite=False)
         left = self.y_squares - np.sum(fitted**2, axis=0)
         if (left < 1e-9 * self.y_squares).any():
             return None
@@ -105,9 +102,8 @@ class Compressed:
         rank, cut = len(factor), len(pivots) - len(factor)
         # The first vectors combine the unit columns to nothing, and the others fit each y.
         vectors = np.zeros((len(pivots), cut + fitted.shape[1]))
-        vectors[pivots[:rank]] = scipy.linalg.solve_triangular(
-            factor[:, :rank], np.hstack([factor[:, rank:], fitted])
-        )
+        targets = np.hstack([factor[:, rank:], fitted])
+        vectors[pivots[:rank]] = solve_triangular(factor[:, :rank], targets)
         vectors[pivots[rank:], :cut] = -np.eye(cut)
         images = self.apply(slice(None), vectors / self.columns.norms[self.used, None])
         Y = centered(self._Y.T, self._y_origin, self._y_offset, self.rows.root)

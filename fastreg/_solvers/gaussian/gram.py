@@ -2,15 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._designs import Tile, reject_columns, require_finite, tiles
 from ..._kernels.symmetric import add_gram, add_multiple, mirror
-from ..._model import Folds, Problem, Responses, Rows, Solution, SquaredError
+from ..._model import FEW_FOLDS, Folds, Problem, Responses, Rows, Solution, SquaredError
 from ..._runtime import Array, checkpoint, parallel_map, require_memory, thread_count
-from .partition import fold_partition
 
 # Weighted quantiles of the rows whose median is the origin: typical values, and exact for a
 # constant column.
@@ -82,14 +81,14 @@ def _slab_grams(
                 products[label] += (Y1[:, rows[some]] * root[some]) @ values[some]
         return [
             _about_means(origins[k], squares[k], products[k], Y1[:-1, rows], weights[rows])
-            if rows.size
-            else None
             for k, rows in enumerate(members)
         ]
 
 
-def _about_means(origin: Array, squares: Array, products: Array, Y: Array, weights: Array) -> Gram:
+def _about_means(origin: Array, squares: Array, products: Array, Y: Array, weights: Array) -> Any:
     total, p = weights.sum(), len(squares)
+    if not total:
+        return None
     x_offset, y_offset = products[-1] / total, Y @ weights / total
     covariance = np.empty((p, len(origin)))
     mirror(squares, 1 / total, x_offset, covariance)
@@ -105,6 +104,34 @@ def _merge_each(first: list, second: list) -> list:
 
     work = 10 * sum(part.covariance.size for part in first if part)
     return parallel_map(merge_pair, list(zip(first, second, strict=True)), work)
+
+
+class Partition(NamedTuple):
+    """Rows that every fold uses equally often form one part."""
+
+    labels: Array  # each row's part, or -1 if it has no weight
+    examples: Array  # one row of each part
+
+
+def fold_partition(folds: Folds) -> Partition | None:
+    """None unless the parts are so few that a matrix for each is no dearer than one a fold."""
+    if len(folds) > FEW_FOLDS:
+        return None
+    row_sets = list(map(folds.training, range(len(folds))))
+    if not folds.complementary:
+        row_sets += map(folds.testing, range(len(folds)))
+    used = folds.everything.weights > 0
+    labels, span = np.zeros(len(used), np.int64), 1
+    for rows in row_sets:
+        assert rows.counts is not None
+        base = int(rows.counts.max()) + 1
+        labels, span = labels * base + rows.counts, span * base
+        if span >> 30:
+            labels, span = np.unique(labels, return_inverse=True)[1], len(used)
+    _, first, labels[used] = np.unique(labels[used], return_index=True, return_inverse=True)
+    if len(first) > len(row_sets) + 3:
+        return None
+    return Partition(np.where(used, labels, -1), used.nonzero()[0][first])
 
 
 class Grams:
@@ -160,20 +187,12 @@ class Grams:
         return parts
 
     def _of_sparse(self, rows: Rows) -> Gram:
-        design, weights = self._problem.design, rows.weights[None]
+        design, weights, columns = self._problem.design, rows.weights[None], self.columns
         origin, offset, squares, _ = design.moments(weights, weights)[0]
         reject_columns(design, squares, self._problem.names)
-        stored, offsets = design.gather(
-            self.columns, self.columns, origin, offset, rows.root
-        ).matrix()
-        origin, offset = origin[self.columns], offset[self.columns]
+        stored, offsets = design.gather(columns, columns, origin, offset, rows.root).matrix()
         means, Y = rows.center(self.responses.Y)
-        Y *= rows.root
         squares = (stored @ stored.T).toarray() - np.outer(offsets, offsets)
-        return Gram(
-            rows.total,
-            np.append(origin, means),
-            np.append(offset, np.zeros(len(Y))),
-            np.hstack([squares, stored @ Y.T]),
-            np.sum(Y**2, axis=1),
-        )
+        covariance = np.hstack([squares, stored @ (Y * rows.root).T])
+        origin, offset = np.append(origin[columns], means), np.pad(offset[columns], (0, len(Y)))
+        return Gram(rows.total, origin, offset, covariance, Y**2 @ rows.weights)

@@ -1,8 +1,8 @@
 """Ridge without bounds: which of its three systems to use, and what it keeps between tasks."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from ..._kernels.gap import GAP_FLOOR
 from ..._model import Coefs, Folds, Problem, Rows, Solution, SquaredError, Task
 from ..._runtime import Array, checkpoint, lazy, parallel_map, require_memory
 from ..standard_form import Columns, standardise
-from .compression import Compressed
-from .ridge_folds import FoldFormula
+from .ridge_folds import FoldFormula, ridge_selections
 from .ridge_iterative import IterativeRidge
 from .ridge_tall import TallRidge
 from .ridge_wide import WideRidge
@@ -27,18 +26,14 @@ CHEAP_SIDE, LARGEST_SIDE = 2000, 12_000
 EIGEN_COST, ENTRY_COST, SPARSE_GRAM_COST = 14, 25, 150
 # What conjugate gradients usually needs for a path, and the fewest iterations worth a try.
 PATH_ITERATIONS, FEW_ITERATIONS = 300, 20
+# In place of a factor, it must give as many digits.
+FACTOR_TOL = 1e-15
 
 
 class Ridge:
-    """For the tasks that share this one's responses. `compress` gives the Gram matrix of rows."""
+    """For the tasks that share this one's responses. `compress` gives rows' `Compressed`."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        task: Task,
-        folds: Folds | None,
-        compress: Callable[[Rows], Compressed],
-    ) -> None:
+    def __init__(self, problem: Problem, task: Task, folds: Folds | None, compress: Any) -> None:
         self._problem, self._task, self._folds, self._compress = problem, task, folds, compress
         self._rows, design = task.loss.responses.rows, problem.design
         self._width = len(task.penalty.included(design.shape[1]))
@@ -51,6 +46,8 @@ class Ridge:
         return task.grid.spanning(*self._extremes) if task.grid.lams is None else task.grid.lams
 
     def can_solve(self, task: Task) -> bool:
+        if task.penalty.bounds is not None:
+            return False
         if self._decomposed or not (lams := self.lams(task)).any():
             return True
         assert isinstance(self._full_system, IterativeRidge)
@@ -67,15 +64,11 @@ class Ridge:
 
     def predicts_folds(self, task: Task) -> bool:
         """Whether the formula is exact for the folds, and cheaper than refitting them."""
-        folds, n, p, side, lams = (
-            self._folds,
-            self._rows.size,
-            self._width,
-            self._side,
-            len(task.grid),
-        )
-        if not (folds and folds.complementary and self._decomposed) or task.penalty.standardize:
+        (l1_ratio, standardize, _, bounds), folds = task.penalty, self._folds
+        plain = not (l1_ratio or standardize or bounds) and task.max_nonzero is None
+        if not (plain and folds and folds.complementary and self._decomposed):
             return False
+        n, p, side, lams = self._rows.size, self._width, self._side, len(task.grid)
         sizes = np.diff(folds.starts).astype(float)
         refit = len(folds) * (EIGEN_COST * side**3 + (n <= p) * n * (n + 2 * lams) * p)
         return sizes.max() == 1 or lams * np.sum(sizes**2 * (side + sizes)) < refit
@@ -87,6 +80,10 @@ class Ridge:
         formula = FoldFormula(system, self._folds, self.lams(tasks[0]), shrink)
         predictors, doubtful = formula.predictors(loss)
         return [predictors[..., some] for some in outputs], doubtful
+
+    def selections(self, selected: Array) -> Array:
+        assert self._folds
+        return ridge_selections(self._problem, self._folds, selected)
 
     def _solve_on_same_rows(self, tasks: list[Task]) -> list[Solution]:
         rows, system, solutions = tasks[0].rows, None, list[Solution]()
@@ -111,13 +108,10 @@ class Ridge:
         most = int(factoring / (len(loss.Y) * ENTRY_COST * (2 * entries + 10 * rows.size)))
         if len(lams) > 1 or not lams[0] or most < FEW_ITERATIONS or "_full_system" in vars(self):
             return None
-        hasty = replace(problem, max_iter=min(most, problem.max_iter))
+        hasty = replace(problem, tol=FACTOR_TOL, max_iter=min(most, problem.max_iter))
         solution = _solve(IterativeRidge(hasty, rows, self._columns(rows)), loss, rows, lams, False)
-        return (
-            solution
-            if solution.n_iter.max() < most and solution.gaps.max() <= problem.tol
-            else None
-        )
+        finished = solution.n_iter.max() < most and solution.gaps.max() <= problem.tol
+        return solution if finished else None
 
     def _system(self, rows: Rows) -> RidgeSystem:
         if self._decomposed and rows.size > self._width:

@@ -10,9 +10,9 @@ import numpy as np
 from ..._designs import tiles
 from ..._model import Folds, Problem, SquaredError
 from ..._runtime import Array, checkpoint, parallel_map
-from .interpolation import interpolative
 from .ridge_tall import TallRidge
 from .ridge_wide import WideRidge
+from .spectrum import interpolative
 
 # A fold whose block of I - H is closer than this to singular is refitted instead.
 SINGULAR = 1e-7

@@ -22,11 +22,7 @@ NEGLIGIBLE = 1e-9
 
 
 def shifted_cg(
-    apply: Callable[[Array], Array],
-    b: Array,
-    shifts: Array,
-    allowed: Callable[[Array, Array], Array],
-    max_iter: int,
+    apply: Callable, b: Array, shifts: Array, allowed: Callable, max_iter: int
 ) -> tuple[Array, Array]:
     """Solve (M + shift I) x = b for falling shifts, and count each one's iterations.
 
@@ -144,9 +140,7 @@ class IterativeRidge(WideColumns):
     def _ridge(self, b: Array, lams: Array) -> Models:
         A, tol, most = self._operator, MARGIN * self._problem.tol, self._problem.max_iter
         if A.shape[0] < A.shape[1]:
-            a, counts = shifted_cg(
-                lambda v: A @ (A.H @ v), b, lams, lambda lam, gain: tol * lam * gain, most
-            )
+            a, counts = shifted_cg((A @ A.H).dot, b, lams, lambda lam, gain: tol * lam * gain, most)
             x = A.H @ a.T
             residuals = b - (A @ x).T
             gaps = np.sum((residuals - lams[:, None] * a) ** 2, axis=1) / 2
@@ -155,17 +149,15 @@ class IterativeRidge(WideColumns):
         def allowed(lam: Array, gain: Array) -> Array:
             return tol * lam * np.maximum(b @ b - gain, GAP_FLOOR * (b @ b))
 
-        x, counts = shifted_cg(lambda v: A.H @ (A @ v), A.H @ b, lams, allowed, most)
+        x, counts = shifted_cg((A.H @ A).dot, A.H @ b, lams, allowed, most)
         residuals = b - (A @ x.T).T
         errors = (A.H @ residuals.T).T - lams[:, None] * x
         return Models(x, np.sum(residuals**2, axis=1), np.sum(errors**2, axis=1) / 2 / lams, counts)
 
     def _least_squares(self, b: Array) -> Models:
         """The residual is a dual point only once it is orthogonal to the columns; else use zero."""
-        A = self._operator
-        x, _, count, *_ = lsmr(
-            A, b, atol=1e-15, btol=1e-15, conlim=0, maxiter=self._problem.max_iter
-        )
+        A, most = self._operator, self._problem.max_iter
+        x, _, count, *_ = lsmr(A, b, atol=1e-15, btol=1e-15, conlim=0, maxiter=most)
         residual = b - A @ x
         rss, norms = residual @ residual, self.columns.norms * np.sqrt(self._inverse_l2)
         orthogonal = (np.abs(A.H @ residual) <= 1e-11 * norms * np.sqrt(b @ b)).all()

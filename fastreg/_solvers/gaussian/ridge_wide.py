@@ -1,7 +1,7 @@
 """Ridge through the n x n system: w = Z'a / l2, where (K + lam I) a = y and K = Z Z' / l2."""
 
-import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,20 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from ..._designs import Tile, tiles
-from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import EPS
 from ..._kernels.symmetric import add_gram, mirror
 from ..._model import Problem, Rows, SquaredError
 from ..._runtime import Array, checkpoint, factoring, lazy, require_memory, thread_count
-from ..linalg import (
-    MAX_CONDITION,
-    Span,
-    centered,
-    cholesky_solve,
-    rank_tolerance,
-    triangle_of,
-    trusted_cholesky,
-)
+from .. import linalg
+from ..linalg import MAX_CONDITION, Span, centered, cholesky_solve, rank_tolerance
 from ..standard_form import Columns
-from .interpolation import interpolative
-from .spectrum import Eigenbasis, Models, Spectrum, extremes
+from .spectrum import Eigenbasis, Models, Spectrum, extremes, interpolative
 from .wide_columns import WideColumns
 
 # Up to this many entries, the orthogonal route factors the columns themselves.
 EXPLICIT_ENTRIES = 1 << 22
+# Past this many columns that route is slow, and refinement serves up to this condition number.
+LONG_ROUTE, REFINABLE = 500, 1e11
 # Past this side, the workspace of LAPACK's fastest eigensolver overflows a 32-bit integer.
 LARGEST_EVD = 32_766
 
@@ -48,10 +41,8 @@ class WideRidge(WideColumns):
             unit = Span(self._root[:, None])
             self._kernel = unit.remove(unit.remove(self._kernel).T)
         self._norm = lapack.dlange("1", self._kernel.T)
-        # A large support is solved to `tol` and not exactly, so K may lose more digits.
-        self._condition = MAX_CONDITION
-        if np.count_nonzero(self._squares) > EXACT_SUPPORT:
-            self._condition = max(MAX_CONDITION, problem.tol**0.5 / (300 * EPS))
+        # Where the orthogonal route would take long, K may lose more digits and be refined.
+        self._condition = REFINABLE if len(self._squares) > LONG_ROUTE else MAX_CONDITION
 
     def extremes(self) -> tuple[float, float]:
         values, vectors = self._eigen
@@ -85,30 +76,38 @@ class WideRidge(WideColumns):
 
     def solve(self, loss: SquaredError, lams: Array, once: bool) -> Models:
         Y = self._targets(loss)
-        duals = self._duals(self._free.remove(Y.T).T, lams, once and "_eigen" not in vars(self))
-        if duals is None:
+        shifts = np.repeat(lams, len(Y))[:, None]
+        if (inverse := self._inverse(shifts, once and "_eigen" not in vars(self))) is None:
             return self._solve_reduced(Y, lams)
-        leftovers = np.tile(Y, (len(lams), 1)) - duals @ self._kernel
+        Y = np.tile(Y, (len(lams), 1))
+        duals = inverse(Y)
+        coefs, leftovers = self._lift(duals, len(lams), self._inverse_l2), Y - duals @ self._kernel
+        if self._norm * np.abs(duals).max() > MAX_CONDITION * np.abs(Y).max():
+            # K's rounding has cost digits. A step on the residual from X itself restores them.
+            step = inverse(Y - self._fitted(coefs) - shifts * duals)
+            duals, coefs = duals + step, coefs + self._products(step) * self._inverse_l2
+            leftovers = Y - self._fitted(coefs)
         residuals = self._free.remove(leftovers.T).T
-        coefs = self._lift(duals, len(lams), self._inverse_l2)
         self._fit_unpenalised(coefs, leftovers)
         # At the dual point lam a, the penalty's terms of the gap vanish by construction.
-        gaps = np.sum((residuals - np.repeat(lams, len(Y))[:, None] * duals) ** 2, axis=1) / 2
-        gaps += (4 * EPS * self._norm) ** 2 * np.sum(duals**2, axis=1)  # K's own rounding
+        gaps = np.sum((residuals - shifts * duals) ** 2, axis=1) / 2
         return Models(coefs, np.sum(residuals**2, axis=1), gaps)
 
-    def _duals(self, Y: Array, lams: Array, by_cholesky: bool) -> Array | None:
-        """a for each lam and y, or None if K cannot give it to enough digits."""
+    def _inverse(self, shifts: Array, by_cholesky: bool) -> Callable[[Array], Array] | None:
+        """What solves each row with K + its shift, or None if that would keep too few digits."""
+        remove, lam = self._free.remove, shifts[-1, 0]
         if by_cholesky:
             system = self._deflated(self._norm / len(self._live))
-            np.fill_diagonal(system, system.diagonal() + lams[0])
-            factor = trusted_cholesky(system, self._norm + lams[0], self._condition)
-            return None if factor is None else self._free.remove(cholesky_solve(factor, Y).T).T
-        if not self._keeps_digits(lams[-1]):
-            return None
-        values, vectors = self._eigen
-        along = Y @ vectors / (values + lams[:, None, None])
-        return along.reshape(len(lams) * len(Y), len(values)) @ vectors.T
+            np.fill_diagonal(system, system.diagonal() + lam)
+            R = linalg.trusted_cholesky(system, self._norm + lam, self._condition)
+            return None if R is None else lambda Y: remove(cholesky_solve(R, remove(Y.T).T).T).T
+        (values, U), trusted = self._eigen, self._keeps_digits(lam)
+        return (lambda Y: (remove(Y.T).T @ U / (values + shifts)) @ U.T) if trusted else None
+
+    def _fitted(self, coefs: Array) -> Array:
+        """Z w for each row w, up to a part along the intercept."""
+        design, origin = self._problem.design, self.columns.origin
+        return design.multiply(self._live, slice(None), origin, coefs.T).T * self._root
 
     def _keeps_digits(self, lam: float) -> bool:
         return (self._eigen[0].min(initial=self._norm) + lam) * self._condition > self._norm
@@ -136,7 +135,17 @@ class WideRidge(WideColumns):
         return (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
 
     def _dense_kernel(self) -> Array:
-        of_slab = functools.partial(_slab_kernel, self._live, self._means, self._inverse_l2)
+        live, means, scales = self._live, self._means, np.sqrt(self._inverse_l2)
+
+        def of_slab(slab: Array, part: slice) -> Array:
+            total, used = np.zeros((len(live), len(live))), scales[part].nonzero()[0]
+            for columns in (used[piece] for piece in tiles(len(used), len(live))):
+                checkpoint()
+                tile = Tile.centered(live, columns, means[part][columns])
+                tile = tile._replace(column_scale=scales[part][columns])
+                add_gram(tile.of(slab).T, slice(None), total)
+            return total
+
         kernel: Array = self._problem.design.reduce_slabs(1, of_slab, operator.add)
         mirror(kernel, 1.0, np.zeros(len(kernel)), kernel)
         kernel *= self._root
@@ -186,17 +195,13 @@ class WideRidge(WideColumns):
                 Z = centered(slab[np.ix_(live, local)], origin[columns], offset[columns], root)
                 return (Z * np.sqrt(rest[columns])).T
 
-            triangle = triangle_of(self._problem.design, 1, rest.nonzero()[0], n, tile)
+            triangle = linalg.triangle_of(self._problem.design, 1, rest.nonzero()[0], n, tile)
             _, values, Vt = np.linalg.svd(triangle, full_matrices=False)
         kept = values > rank_tolerance((n,)) * values.max(initial=0.0)
         Z = np.hstack([self._explicit(heavy), Vt[kept].T * values[kept]])
         l2 = np.append(l2[heavy], np.ones(kept.sum()))
-        return (
-            Spectrum(Z, l2, n - self._problem.centered),
-            heavy,
-            rest,
-            Vt[kept] / values[kept, None],
-        )
+        spectrum = Spectrum(Z, l2, n - self._problem.centered)
+        return spectrum, heavy, rest, Vt[kept] / values[kept, None]
 
     def _solve_reduced(self, Y: Array, lams: Array) -> Models:
         spectrum, heavy, rest, to_duals = self._reduced
@@ -209,13 +214,3 @@ class WideRidge(WideColumns):
             coefs = np.zeros((len(models.coefs), len(rest)))
         coefs[:, heavy] = models.coefs[:, : len(heavy)]
         return models._replace(coefs=coefs)
-
-
-def _slab_kernel(live: Array, mean: Array, inverse_l2: Array, slab: Array, part: slice) -> Array:
-    mean, scale = mean[part], np.sqrt(inverse_l2[part])
-    total, used = np.zeros((len(live), len(live))), scale.nonzero()[0]
-    for columns in (used[piece] for piece in tiles(len(used), len(live))):
-        checkpoint()
-        tile = Tile.centered(live, columns, mean[columns])._replace(column_scale=scale[columns])
-        add_gram(tile.of(slab).T, slice(None), total)
-    return total

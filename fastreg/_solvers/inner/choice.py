@@ -12,7 +12,13 @@ from .descent import DescentSolver
 from .dual_newton import DualNewtonSolver
 from .exposure import EXPOSED, Exposure
 from .orthogonal import ROUNDING, OrthogonalSolver
-from .subproblem import InnerSolver, Subproblem
+from .stepwise import StepwiseSolver
+from .subproblem import Subproblem
+
+# Each has `solve`, which records the batch's steps from `sub.done` on or returns False to ask for
+# another method; `keep`, which puts first the records that must lead the next working set; and
+# `restart`, which forgets the path so far.
+InnerSolver = CovarianceSolver | StepwiseSolver
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
@@ -40,9 +46,8 @@ class InnerSolvers:
         self._solver = self._iterative() if self._prefers_descent else self._covariance()
         self._exposure, self._may_orthogonalise = Exposure(), True
         # Above this lam no column is exposed.
-        self._safe_lam = (
-            rounding_level(n) * reach / EXPOSED * (form.residual @ form.residual or 1) ** 0.5
-        )
+        y_norm = np.sqrt(form.residual @ form.residual) or 1.0
+        self._safe_lam = rounding_level(n) * reach * y_norm / EXPOSED
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""

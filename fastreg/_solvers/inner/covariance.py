@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from ..._kernels.active_set import (
-    FINISHED,
-    GRAM_FULL,
-    PAUSED,
-    RESUME,
-    STATE,
-    ActiveSet,
-    solve_batch,
-)
+from ..._kernels import active_set
+from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, RESUME, STATE, ActiveSet
 from ..._kernels.cholesky import FACTOR, JITTER
 from ..._kernels.gap import Batch, rounding_level
-from ..._runtime import Array, checkpoint, factoring, require_memory
-from .subproblem import Subproblem
+from ..._runtime import checkpoint, factoring, require_memory
+from .subproblem import Subproblem, enlarged
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
 GROWTH, EXTRA_ROWS = 1.3, 120
@@ -46,7 +39,7 @@ class CovarianceSolver:
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
             with factoring(side):
-                status = solve_batch(sub.block, sub.rows, active, batch, sub.y, first)
+                status = active_set.solve_batch(sub.block, sub.rows, active, batch, sub.y, first)
             first = RESUME
             checkpoint()
         sub.done = int(self._state[0]["done"])
@@ -64,15 +57,7 @@ class CovarianceSolver:
         needed = GROWTH * max(len(self._order), self._state[0]["wanted"]) + EXTRA_ROWS
         # An odd multiple of 8 keeps a column's entries in different cache sets.
         capacity = int(min(needed, working_set + 16)) // 16 * 16 + 24
-        advice = "Stop the path sooner, with lam_min_ratio or max_nonzero."
-        require_memory(2 * capacity**2, f"A support of {n_active:,} columns", advice)
-        self._gram = _enlarged(self._gram, n_active, capacity)
-        self._upper = _enlarged(self._upper, size, capacity)
-        self._order, order = np.empty(capacity, np.int64), self._order
-        self._order[:size] = order[:size]
-
-
-def _enlarged(matrix: Array, used: int, capacity: int) -> Array:
-    larger = np.empty((capacity, capacity))
-    larger[:used, :used] = matrix[:used, :used]
-    return larger
+        require_memory(2 * capacity**2, f"A support of {n_active:,} columns")
+        self._gram = enlarged(self._gram, n_active, capacity)
+        self._upper = enlarged(self._upper, size, capacity)
+        self._order = enlarged(self._order, size, capacity)

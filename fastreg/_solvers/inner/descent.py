@@ -143,7 +143,8 @@ class DescentSolver(StepwiseSolver):
         iterates, residuals = np.empty((DEPTH + 2, count)), np.empty((DEPTH + 2, len(start)))
         iterates[0], residuals[0] = metric.packed_coefs(coefs), start
         subspace = metric.subspace
-        packed.columns["slope"][: len(subspace.vectors)] = subspace.slopes(self.columns, coefs, lam)
+        slopes = subspace.slopes(self.columns, coefs, lam)
+        packed.columns["slope"][: len(slopes)] = slopes
         scratch = np.empty((DEPTH + 1, count)), np.empty((DEPTH + 1, DEPTH))
         while True:
             cycles += accelerated_cycles(
@@ -161,7 +162,5 @@ class DescentSolver(StepwiseSolver):
     def _is_slow(self, sub: Subproblem, side: int, cycles: int, entries: int) -> bool:
         """Whether a factor with this many rows would have been faster."""
         direct = FACTORINGS * side**3 + (0 if sub.sparse else entries * side)
-        patient = cycles < (PATIENCE if sub.sparse else 4 * DEPTH)
-        return (
-            not patient and cycles * entries * ENTRY_COST > direct and side <= self._largest_factor
-        )
+        costly = cycles * entries * ENTRY_COST > direct and side <= self._largest_factor
+        return costly and cycles >= (PATIENCE if sub.sparse else 4 * DEPTH)

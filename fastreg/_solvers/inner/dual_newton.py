@@ -8,9 +8,9 @@ function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the fre
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import blas, lapack
 
-from ..._runtime import Array, checkpoint, factoring
+from ..._runtime import Array, checkpoint, factoring, split
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 
@@ -23,8 +23,7 @@ LINE_SEARCH_STEPS = 50
 
 
 class DualNewtonSolver(StepwiseSolver):
-    def __init__(self) -> None:
-        self._lam = 0.0
+    _lam = 0.0  # of the last step
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
@@ -47,7 +46,7 @@ class DualNewtonSolver(StepwiseSolver):
             sub.correlate(dual)
             gradient = sub.gradient + tie * anchors
             coefs = self._move(sub, gradient, lam)
-            gap = self.measure_gap(sub, lam, dual, correlated=True)
+            gap = self.measure_gap(sub, lam, dual, known=True)
             lowest = min(lowest, (self.objective(sub, lam), coefs), key=lambda pair: pair[0])
             stalls, best = (0, gap) if gap < 0.9 * best else (stalls + 1, best)
             # A full step that leaves the free columns as they were has solved the equation.
@@ -84,17 +83,15 @@ class DualNewtonSolver(StepwiseSolver):
         free = self._is_free(coefs)
         for changed, sign in ((free & ~self._in_kernel, 1.0), (self._in_kernel & ~free, -1.0)):
             which = changed.nonzero()[0]
-            for part in np.array_split(which, 1 + len(which) // 1024):
-                scaled = sub.dense_columns(part) / np.sqrt(self._l2[part, None])
-                self._kernel = scipy.linalg.blas.dsyrk(
-                    sign, scaled.T, 1.0, self._kernel, overwrite_c=True
-                ) if part.size else self._kernel  # fmt: skip
+            for part in split(len(which), 1 + len(which) // 1024):
+                scaled = sub.dense_columns(which[part]) / np.sqrt(self._l2[which[part], None])
+                self._kernel = blas.dsyrk(sign, scaled.T, 1.0, self._kernel, overwrite_c=True)
         self._in_kernel = free
         system = self._kernel.copy(order="F")
         # The floor keeps the system positive in spite of the rounding of K.
         np.einsum("ii->i", system)[:] += max(lam, 1e-14 * np.trace(system))
-        factor, failed = scipy.linalg.lapack.dpotrf(system, overwrite_a=True, clean=False)
-        return error if failed else lam * scipy.linalg.lapack.dpotrs(factor, error)[0]
+        factor, failed = lapack.dpotrf(system, overwrite_a=True, clean=False)
+        return error if failed else lam * lapack.dpotrs(factor, error)[0]
 
     def _line_search(
         self, sub: Subproblem, lam: float, dual: Array, direction: Array, gradient: Array, w: Array
@@ -115,7 +112,8 @@ class DualNewtonSolver(StepwiseSolver):
             t = low + share * (high - low)
             if abs(at_t := slope(t)) <= -0.1 * start:
                 return t
-            low, at_low, high, at_high = (
-                (t, at_t, high, at_high) if at_t < 0 else (low, at_low, t, at_t)
-            )
+            if at_t < 0:
+                low, at_low = t, at_t
+            else:
+                high, at_high = t, at_t
         return low

@@ -42,7 +42,7 @@ class OrthogonalSolver(StepwiseSolver):
                 return False
             work += (len(sub.y) + len(free)) * len(free) ** 2 + OVERHEAD
             newton = NewtonStep(sub, free, lam * c["l1"][free] * signs[free], lam)
-            if entering >= 0 and not newton.admits(int(np.searchsorted(free, entering)), side):
+            if entering >= 0 and not (newton.gains * newton.direction * side)[free == entering] > 0:
                 refused[entering], entering = True, -1
                 continue
             entering = -1
@@ -60,9 +60,8 @@ class OrthogonalSolver(StepwiseSolver):
                 self.certify(sub, lam, newton.dual)
                 # Terms that cancel leave their rounding in the residual.
                 blur = (EPS / 4 * (c["norm"] @ np.abs(c["coef"]))) ** 2 / 2
-                self._gap += blur / max(
-                    self.objective(sub, lam), GAP_FLOOR * (sub.y @ sub.y), 1e-300
-                )
+                scale = max(self.objective(sub, lam), GAP_FLOOR * (sub.y @ sub.y))
+                self._gap += blur / scale if blur else 0.0
                 return True
         return False
 
@@ -89,11 +88,7 @@ class NewtonStep:
         null = slopes / norms - row_space @ (slopes / norms @ row_space)
         self.endless = bool(np.linalg.norm(null) > NULL_SLOPE * np.linalg.norm(slopes / norms))
         self.direction = to_coefs @ (-null / norms * dependent if self.endless else direction)
-        self._independent = np.abs(to_coefs) @ dependent == 0
-
-    def admits(self, place: int, side: float) -> bool:
-        """Whether the column that has just entered gains by moving to this `side`."""
-        return self.direction[place] * side > 0 and (self.endless or self._independent[place])
+        self.gains = self.endless | (np.abs(to_coefs) @ dependent == 0)  # by each column's move
 
 
 def _separate_large_columns(matrix: Array) -> Array:

@@ -55,9 +55,8 @@ class Preconditioner:
         self.subspace, self.cycled = subspace, self.cycled[:0]
         room, count = len(sub.block.values) + subspace.vectors.size, len(subspace.vectors)
         self._records = np.empty(count + len(sub.columns), PACKED)
-        self.packed = Packed(
-            np.empty(room), np.empty(room, np.uint32), self._records[:0], self._axes
-        )
+        values, rows = np.empty(room), np.empty(room, np.uint32)
+        self.packed = Packed(values, rows, self._records[:0], self._axes)
         self._pack(*subspace.as_columns(sub.block, sub.columns), np.arange(count))
 
     def _pack(self, block: Block, columns: Array, chosen: Array) -> None:

@@ -46,19 +46,17 @@ class StepwiseSolver(ABC):
                 break
         return True
 
-    def measure_gap(
-        self, sub: Subproblem, lam: float, dual: Array, correlated: bool = False
-    ) -> float:
+    def measure_gap(self, sub: Subproblem, lam: float, dual: Array, known: bool = False) -> float:
         """The gap at `dual`, once that is projected onto the conditions of the free columns.
 
-        `correlated` says that `sub.gradient` already holds the products with `dual`.
+        `known` says that `sub.gradient` already holds the products with `dual`.
         """
         if self._pinned.size:
             span, free = self._free_columns(sub, self._pinned), self.columns[self._free]
             along = span.basis @ (penalty_slopes(free, free["coef"], lam) @ span.to_coefs)
             # The second pass removes the first's rounding.
             dual = span.remove(span.remove(dual)) + along
-        if self._pinned.size or not correlated:
+        if self._pinned.size or not known:
             sub.correlate(dual)
         return self.certify(sub, lam, dual)
 

@@ -1,14 +1,14 @@
 """A task restricted to its working set: all that an inner solver sees."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ..._designs import ColumnStore, Gathered
 from ..._kernels import block as block_kernels
 from ..._kernels.block import Block
-from ..._kernels.gap import Batch, rounding_level
+from ..._kernels.gap import rounding_level
 from ..._kernels.jit import exposed
 from ..._runtime import Array
 from ..standard_form import StandardForm
@@ -69,25 +69,20 @@ class Subproblem:
         return stored.toarray() - np.outer(offsets, self.block.root) if self.sparse else stored
 
 
-class InnerSolver(Protocol):
-    def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        """Record the batch's steps from `sub.done` on. False asks for another method."""
-
-    def keep(self, sub: Subproblem) -> int:
-        """Put first the records that must lead the next working set, the support's among them."""
-
-    def restart(self) -> None:
-        """Forget the path so far: the next batch begins from other coefficients."""
-
-
 def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -> Subproblem:
     """Copy the working set out of X."""
-    columns, y = form.columns, form.residual
-    block, starts, offsets = store.local.gather(
-        store.slots(ids), ids, columns.origin, columns.offset, form.root
-    )
+    (origin, offset, *_), y = form.columns, form.residual
+    block, starts, offsets = store.local.gather(store.slots(ids), ids, origin, offset, form.root)
     if starts is not None:
         records["start"], records["length"] = starts[:-1], np.diff(starts)
         records["offset"] = offsets
     residual, gradient = np.empty(len(y)), np.empty(len(ids))
     return Subproblem(block, records, y, residual, gradient, form.centered, form.gram)
+
+
+def enlarged(array: Array, used: int, length: int) -> Array:
+    """A vector or square matrix with room for `length`, and this one's first `used` in it."""
+    larger, kept = np.empty((length,) * array.ndim, array.dtype), (slice(used),) * array.ndim
+    if used:  # as bytes, because NumPy copies records a field at a time
+        larger[kept].view(np.uint8)[:] = array[kept].view(np.uint8)
+    return larger

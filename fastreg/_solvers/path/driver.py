@@ -26,12 +26,10 @@ def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Soluti
         parallel_map(lambda path: path.solve_batch(store), going, work)
 
         if partial := [path for path in going if not path.has_all_columns]:
-            products = _sweep(store, [path.anchors for path in partial], center)
-            unscreened = [
-                path for path, own in zip(partial, products, strict=True) if path.screen(own)
-            ]
-            if unscreened:
-                _check_exactly({path: path.unscreened() for path in unscreened}, store, center)
+            products = _multiply_x(store, [path.anchors for path in partial], center)
+            unscreened = zip(partial, map(PathState.screen, partial, products), strict=True)
+            if doubtful := {path: columns for path, columns in unscreened if columns.size}:
+                _check_exactly(doubtful, store, center)
 
         for path in going:
             path.accept()
@@ -49,14 +47,14 @@ def start_paths(
     if fitted := [path for path in paths if path.n_unpenalised]:
         store.fetch([path.choose_unpenalised() for path in fitted])
         vectors = [path.fit_unpenalised(store) for path in fitted]
-        for path, gradient in zip(fitted, _sweep(store, vectors, center), strict=True):
+        for path, gradient in zip(fitted, _multiply_x(store, vectors, center), strict=True):
             path.start_from_fit(gradient[0])
     for path in paths:
         path.plan()
     return paths, store, center
 
 
-def _sweep(
+def _multiply_x(
     store: ColumnStore, vectors: list[Array], center: Array, columns: slice = slice(None)
 ) -> list[Array]:
     """Each path's products with a range of columns, from one pass over them."""
@@ -82,5 +80,6 @@ def _check_exactly(unscreened: dict[PathState, Array], store: ColumnStore, cente
     parallel_map(check_one_by_one, few, 20 * n * sum(len(unscreened[path]) for path in few))
     if vectors := [path.vectors for path in many]:
         for part in split(p, 1 + p * sum(map(len, vectors)) // PRODUCT_ENTRIES):
-            for path, products in zip(many, _sweep(store, vectors, center, part), strict=True):
+            each = _multiply_x(store, vectors, center, part)
+            for path, products in zip(many, each, strict=True):
                 path.check_exactly(products, np.arange(part.start, part.stop))

@@ -11,10 +11,9 @@ from ..._kernels.gap import Batch, rounding_level
 from ..._model import Coefs, Problem, Solution, WarmStart
 from ..._runtime import Array, checkpoint
 from ..inner.choice import InnerSolvers
-from ..inner.subproblem import gather
+from ..inner.subproblem import enlarged, gather
 from ..standard_form import StandardForm
-from .pace import BATCH_STEPS, batch_end, leap_size, working_set_size
-from .schedule import make_schedule
+from .pace import BATCH_STEPS, batch_end, leap_size, make_schedule, working_set_size
 
 # Up to this many steps back, the solver's state is a better start than a new factor, and so
 # it is with a support up to this size.
@@ -25,12 +24,14 @@ _NO_FLOATS, _NO_IDS, _NO_COLUMNS = np.zeros(0), np.zeros(0, np.int64), np.zeros(
 
 
 class PathState:
+    """Each stage of a batch leaves what the next needs, such as `_ids`, `_batch` or `anchors`."""
+
     def __init__(self, problem: Problem, form: StandardForm, center: Array) -> None:
         self._problem, self._form, self._center = problem, form, center
         self._ws, self._y_norm = _make_workspace(form), math.sqrt(form.residual @ form.residual)
         self._lam_max = self._anchor_on(form.residual, form.gradient)
         self.n_unpenalised = len(form.columns.l1) - int(np.count_nonzero(form.columns.l1))
-        self._inner = InnerSolvers(problem, form, float(self._ws.state[0]["reach"]))
+        self._inner = InnerSolvers(problem, form, float(self._ws.state[0]["most_reach"]))
         # The working set's records. The first `_kept` carry on from the last batch.
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
@@ -67,11 +68,9 @@ class PathState:
             first, from_first, self._least_size = self.lams[0], True, size
             self._inner.start_with_descent()
         self._schedule = make_schedule(self._problem, first, self.lams, from_first)
-        self._way = self._schedule["lam"].tolist()
-        limit = task.max_nonzero
-        self._limit = (
-            len(ws.scores) if limit is None else min(limit + self._problem.ones, len(ws.scores))
-        )
+        self._step_lams = self._schedule["lam"].tolist()
+        limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
+        self._limit = limit + self._problem.ones
 
     def choose_working_set(self) -> Array:
         """The columns kept from the last batch, then those that are likeliest to enter."""
@@ -85,23 +84,19 @@ class PathState:
     def solve_batch(self, store: ColumnStore) -> None:
         """Solve the next steps on the working set, and prepare the vectors that will prove them."""
         first, complete = self._position, self.has_all_columns
-        end = batch_end(store.design, self._way, first, len(self._ids), complete, self._kept)
+        end = batch_end(store.design, self._step_lams, first, len(self._ids), complete, self._kept)
         self._solve(store, self._schedule[first:end], self._limit)
         if not complete:
             vectors = np.empty((screen.ANCHORS + self._solved, len(self._form.root)))
             checked = screen.scale_duals(self._ws, self._batch, self._solved, vectors)
-            self.anchors, self.vectors = (
-                vectors[: screen.ANCHORS],
-                vectors[screen.ANCHORS :][:checked],
-            )
+            self.anchors = vectors[: screen.ANCHORS]
+            self.vectors = vectors[screen.ANCHORS : screen.ANCHORS + checked]
 
-    def screen(self, products: Array) -> int:
-        """Take the anchors' products with all of X, and count the columns left unscreened."""
+    def screen(self, products: Array) -> Array:
+        """Take the anchors' products with all of X, and return the columns left unscreened."""
         self._products = products
-        return screen.screen(self._ws, self._batch.duals, products, self._ids)
-
-    def unscreened(self) -> Array:
-        return (self._ws.scores > 1).nonzero()[0]
+        count = screen.screen(self._ws, self._batch.duals, products, self._ids)
+        return (self._ws.scores > 1).nonzero()[0] if count else _NO_IDS
 
     def check_exactly(self, products: Array, columns: Array) -> None:
         screen.check_exactly(self._ws, products, columns)
@@ -120,10 +115,10 @@ class PathState:
         if count < self._solved - NO_RESTART and self._support > SMALL_SUPPORT:
             self._restart(self._entry_ids[begin:end], self._entries[begin:end])
         if count:
-            share, before = len(self.lams) / len(self._way), self._position
+            share, before = len(self.lams) / len(self._step_lams), self._position
             self._position, self._n_entries = before + count, end
             over = self._support > self._limit and last["asked"]
-            self.finished = over or self._position == len(self._way)
+            self.finished = over or self._position == len(self._step_lams)
             checkpoint(round(share * self._position) - round(share * before))
 
     def solution(self) -> Solution:
@@ -131,7 +126,7 @@ class PathState:
         steps, form, count = self._schedule[: self._position], self._form, self._n_entries
         sizes, p = steps["end"] - steps["begin"], len(form.gradient)
         coefs = Coefs.from_entries(sizes, self._entry_ids[:count], self._entries[:count], p)
-        if len(self._way) > len(self.lams):
+        if len(self._step_lams) > len(self.lams):
             steps, coefs = steps[steps["asked"]], coefs[steps["asked"]]
         lams, steps = self.lams[: len(steps)], steps[:, None]
         return Solution(
@@ -154,7 +149,7 @@ class PathState:
     def _choose(self, wanted: int) -> Array:
         room = min(self._kept + wanted, len(self._ws.scores))
         if room > len(self._columns):
-            self._columns = _enlarged(self._columns, self._kept, 2 * room)
+            self._columns = enlarged(self._columns, self._kept, 2 * room)
         ids = np.empty(room, np.int64)
         size = workspace.choose_working_set(self._ws, self._columns, ids, self._kept, wanted)
         self._ids = ids[:size]
@@ -163,8 +158,8 @@ class PathState:
     def _solve(self, store: ColumnStore, steps: Array, limit: int) -> None:
         ids, used = self._ids, self._n_entries
         if (room := used + len(steps) * len(ids)) > len(self._entries):
-            self._entry_ids = _enlarged(self._entry_ids, used, room + used)
-            self._entries = _enlarged(self._entries, used, room + used)
+            self._entry_ids = enlarged(self._entry_ids, used, room + used)
+            self._entries = enlarged(self._entries, used, room + used)
         duals = np.empty((len(steps), len(self._form.root)))
         self._batch = Batch(steps, duals, self._entry_ids, self._entries, used, limit)
         sub = gather(self._form, store, ids, self._columns[: len(ids)])
@@ -194,10 +189,3 @@ def _make_workspace(form: StandardForm) -> workspace.Workspace:
         np.empty(BATCH_STEPS, np.int64), columns.norms, columns.l1, columns.l2, lower, upper,
         rise, np.empty(p) if penalty.bounds else rise, np.empty(p), np.empty(p), np.empty(p),
     )  # fmt: skip
-
-
-def _enlarged(array: Array, used: int, length: int) -> Array:
-    larger = np.empty(length, array.dtype)
-    if used:  # as bytes, because NumPy copies records a field at a time
-        larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
-    return larger
