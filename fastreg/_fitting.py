@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._input import number, path_task, read_data, read_lams, read_penalty, running_with
+from ._input import number, path_task, read_data, read_lams, read_penalty
 from ._model import Coefs, Grid, Problem, Solution, Task, WarmStart
 from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
@@ -27,7 +27,7 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
         Task(loss, loss.responses.rows, penalty, grid, start=_warm_start(problem, start, lam))
         for loss, start in zip(losses, starts, strict=True)
     ]
-    return [make_path(problem, *pair)[0] for pair in solve_tasks(problem, tasks, options)]
+    return [make_path(problem, *pair)[0] for pair in solve_tasks(problem, tasks)]
 
 
 def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[RegularizationPath]:
@@ -36,16 +36,15 @@ def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[Regu
     penalty = read_penalty(problem, options)
     tasks = [path_task(problem, loss, penalty, asked, options) for loss in losses]
     paths = []
-    for task, solution in solve_tasks(problem, tasks, options):
+    for task, solution in solve_tasks(problem, tasks):
         order = callers_order(solution.lams, asked)
         paths.append(make_path(problem, task, solution if order is None else solution[order]))
     return paths
 
 
-def solve_tasks(problem: Problem, tasks: list[Task], options: Mapping[str, Any]) -> Solved:
-    with running_with(options):
-        expect(sum(len(task.grid) for task in tasks))
-        solutions = list(Solver(problem).solve(tasks))
+def solve_tasks(problem: Problem, tasks: list[Task]) -> Solved:
+    expect(sum(len(task.grid) for task in tasks))
+    solutions = list(Solver(problem).solve(tasks))
     warn_unless_converged(problem, solutions)
     return list(zip(tasks, solutions, strict=True))
 

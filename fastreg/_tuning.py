@@ -8,7 +8,7 @@ import numpy as np
 
 from ._cv import Metric, Search, Trial, run_searches
 from ._fitting import callers_order, make_path, warn_unless_converged
-from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits, running_with
+from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits
 from ._model import Folds, Loss, Penalty, Problem, concatenate
 from ._runtime import split
 from ._solvers.dispatch import Solver
@@ -33,20 +33,19 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
 
     asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
-    with running_with(options):
-        for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
-            row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
-            folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
-            own = [(loss, folds[loss.responses.rows]) for loss in losses[part]]
-            table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
-            run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
-            for searches in table:
-                tried = [_summarise(problem, s, metric, asked_order) for s in searches]
-                winner = int(np.argmin([result.mean_error.min() for result in tried]))
-                searches[winner].warn_at_edge()
-                results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
-                solved += [c for s in searches for c in s.trials[0].certificates]
-                solved += [result.path for result in tried]
+    for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
+        row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
+        folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
+        own = [(loss, folds[loss.responses.rows]) for loss in losses[part]]
+        table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
+        run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
+        for searches in table:
+            tried = [_summarise(problem, s, metric, asked_order) for s in searches]
+            winner = int(np.argmin([result.mean_error.min() for result in tried]))
+            searches[winner].warn_at_edge()
+            results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
+            solved += [c for s in searches for c in s.trials[0].certificates]
+            solved += [result.path for result in tried]
     warn_unless_converged(problem, solved)
     return results
 

@@ -67,7 +67,7 @@ _OPTIONS_DOC = """
 
 
 def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Fill in the defaults of `**options`, reject misspelt ones, and show them to `help`."""
+    """Fill in the defaults of `**options`, reject misspelt ones, show them to `help`, and run."""
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()
     (options,) = get_args(rest.annotation)
@@ -81,7 +81,9 @@ def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters
             close = ["lam"] if name == "alpha" else difflib.get_close_matches(name, known, 1)
             hint = f" Did you mean {close[0]!r}?" if close and close[0] in known else ""
             raise TypeError(f"{function.__name__}() has no keyword {name!r}.{hint}")
-        return function(*args, **defaults | keywords)
+        # The whole call: one uncapped product leaves BLAS threads spinning on our cores.
+        with running_with(options := defaults | keywords):
+            return function(*args, **options)
 
     kind = inspect.Parameter.KEYWORD_ONLY
     shared = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]

@@ -29,6 +29,7 @@ from .._input import (
     running_with,
 )
 from .._model import Folds, Grid, Problem, Task
+from .._runtime import running
 from .._solvers.dispatch import Solver
 from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
@@ -73,6 +74,7 @@ class ElasticNet(MultiOutputMixin, _Descent):
     l1_ratio: float = 0.5
     warm_start: bool = False
 
+    @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
         starts = getattr(self, "_models", None) if self.warm_start else None
@@ -112,6 +114,7 @@ class Ridge(MultiOutputMixin, LinearModel):
     positive: bool = False
     random_state: Any = None
 
+    @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
         alphas: Any = read_lams(self.alpha, "alpha")
@@ -122,7 +125,7 @@ class Ridge(MultiOutputMixin, LinearModel):
         penalty, rows = read_penalty(problem, options), losses[0].responses.rows
         lams = alphas / _total_weight(sample_weight, len(y))
         tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
-        self._adopt(problem, solved := solve_tasks(problem, tasks, options), y)
+        self._adopt(problem, solved := solve_tasks(problem, tasks), y)
         self.n_iter_ = np.maximum(np.hstack([solution.n_iter[0] for _, solution in solved]), 1)
         self.solver_ = "cholesky" if self.solver == "auto" else self.solver
         return self
@@ -144,6 +147,7 @@ class ElasticNetCV(_Descent, Tuned):
     verbose: Any = 0
     n_jobs: int | None = None
 
+    @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight, groups)
         problem, Y, (loss,) = read_data(X, y, options)
@@ -204,6 +208,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
     store_cv_results: bool = False
     alpha_per_target: bool = False
 
+    @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         given_y = y
         X, y, options = self._prepare(X, y, sample_weight, groups)
@@ -230,9 +235,8 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             return Search([trial], score, scale, grows)
 
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
-        with running_with(options):
-            run_searches(Solver(problem, {rows: folds}), searches)
-            self._adopt(problem, _best_models(problem, searches), y)
+        run_searches(Solver(problem, {rows: folds}), searches)
+        self._adopt(problem, _best_models(problem, searches), y)
         best = np.array([s.lams[0, s.best] for s in searches]) * total
         if alphas is None:
             alphas = np.unique(np.hstack([s.lams[0] for s in searches])) * total

@@ -148,7 +148,7 @@ def _solve(
     columns, (intercepts, Y) = system.columns, loss.null_model(rows)
     values, *rest = system.solve(loss, lams, once=len(lams) == 1 and not needs_dof)
     shape = len(lams), len(Y)
-    rss, gaps, n_iter = (np.broadcast_to(field, len(values)).reshape(shape) for field in rest)
+    rss, gaps, n_iter = (np.full(len(values), field).reshape(shape) for field in rest)
     coefs = Coefs.from_dense(values.reshape(*shape, -1))
     l2 = np.where(columns.l2 < np.inf, columns.l2, 0.0)
     squares = np.einsum("lkj,lkj,j->lk", coefs.values, coefs.values, l2)
