@@ -16,6 +16,8 @@ from ..._runtime import Array, checkpoint, parallel_map, require_memory, thread_
 _PROBES = np.linspace(0.05, 0.95, 9)
 # The fewest rows of each part in one update of its Gram matrix.
 BAND_ROWS = 400
+# So many products with a vector are no slower than one with a matrix, which BLAS repacks.
+FEW_VECTORS = 4
 
 
 class Gram(NamedTuple):
@@ -78,7 +80,8 @@ def _slab_grams(
                 checkpoint()
                 some = slice(cuts[label], cuts[label + 1])
                 add_gram(values, some, squares[label])
-                products[label] += (Y1[:, rows[some]] * root[some]) @ values[some]
+                vectors = (Y1[:, None] if len(Y1) <= FEW_VECTORS else Y1)[..., rows[some]]
+                products[label] += (vectors * root[some] @ values[some]).reshape(len(Y1), p)
         return [
             _about_means(origins[k], squares[k], products[k], Y1[:-1, rows], weights[rows])
             for k, rows in enumerate(members)

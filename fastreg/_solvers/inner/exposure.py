@@ -59,6 +59,8 @@ def _least_singular_value(sub: Subproblem, which: Array) -> float:
     gram = (gram.toarray() if sub.sparse else gram) - np.outer(offsets, offsets)
     factor, pivots, rank, _ = lapack.dpstrf(gram, SAFE_PIVOT**2)
     kept, cut, triangle = pivots[:rank] - 1, pivots[rank:] - 1, factor[:rank, :rank]
+    if not cut.size:
+        return float(triangle.diagonal().min())
     # What the cut columns add to the kept ones is lost in the Gram matrix: take it from the rows.
     mixtures = np.zeros((len(which), len(cut)))
     mixtures[cut] = np.eye(len(cut))

@@ -24,13 +24,8 @@ def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Soluti
         store.fetch(working_sets)
         work = 100 * store.design.shape[0] * sum(map(len, working_sets))
         parallel_map(lambda path: path.solve_batch(store), going, work)
-
         if partial := [path for path in going if not path.has_all_columns]:
-            products = _multiply_x(store, [path.anchors for path in partial], center)
-            unscreened = zip(partial, map(PathState.screen, partial, products), strict=True)
-            if doubtful := {path: columns for path, columns in unscreened if columns.size}:
-                _check_exactly(doubtful, store, center)
-
+            _check_other_columns(partial, store, center)
         for path in going:
             path.accept()
     return [path.solution() for path in paths]
@@ -63,9 +58,12 @@ def _multiply_x(
     return [products[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
-def _check_exactly(unscreened: dict[PathState, Array], store: ColumnStore, center: Array) -> None:
-    """Multiply the columns that screening left in doubt by every dual point of the batch."""
-    n, p = store.design.shape
+def _check_other_columns(paths: list[PathState], store: ColumnStore, center: Array) -> None:
+    """Screen them, and multiply those left in doubt by every dual point of the batch."""
+    (n, p), each = store.design.shape, _multiply_x(store, [path.anchors for path in paths], center)
+    doubtful = zip(paths, map(PathState.screen, paths, each), strict=True)
+    if not (unscreened := {path: columns for path, columns in doubtful if columns.size}):
+        return
     most = p if store.design.sparse else MANY_UNSCREENED * p
     few = [path for path, columns in unscreened.items() if len(columns) <= most]
     many = [path for path, columns in unscreened.items() if len(columns) > most]
