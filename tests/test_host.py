@@ -402,3 +402,19 @@ for request in (lambda: fastreg.Lasso, result.plot, result.to_frame):
         print(str(error).split("'")[2])
 """
     assert output(python(program)).split() == ["sklearn", "plot", "pandas"]
+
+
+@pytest.mark.parametrize("call", ["path", "cv", "Lasso", "Ridge", "LassoCV", "RidgeCV"])
+def test_blas_is_capped_while_the_input_is_read(call):
+    X, y = gaussian(40, 10)
+    seen = set()
+
+    class Response:
+        def __array__(self, dtype=None, copy=None):
+            seen.update(blas())
+            return y
+
+    function = getattr(fastreg, call)
+    with threadpool_limits(2):
+        (function if call.islower() else function().fit)(X, Response())
+    assert seen == {1}
