@@ -54,7 +54,7 @@ class Ridge:
         return bool(lams[lams > 0][-1] > self._full_system.least_lam)
 
     def solve(self, tasks: list[Task]) -> list[Solution]:
-        count, outputs = len(tasks[0].grid), len(_joined(tasks)[0].Y)
+        count, outputs = len(tasks[0].grid), sum(len(task.loss.Y) for task in tasks)
         size = count * self._problem.design.shape[1] * outputs
         require_memory(size, f"A ridge path of {count:,} models", "Use fewer lams.")
         runs = [list(run) for _, run in itertools.groupby(tasks, lambda task: task.rows)]

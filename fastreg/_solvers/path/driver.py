@@ -60,8 +60,9 @@ def _multiply_x(
 
 def _check_other_columns(paths: list[PathState], store: ColumnStore, center: Array) -> None:
     """Screen them, and multiply those left in doubt by every dual point of the batch."""
-    (n, p), each = store.design.shape, _multiply_x(store, [path.anchors for path in paths], center)
-    doubtful = zip(paths, map(PathState.screen, paths, each), strict=True)
+    n, p = store.design.shape
+    at_anchors = _multiply_x(store, [path.anchors for path in paths], center)
+    doubtful = zip(paths, map(PathState.screen, paths, at_anchors), strict=True)
     if not (unscreened := {path: columns for path, columns in doubtful if columns.size}):
         return
     most = p if store.design.sparse else MANY_UNSCREENED * p
