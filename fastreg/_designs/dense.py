@@ -76,7 +76,7 @@ class DenseDesign(Design):
         count, width = len(vectors), len(center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
-            chosen: Any = indices_of(columns, self.shape[1])
+            chosen: Any = self.every_column[columns]
             out = np.empty((count, width))
         else:
             assert isinstance(columns, slice)

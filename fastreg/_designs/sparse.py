@@ -37,7 +37,7 @@ class SparseDesign(Design):
         return out
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
-        (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
+        (count, n), chosen = vectors.shape, self.every_column[columns]
         padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
         lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
         out = np.empty((count, width := len(chosen)))

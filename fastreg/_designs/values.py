@@ -13,9 +13,9 @@ def reject_columns(
     design: Design, squares: Array, names: Array | None, columns: Array | None = None
 ) -> None:
     """Raise unless each column's mean square is finite and leaves room to compute."""
-    if squares.max(initial=0.0) <= LARGEST_VALUE**2:
+    if np.count_nonzero(valid := squares <= LARGEST_VALUE**2) == valid.size:
         return
-    column = int(np.argmin(squares <= LARGEST_VALUE**2))
+    column = int(valid.argmin()) % valid.shape[-1]
     column = column if columns is None else int(columns[column])
     values = design.take(np.array([column]))[0].astype(float)
     row = int(np.argmax(np.abs(values)))  # the first NaN, if there is one

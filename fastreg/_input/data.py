@@ -32,22 +32,22 @@ def read_data(
     Y = responses(name, real_values(name, Y), len(problem.weights), nan_policy == "omit")
     if nan_policy is None and len(Y) > 1:
         raise ValueError(f"y has {len(Y):,} columns. Use fit_each, path_each or cv_each.")
-    return problem, Y, [_joint_loss(problem, Y)] if joint else _separate_losses(problem, Y)
+    if nan_policy == "omit":
+        return problem, Y, _losses_where_present(problem, Y)
+    loss = _joint_loss(problem, Y)
+    return problem, Y, [loss] if joint or len(Y) == 1 else loss.separated()
 
 
 def _joint_loss(problem: Problem, Y: Array, present: Array | None = None) -> Loss:
     """One loss with an output for each response, on the rows that are `present`."""
-    rows = Rows(problem.weights, None if present is None else present.astype(np.int64))
+    rows = Rows(problem.weights, None if present is None or present.all() else present.astype(int))
     return SquaredError(Responses(Y, rows, problem.centered), slice(0, len(Y)))
 
 
-def _separate_losses(problem: Problem, Y: Array) -> list[Loss]:
+def _losses_where_present(problem: Problem, Y: Array) -> list[Loss]:
     """A loss for each response, on the rows where it is not missing."""
-    missing = np.isnan(Y)
-    if not missing.any():
-        return _joint_loss(problem, Y).separated()
     alike: dict[bytes, list[int]] = {}
-    for index, gaps in enumerate(missing):
+    for index, gaps in enumerate(missing := np.isnan(Y)):
         if not problem.weights[~gaps].any():
             raise ValueError(f"Y's column {index} is missing in every row that has weight.")
         alike.setdefault(gaps.tobytes(), []).append(index)

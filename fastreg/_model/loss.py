@@ -20,7 +20,7 @@ class Responses:
         means, deviations = rows.center(Y)
         self.baselines: Array = means if centered else np.zeros(len(Y))
         self.Y = deviations if centered else Y
-        self.variances = deviations**2 @ rows.weights
+        self.variances = (deviations * deviations).dot(rows.weights)
 
 
 @dataclass(frozen=True, eq=False)

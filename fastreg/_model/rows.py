@@ -28,7 +28,7 @@ class Rows:
         """The mean of each vector in Y, and Y less those means: exactly zero if it is constant."""
         origins = Y[:, self.weights.argmax()]
         shifted = Y - origins[:, None]
-        offsets = shifted @ self.weights
+        offsets = shifted.dot(self.weights)
         shifted -= offsets[:, None]
         return origins + offsets, shifted
 

@@ -31,7 +31,7 @@ class Coefs:
         places = np.empty(columns[-1] + 1 if columns.size else 0, np.int64)
         places[columns] = np.arange(len(columns))
         values = np.zeros((len(sizes), 1, len(columns)))
-        starts = np.repeat(np.arange(len(sizes)) * len(columns), sizes)
+        starts = (np.arange(len(sizes)) * len(columns)).repeat(sizes)
         values.ravel()[starts + places[ids]] = entries
         return cls(columns, values, width)
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ PIECE_WORK = 4e8
 # A matrix must be this large for BLAS threads to gain more than their spinning then costs.
 THREADED_SIDE = 1100
 PROGRESS_DELAY = 2.0
+_NOTHING = nullcontext()
 
 
 def default_threads() -> int:
@@ -41,8 +42,8 @@ def _is_watched() -> bool:
 
 
 class _Call:
-    def __init__(self, threads: int | None, progress: bool | None, cleanup: ExitStack) -> None:
-        self._asked, self.progress, self.cleanup = threads, progress, cleanup
+    def __init__(self, threads: int | None, progress: bool | None) -> None:
+        self._asked, self.progress = threads, progress
         self.cancelled, self.blas_threads = False, 1
         self.began = time.monotonic()
         self.total = self.done = 0
@@ -55,9 +56,14 @@ class _Call:
 
     @lazy
     def pool(self) -> ThreadPoolExecutor:
-        pool = ThreadPoolExecutor(self.threads - 1, "fastreg", _join, (self,))
-        self.cleanup.callback(pool.shutdown, cancel_futures=True)
-        return pool
+        return ThreadPoolExecutor(self.threads - 1, "fastreg", _join, (self,))
+
+    def close(self) -> None:
+        self.cancelled = True
+        if "pool" in vars(self):
+            self.pool.shutdown(cancel_futures=True)
+        if self.bar is not None:
+            self.bar.close()
 
     def show_progress(self) -> None:
         if self.bar is None:
@@ -68,7 +74,6 @@ class _Call:
             quiet: Any = type("tqdm", (tqdm,), {"monitor_interval": 0})
             quiet.set_lock(TqdmDefaultWriteLock.th_lock)
             self.bar = quiet(desc="fastreg", unit=" models", total=self.total, leave=False)
-            self.cleanup.callback(self.bar.close)
         self.bar.total = max(self.total, self.done)
         self.bar.update(self.done - self.bar.n)
 
@@ -89,17 +94,17 @@ def _join(call: _Call) -> None:
 @contextmanager
 def running(n_threads: int | None = None, progress: bool | None = False) -> Iterator[None]:
     """Give the enclosed work its threads and progress bar, and leave nothing of either behind."""
-    outer = _local.call, _local.shared
-    with ExitStack() as cleanup:
-        call = _Call(n_threads, progress, cleanup)
-        cleanup.callback(limit_blas, call, None)
+    outer, call = (_local.call, _local.shared), _Call(n_threads, progress)
+    try:
+        limit_blas(call, 1)
+        _local.call, _local.shared = call, False
+        yield
+    finally:
+        _local.call, _local.shared = outer
         try:
-            limit_blas(call, 1)
-            _local.call, _local.shared = call, False
-            yield
+            call.close()
         finally:
-            call.cancelled = True
-            _local.call, _local.shared = outer
+            limit_blas(call, None)
 
 
 def thread_count() -> int:
@@ -124,7 +129,7 @@ def blas_threads(threads: int) -> Iterator[None]:
 
 def factoring(side: int) -> AbstractContextManager[None]:
     """Lend BLAS the threads for work on a matrix of this side, if that is large enough to gain."""
-    return blas_threads(thread_count()) if side > THREADED_SIDE else nullcontext()
+    return blas_threads(thread_count()) if side > THREADED_SIDE else _NOTHING
 
 
 def expect(models: int) -> None:

@@ -54,9 +54,8 @@ class Solver:
 
     def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
         """Solve the tasks in order, holding only a bounded number of them at a time."""
-        if isinstance(tasks, Sequence) and len(tasks) == 1 and self._gains_by_sections(tasks[0]):
-            sections = self._cut(tasks[0], int(FIRST_SECTION * len(tasks[0].grid)))
-            yield concatenate(self._solve_together(sections))
+        if isinstance(tasks, Sequence) and len(tasks) == 1:
+            yield self._limited(tasks[0], concatenate(self._solve_together(self._sections(*tasks))))
             return
         for group in self._groups(tasks):
             yield from map(self._limited, group, self._solve_together(group))
@@ -105,7 +104,7 @@ class Solver:
     def _cut(self, task: Task, *places: int) -> list[Task]:
         return [replace(task, grid=Grid(lams)) for lams in np.split(self.lams([task])[0], places)]
 
-    def _gains_by_sections(self, task: Task) -> bool:
+    def _sections(self, task: Task) -> list[Task]:
         """Descent keeps no factor, so a second thread can start far down the path.
 
         One thread takes the same sections: within `tol`, descent's answer depends on its start.
@@ -113,7 +112,8 @@ class Solver:
         design, long = self.problem.design, len(task.grid) >= SECTIONED_STEPS
         large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
         plain = design.sparse and large and long and task.max_nonzero is None
-        return plain and self._method(task) == self._follow_paths
+        gains = plain and self._method(task) == self._follow_paths
+        return self._cut(task, int(FIRST_SECTION * len(task.grid))) if gains else [task]
 
     def _groups(self, tasks: Iterable[Task]) -> Iterator[list[Task]]:
         group: list[Task] = []

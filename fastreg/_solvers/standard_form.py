@@ -66,15 +66,16 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
     null_models = [task.loss.null_model(task.rows) for task in tasks]
     weights = np.array([task.rows.weights for task in tasks])
     weighted = weights * np.array([residuals[0] for _, residuals in null_models])
-    origins, offsets, squares, gradients = problem.design.moments(weights, weighted).swapaxes(0, 1)
-    reject_columns(problem.design, squares.max(axis=0), problem.names)
+    sums = problem.design.moments(weights, weighted)
+    origins, offsets, squares, gradients = sums[:, 0], sums[:, 1], sums[:, 2], sums[:, 3]
+    reject_columns(problem.design, squares, problem.names)
     if not problem.centered:
         gradients += origins * weighted.sum(axis=1)[:, None]
     squares -= offsets**2
     every = Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares)
     forms = []
-    for k, (task, (intercept, (residual,))) in enumerate(zip(tasks, null_models, strict=True)):
-        columns, root = Columns(*(field[k] for field in every)), task.rows.root
-        null_model = intercept, root * residual, gradients[k]
-        forms.append(StandardForm(task, columns, root, problem.centered, *null_model))
+    for k, task in enumerate(tasks):
+        (intercept, residuals), root = null_models[k], task.rows.root
+        columns, null_model = [field[k] for field in every], (intercept, root * residuals[0], gradients[k])
+        forms.append(StandardForm(task, Columns(*columns), root, problem.centered, *null_model))
     return forms

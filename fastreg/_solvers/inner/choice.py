@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
-from ..._kernels.gap import Batch, rounding_level
+from ..._kernels.gap import Batch
 from ..._model import Problem
 from ..._runtime import Array
 from ..standard_form import StandardForm
@@ -33,8 +33,8 @@ NEGLIGIBLE = 1e-10
 class InnerSolvers:
     """One path's current inner solver."""
 
-    def __init__(self, problem: Problem, form: StandardForm, reach: float) -> None:
-        """`reach` is the largest norm of a column over its L1 weight."""
+    def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
+        """`noise` is the most that rounding adds to a gradient at y, over its L1 weight."""
         n, l1_ratio = len(form.root), form.task.penalty.l1_ratio
         self._n, self._has_l2 = n, l1_ratio < 1
         self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
@@ -45,9 +45,7 @@ class InnerSolvers:
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
         self._solver = self._iterative() if self._prefers_descent else self._covariance()
         self._exposure, self._may_orthogonalise = Exposure(), True
-        # Above this lam no column is exposed.
-        y_norm = np.sqrt(form.residual @ form.residual) or 1.0
-        self._safe_lam = rounding_level(n) * reach * y_norm / EXPOSED
+        self._safe_lam = noise / EXPOSED  # above it no column is exposed
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
@@ -70,8 +68,8 @@ class InnerSolvers:
 
     def _first_spoilt_step(self, sub: Subproblem, steps: Array) -> int | None:
         """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
-        last = steps[-1]  # a step that misses its tolerance ends the batch
-        if last["lam"] > self._safe_lam and last["gap"] <= last["tol"]:
+        # A step that misses its tolerance ends the batch.
+        if steps["lam"][-1] > self._safe_lam and steps["gap"][-1] <= steps["tol"][-1]:
             return None
         rounding = ROUNDING if isinstance(self._solver, OrthogonalSolver) else sub.rounding
         hidden = self._exposure.hidden_gains(sub, steps, rounding)

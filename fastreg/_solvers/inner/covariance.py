@@ -16,13 +16,14 @@ GROWTH, EXTRA_ROWS = 1.3, 120
 class CovarianceSolver:
     """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`."""
 
+    _gram = _upper = np.empty((0, 0))
+    _order = np.empty(0, np.int64)
+
     def __init__(self, n: int, max_support: int, has_l2: bool) -> None:
         self._state, self._zeros = np.zeros(1, STATE), np.zeros(n)
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
-        self._gram = self._upper = np.empty((0, 0))
-        self._order = np.empty(0, np.int64)
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         count, first = len(sub.columns), sub.done
@@ -42,19 +43,19 @@ class CovarianceSolver:
                 status = active_set.solve_batch(sub.block, sub.rows, active, batch, sub.y, first)
             first = RESUME
             checkpoint()
-        sub.done = int(self._state[0]["done"])
+        sub.done = self._state["done"].item()
         return status == FINISHED
 
     def keep(self, sub: Subproblem) -> int:
-        return int(self._state[0]["n_active"])
+        return self._state["n_active"].item()
 
     def restart(self) -> None:
         self._factor["size"] = self._factor["holes"] = 0
         self._state["lam"] = 0.0
 
     def _grow(self, working_set: int) -> None:
-        n_active, size = int(self._state[0]["n_active"]), int(self._factor[0]["size"])
-        needed = GROWTH * max(len(self._order), self._state[0]["wanted"]) + EXTRA_ROWS
+        n_active, size = self._state["n_active"].item(), self._factor["size"].item()
+        needed = GROWTH * max(len(self._order), self._state["wanted"].item()) + EXTRA_ROWS
         # An odd multiple of 8 keeps a column's entries in different cache sets.
         capacity = int(min(needed, working_set + 16)) // 16 * 16 + 24
         require_memory(2 * capacity**2, f"A support of {n_active:,} columns")

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from ..._kernels.gap import EPS
 from ..._runtime import Array
-from ..linalg import REFINEMENTS, Span, rank_tolerance
+from ..linalg import REFINEMENTS, Span, cholesky_solve, rank_tolerance
 from .subproblem import Subproblem
 
 # A column is exposed if rounding could hide this share of the objective behind it.
@@ -25,8 +25,7 @@ LARGEST_CHECK = 6000
 class Exposure:
     """One path's exposed columns. Their singular value is kept until they change."""
 
-    def __init__(self) -> None:
-        self._ids, self._weakest = np.zeros(0, np.int64), 1.0
+    _ids, _weakest = np.zeros(0, np.int64), 1.0
 
     def hidden_gains(self, sub: Subproblem, steps: Array, rounding: float) -> Array | float:
         """For each step, the most that gradients with this rounding hide, over the objective."""
@@ -67,7 +66,7 @@ def _least_singular_value(sub: Subproblem, which: Array) -> float:
     for _ in range(REFINEMENTS):
         added = stored.T @ mixtures - np.outer(root, offsets @ mixtures)
         products = (stored @ added - np.outer(offsets, root @ added))[kept]
-        mixtures[kept] -= scipy.linalg.cho_solve((triangle, False), products)
+        mixtures[kept] -= cholesky_solve(triangle, products.T).T
     values = scipy.linalg.svdvals(added / np.linalg.norm(mixtures, axis=0))
     real = values[values > rank_tolerance(added.shape)]
     return float(real.min(initial=triangle.diagonal().min()))

@@ -19,7 +19,7 @@ ROUGH_TOL, ROUGH_SWEEPS = 1e-2, 150
 # A working set has so many columns for each in the support, and so many besides.
 COLUMNS_PER_NONZERO, SPARE_COLUMNS = 3, 280
 # Sparse columns are cheap, and their supports grow faster.
-SPARE_SPARSE_COLUMNS = 4000
+SPARE_SPARSE_COLUMNS = 7000
 # Up to this many entries, checking every column at every lam is cheaper than screening.
 UNSCREENED_ENTRIES = 70_000
 # A batch spans this ratio of lam. Longer batches save passes, but outrun their working set.

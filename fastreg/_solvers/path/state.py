@@ -28,10 +28,11 @@ class PathState:
 
     def __init__(self, problem: Problem, form: StandardForm, center: Array) -> None:
         self._problem, self._form, self._center = problem, form, center
-        self._ws, self._y_norm = _make_workspace(form), math.sqrt(form.residual @ form.residual)
+        self._ws, self._y_norm = _make_workspace(form), math.sqrt(form.residual.dot(form.residual))
         self._lam_max = self._anchor_on(form.residual, form.gradient)
         self.n_unpenalised = len(form.columns.l1) - int(np.count_nonzero(form.columns.l1))
-        self._inner = InnerSolvers(problem, form, float(self._ws.state[0]["most_reach"]))
+        reach = self._ws.state["most_reach"].item() * (self._y_norm or 1.0)
+        self._inner = InnerSolvers(problem, form, rounding_level(len(form.root)) * reach)
         # The working set's records. The first `_kept` carry on from the last batch.
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
@@ -109,15 +110,15 @@ class PathState:
             self._products = _NO_FLOATS  # with millions of columns, each such array counts
         # Without progress the working set must grow, so that the retries end.
         self._least_size = 0 if count else 2 * self._size
-        last = steps[max(count - 1, 0)]
-        begin, end = int(last["begin"]), int(last["end"])
+        last = max(count - 1, 0)
+        begin, end = steps["begin"].item(last), steps["end"].item(last)
         self._support = end - begin
         if count < self._solved - NO_RESTART and self._support > SMALL_SUPPORT:
             self._restart(self._entry_ids[begin:end], self._entries[begin:end])
         if count:
             share, before = len(self.lams) / len(self._step_lams), self._position
             self._position, self._n_entries = before + count, end
-            over = self._support > self._limit and last["asked"]
+            over = self._support > self._limit and steps["asked"][last]
             self.finished = over or self._position == len(self._step_lams)
             checkpoint(round(share * self._position) - round(share * before))
 
