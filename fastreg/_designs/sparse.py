@@ -8,7 +8,7 @@ import scipy.sparse
 from .._kernels import sparse
 from .._kernels.block import Block
 from .._runtime import Array, Selection, parallel_ranges
-from .base import Design, Gathered, indices_of, kernel_view, tiles
+from .base import Design, Gathered, kernel_view, tiles
 
 
 class SparseDesign(Design):

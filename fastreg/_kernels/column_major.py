@@ -5,34 +5,40 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .jit import helper, kernel
+from .jit import inlined, kernel
 from .scalars import smaller
 
 
-@helper
-def column_sums(column: Array, origin: float, weights: Array, target: Array) -> tuple:
-    """With d = column - origin: the sums of weights d, weights d^2 and target d."""
-    first = second = product = 0.0
-    for i in range(column.size):
-        shifted = column[i] - origin
-        weighted = weights[i] * shifted
-        first += weighted
-        second += weighted * shifted
-        product += target[i] * shifted
-    return first, second, product
+@inlined
+def add_terms(sums: tuple, shifted: float, weight: float, target: float) -> tuple:
+    weighted = weight * shifted
+    return sums[0] + weighted, sums[1] + weighted * shifted, sums[2] + target * shifted
 
 
 @kernel
 def moments(
     columns: Array, start: int, stop: int, pivots: Array, weights: Array, targets: Array, out: Array
 ) -> None:
-    """Write each task's origin and `column_sums` to out[task, :, j], in one pass over X."""
-    for j in range(start, stop):
+    """Write to out[task, :, j] an origin and, with d = column j - origin, the sums of weights d,
+    weights d^2 and targets d. Two columns at a time, from two halves, give longer runs to prefetch.
+    """
+    half = (stop - start + 1) // 2
+    for j in range(start, start + half):
+        k = smaller(j + half, stop - 1)
+        x, z = columns[j], columns[k]
         for task in range(pivots.size):
-            origin = columns[j, pivots[task]] + 0.0
-            first, second, product = column_sums(columns[j], origin, weights[task], targets[task])
-            out[task, 0, j], out[task, 1, j] = origin, first
-            out[task, 2, j], out[task, 3, j] = second, product
+            w, t, x0, z0 = (
+                weights[task],
+                targets[task],
+                x[pivots[task]] + 0.0,
+                z[pivots[task]] + 0.0,
+            )
+            of_x = of_z = (0.0, 0.0, 0.0)
+            for i in range(w.size):
+                of_x = add_terms(of_x, x[i] - x0, w[i], t[i])
+                of_z = add_terms(of_z, z[i] - z0, w[i], t[i])
+            out[task, 0, j], out[task, 1, j], out[task, 2, j], out[task, 3, j] = (x0, *of_x)
+            out[task, 0, k], out[task, 1, k], out[task, 2, k], out[task, 3, k] = (z0, *of_z)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Passes over a CSC matrix, given as (data, indices, indptr) with unsigned indices."""
 
 from .._runtime import Array
-from .column_major import column_sums
+from .column_major import add_terms
 from .jit import kernel
 from .scalars import smaller
 
@@ -26,20 +26,17 @@ def moments(
         values, rows = data[indptr[j] : indptr[j + 1]], indices[indptr[j] : indptr[j + 1]]
         for task in range(pivots.size):
             weight, target = weights[task], targets[task]
-            origin = first = second = product = 0.0
+            origin, sums = 0.0, (0.0, 0.0, 0.0)
             for k in range(values.size):
-                first += weight[rows[k]] * values[k]
-                second += weight[rows[k]] * values[k] * values[k]
-                product += target[rows[k]] * values[k]
-            if first * first > 0.99 * second:
+                sums = add_terms(sums, values[k], weight[rows[k]], target[rows[k]])
+            if sums[0] * sums[0] > 0.99 * sums[1]:
                 for k in range(values.size):
                     zeros[rows[k]] = values[k]
-                origin = zeros[pivots[task]]
-                first, second, product = column_sums(zeros, origin, weight, target)
-                for k in range(values.size):
-                    zeros[rows[k]] = 0.0
-            out[task, 0, j], out[task, 1, j] = origin, first
-            out[task, 2, j], out[task, 3, j] = second, product
+                origin, sums = zeros[pivots[task]], (0.0, 0.0, 0.0)
+                for i in range(zeros.size):
+                    sums = add_terms(sums, zeros[i] - origin, weight[i], target[i])
+                    zeros[i] = 0.0
+            out[task, 0, j], out[task, 1, j], out[task, 2, j], out[task, 3, j] = (origin, *sums)
 
 
 @kernel

@@ -76,6 +76,9 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
     forms = []
     for k, task in enumerate(tasks):
         (intercept, residuals), root = null_models[k], task.rows.root
-        columns, null_model = [field[k] for field in every], (intercept, root * residuals[0], gradients[k])
+        columns, null_model = (
+            [field[k] for field in every],
+            (intercept, root * residuals[0], gradients[k]),
+        )
         forms.append(StandardForm(task, Columns(*columns), root, problem.centered, *null_model))
     return forms
