@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from .._kernels.block import Block
-from .._runtime import Array, Selection, lazy, parallel_map, split, thread_count
+from .._runtime import Array, Selection, parallel_map, split, thread_count
 
 Result = TypeVar("Result")
 OfSlab = Callable[[Any, slice], Result]
@@ -45,10 +45,6 @@ class Design(ABC):
     @property
     def entries(self) -> int:
         return self.shape[0] * self.shape[1]
-
-    @lazy
-    def every_column(self) -> Array:
-        return np.arange(self.shape[1])
 
     def center_near(self, means: Array) -> Array:
         """The best `center` for `products`."""

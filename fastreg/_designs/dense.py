@@ -76,7 +76,7 @@ class DenseDesign(Design):
         count, width = len(vectors), len(center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
-            chosen: Any = self.every_column[columns]
+            chosen: Any = indices_of(columns, self.shape[1])
             out = np.empty((count, width))
         else:
             assert isinstance(columns, slice)

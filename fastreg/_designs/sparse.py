@@ -8,7 +8,7 @@ import scipy.sparse
 from .._kernels import sparse
 from .._kernels.block import Block
 from .._runtime import Array, Selection, parallel_ranges
-from .base import Design, Gathered, kernel_view, tiles
+from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 
 class SparseDesign(Design):
@@ -37,7 +37,7 @@ class SparseDesign(Design):
         return out
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
-        (count, n), chosen = vectors.shape, self.every_column[columns]
+        (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
         padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
         lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
         out = np.empty((count, width := len(chosen)))

@@ -16,8 +16,7 @@ from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 
 # Each has `solve`, which records the batch's steps from `sub.done` on or returns False to ask for
-# another method; `keep`, which puts first the records that must lead the next working set; and
-# `restart`, which forgets the path so far.
+# another method, and `keep`, which puts first the records that must lead the next working set.
 InnerSolver = CovarianceSolver | StepwiseSolver
 
 # The largest matrix that a path factors again and again.
@@ -62,9 +61,6 @@ class InnerSolvers:
     def start_with_descent(self) -> None:
         self._prefers_descent, self._gram_limit = True, EXACT_SUPPORT
         self._solver = self._iterative()
-
-    def restart(self) -> None:
-        self._solver.restart()
 
     def _first_spoilt_step(self, sub: Subproblem, steps: Array) -> int | None:
         """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""

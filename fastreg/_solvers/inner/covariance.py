@@ -49,10 +49,6 @@ class CovarianceSolver:
     def keep(self, sub: Subproblem) -> int:
         return self._state["n_active"].item()
 
-    def restart(self) -> None:
-        self._factor["size"] = self._factor["holes"] = 0
-        self._state["lam"] = 0.0
-
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()
         needed = GROWTH * max(len(self._order), self._state["wanted"].item()) + EXTRA_ROWS

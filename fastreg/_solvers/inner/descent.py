@@ -65,9 +65,6 @@ class DescentSolver(StepwiseSolver):
         if self._crawlers.size:
             self._pin(self._crawlers[:0])
 
-    def restart(self) -> None:
-        self._predictor = Predictor()
-
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         self.too_slow, support = False, np.count_nonzero(sub.columns["coef"])
         if batch.steps[sub.done]["asked"] and support <= EXACT_SUPPORT:

@@ -97,6 +97,3 @@ class StepwiseSolver(ABC):
         support = sub.columns[sub.columns["coef"] != 0]
         sub.columns[: len(support)] = support
         return len(support)
-
-    def restart(self) -> None:  # noqa: B027 (only some solvers carry anything over)
-        pass

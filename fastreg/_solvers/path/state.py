@@ -15,9 +15,6 @@ from ..inner.subproblem import enlarged, gather
 from ..standard_form import StandardForm
 from .pace import BATCH_STEPS, batch_end, leap_size, make_schedule, working_set_size
 
-# Up to this many steps back, the solver's state is a better start than a new factor, and so
-# it is with a support up to this size.
-NO_RESTART, SMALL_SUPPORT = 3, 100
 # A warm start whose terms add up to more than this multiple of y would leave its rounding behind.
 LARGEST_START = 1e4
 _NO_FLOATS, _NO_IDS, _NO_COLUMNS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, COLUMN)
@@ -61,7 +58,7 @@ class PathState:
         start, from_first = task.start, False
         size = np.inf if start is None else ws.norms[start.columns] @ np.abs(start.coefs)
         if start is not None and self.lams[0] < first and size <= LARGEST_START * self._y_norm:
-            self._restart(start.columns, start.coefs)
+            self._start_from(start.columns, start.coefs)
             # Solve again at the start's own lam, so that its gradients pick the first working set.
             first = min(start.lam, first)
             from_first = first > self.lams[0]
@@ -103,7 +100,10 @@ class PathState:
         screen.check_exactly(self._ws, products, columns)
 
     def accept(self) -> None:
-        """Keep the steps up to the first that a column outside the working set violates."""
+        """Keep the steps up to the first that a column outside the working set violates.
+
+        The inner solver stays where it ended, which is as good a start as the last step kept.
+        """
         steps, count = self._batch.steps, self._solved
         if not self.has_all_columns:
             count = screen.accept(self._ws, self._batch.duals, self._products, count)
@@ -111,13 +111,10 @@ class PathState:
         # Without progress the working set must grow, so that the retries end.
         self._least_size = 0 if count else 2 * self._size
         last = max(count - 1, 0)
-        begin, end = steps["begin"].item(last), steps["end"].item(last)
-        self._support = end - begin
-        if count < self._solved - NO_RESTART and self._support > SMALL_SUPPORT:
-            self._restart(self._entry_ids[begin:end], self._entries[begin:end])
+        self._support = steps["end"].item(last) - steps["begin"].item(last)
         if count:
             share, before = len(self.lams) / len(self._step_lams), self._position
-            self._position, self._n_entries = before + count, end
+            self._position, self._n_entries = before + count, steps["end"].item(last)
             over = self._support > self._limit and steps["asked"][last]
             self.finished = over or self._position == len(self._step_lams)
             checkpoint(round(share * self._position) - round(share * before))
@@ -167,8 +164,8 @@ class PathState:
         self._kept = self._inner.solve(sub, self._batch)
         self._solved = sub.done
 
-    def _restart(self, ids: Array, coefs: Array) -> None:
-        """Go on from these coefficients, as far as the exclusions and bounds allow."""
+    def _start_from(self, ids: Array, coefs: Array) -> None:
+        """Start from these coefficients, as far as the exclusions and bounds allow."""
         ws, values = self._ws, np.zeros(len(self._ws.scores))
         values[ids] = np.clip(coefs, ws.lower[ids], ws.upper[ids]) if ws.lower.size else coefs
         # Choosing with scores that single these columns out appends their records.
@@ -177,8 +174,7 @@ class PathState:
         self._kept = len(self._choose(self._support))
         ws.scores[:] = scores
         kept = self._columns[: self._kept]
-        kept["coef"], kept["place"] = values[kept["id"]], -1
-        self._inner.restart()
+        kept["coef"] = values[kept["id"]]
 
 
 def _make_workspace(form: StandardForm) -> workspace.Workspace:
