@@ -215,6 +215,7 @@ def test_ctrl_c(kind, monkeypatch):
     monkeypatch.setattr(fastreg._runtime.threads._Call, "show_progress", passed_checkpoint)
     monkeypatch.setattr(fastreg._runtime.threads, "PIECE_WORK", 1e5)  # so that much is left to do
     monkeypatch.setattr(fastreg._runtime.threads, "PARALLEL_WORK", 0)
+    monkeypatch.setattr(fastreg._runtime.threads, "ITEM_WORK", 0)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

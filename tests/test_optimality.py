@@ -143,7 +143,7 @@ def test_year_and_its_square_beside_a_support_too_large_to_factor(settings):
 
 @pytest.mark.parametrize("option", ["plain", "all"])
 def test_a_strong_l2_term_is_reached_without_a_gram_matrix(option, monkeypatch):
-    X, y = gaussian(400, 2500, correlation=0)
+    X, y = gaussian(600, 2500, correlation=0)
     settings = options(option, *X.shape) | {"l1_ratio": 0.01, "standardize": True}
     exact = fastreg.path(X, y, np.geomspace(100, 1, 30), tol=1e-10, **settings)[-1]
     if option == "plain":

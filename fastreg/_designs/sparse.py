@@ -38,10 +38,11 @@ class SparseDesign(Design):
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
         (count, n), chosen = vectors.shape, indices_of(columns, self.shape[1])
-        padded = np.vstack([vectors, np.zeros((-count % sparse.LANES, n))])
-        lanes = np.ascontiguousarray(padded.reshape(-1, sparse.LANES, n).transpose(0, 2, 1))
+        lanes = np.zeros((-(-count // sparse.LANES), n, sparse.LANES))
+        for k in range(count):
+            lanes[k // sparse.LANES, :, k % sparse.LANES] = vectors[k]
         out = np.empty((count, width := len(chosen)))
-        work, parts = 4 * len(padded) * width * self.entries / self.shape[1], self._parts
+        work, parts = 16 * len(lanes) * width * self.entries / self.shape[1], self._parts
         parallel_ranges(lambda a, b: sparse.products(parts, chosen, a, b, lanes, out), width, work)
         return out
 

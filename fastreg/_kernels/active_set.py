@@ -73,7 +73,8 @@ class ActiveSet(NamedTuple):
     steps: Array  # the active columns' moves since the residual was updated
     scratch: Array  # three rows, each as long as `gradient` or `order`
     indices: Array
-    zeros: Array
+    heads: Array  # this and the next are scratch for sparse columns
+    links: Array
 
 
 @spliced
@@ -117,12 +118,11 @@ def activate(block: Any, rows: Any, active: Any, count: int) -> None:
     for k in range(count):
         swap_columns(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
         state.wanted += 1
-    grow_gram(
-        block, rows, columns, active.gram, state.n_active, state.wanted, active.known, active.zeros
-    )
-    products = gradient.size + (state.wanted - state.n_active) * state.n_active
+    old, new, known = state.n_active, state.wanted, active.known
+    grow_gram(block, rows, columns, active.gram, old, new, known, active.heads, active.links)
+    products = gradient.size + (new - old) * old
     state.work += products * block.values.size / larger(columns.size, 1)
-    state.n_active = state.wanted
+    state.n_active = new
 
 
 @spliced
@@ -224,7 +224,9 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
         quiet = count == 0 and not state.unfinished
         if state.rounds == 0:
             enter_step(active, lam, lookahead)
-        elif spent or (quiet and is_optimal(state, columns, gradient, lam, noise)):
+        elif spent or (
+            quiet and is_optimal(columns, state.n_active, gradient, lam, state.precision, noise)
+        ):
             checked = columns[: gradient.size if spent else state.n_active]
             gap = duality_gap(
                 checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective

@@ -12,7 +12,7 @@ from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic
 
 _ROUTINES = {
-    "cython_blas": "daxpy dcopy ddot dgemm dgemv drot dswap dsyrk dtrsm dtrsv",
+    "cython_blas": "daxpy dcopy ddot dgemm dgemv drot dswap dsymv dsyrk dtrsm dtrsv",
     "cython_lapack": "dpotrf",
 }
 for _module, _names in _ROUTINES.items():

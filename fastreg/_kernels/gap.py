@@ -100,7 +100,7 @@ def duality_gap(
     gap, scale = objective, required  # t = 0 gives the objective itself
     while True:
         total = 0.5 * ((1.0 - scale) * (rss - scale * dual_square) + scale * apart_square)
-        for j in range(columns.size):
+        for j in range(columns.size if total < gap else 0):
             c, g = columns[j], scale * gradient[j]
             if c.l2 > 0.0 and violation(c, g, lam) <= noise * c.norm:
                 continue  # rounding, which a tiny lam would magnify

@@ -6,10 +6,11 @@ import numpy as np
 
 from .._runtime import Array
 from .blas import fortran
-from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS
 from .jit import helper, pruned
 from .scalars import larger
+
+LINK = np.dtype([("value", np.float64), ("column", np.uint32), ("next", np.uint32)], align=True)
 
 
 @helper
@@ -26,21 +27,46 @@ def swap_columns(
         fortran("dswap", (block.root.size, (block.values, first), 1, (block.values, second), 1))
 
 
+@helper
+def sparse_products(
+    block: Any, columns: Array, gram: Array, first: int, stop: int, heads: Array, links: Array
+) -> int:
+    """Fill in the rows from `first` on, as many as `links` has room for. Returns the next.
+
+    Their entries are chained by the row of X, so that only entries in the same row ever meet.
+    `heads` has each row's latest link, and is left zero.
+    """
+    values, rows, used, last = block.values, block.rows, 1, first
+    while last < stop and used + columns[last].length <= links.size:
+        for entry in range(columns[last].start, columns[last].start + columns[last].length):
+            link = links[used]
+            link.value, link.column, link.next = values[entry], last, heads[rows[entry]]
+            heads[rows[entry]] = used
+            used += 1
+        last += 1
+    for k in range(last):
+        c, products = columns[k], gram[k]
+        for j in range(first, last):
+            products[j] = -c.offset * columns[j].offset
+        for entry in range(np.uint64(c.start), np.uint64(c.start + c.length)):
+            at = heads[rows[entry]]
+            while at:
+                products[links[at].column] += values[entry] * links[at].value
+                at = links[at].next
+        for j in range(larger(first, k + 1), last):
+            gram[j, k] = products[j]
+    for j in range(first, last):
+        for entry in range(columns[j].start, columns[j].start + columns[j].length):
+            heads[rows[entry]] = 0
+    return last
+
+
 @pruned
 def grow_gram(
-    block: Any,
-    rows: Any,
-    columns: Array,
-    gram: Array,
-    old: int,
-    new: int,
-    known: Array,
-    zeros: Array,
-) -> None:
-    """Add the rows and columns from `old` to `new`. `zeros` is scratch, and is left zero.
-
-    `known` is the Gram matrix of all of X, or is empty.
-    """
+    block: Any, rows: Any, columns: Array, gram: Array, old: int, new: int,
+    known: Array, heads: Array, links: Array,
+) -> None:  # fmt: skip
+    """Add the rows and columns from `old` to `new`. `known` is all of X's Gram matrix, or empty."""
     values, n, stride = block.values, block.root.size, gram.shape[1]
     if known.size:
         for j in range(old, new):
@@ -53,13 +79,9 @@ def grow_gram(
         for j in range(old, new if count < BLOCK_COLUMNS else old):
             fortran("dgemv T", (n, j + 1, 1.0, values, n, (values, j * n), 1, 0.0, (gram, j, 0), 1))
     else:
-        for j in range(old, new):
-            c = columns[j]
-            stored_add(values, rows, c.start, c.length, 1.0, zeros)
-            for k in range(j + 1):
-                product = stored_dot(values, rows, columns[k].start, columns[k].length, zeros)
-                gram[j, k] = product - c.offset * columns[k].offset
-            stored_add(values, rows, c.start, c.length, -1.0, zeros)
+        first = old
+        while first < new:
+            first = sparse_products(block, columns, gram, first, new, heads, links)
     for k in range(new):
         for j in range(larger(old, k + 1), new):
             gram[k, j] = gram[j, k]

@@ -173,10 +173,11 @@ def newton_step(active: Any, lam: float, noise: float, bold: bool, refine: bool)
 
 
 @helper
-def is_optimal(state: Any, columns: Array, gradient: Array, lam: float, noise: float) -> bool:
-    for j in range(state.n_active):
-        c = columns[j]
-        if violation(c, gradient[j], lam) > allowance(c, lam, state.precision, noise):
+def is_optimal(
+    columns: Array, count: int, gradient: Array, lam: float, precision: float, noise: float
+) -> bool:
+    for j in range(count):
+        if violation(columns[j], gradient[j], lam) > allowance(columns[j], lam, precision, noise):
             return False
     return True
 
@@ -201,5 +202,6 @@ def minimise(active: Any, step: Any, noise: float, deadline: float) -> None:
         for j in range(state.n_active):
             rough += state.rounding * abs(active.steps[j]) * columns[j].norm
         moved = descend(active, lam, rough)
-        if moved == 0 and is_optimal(state, columns, active.gradient, lam, rough):
+        count, precision = state.n_active, state.precision
+        if moved == 0 and is_optimal(columns, count, active.gradient, lam, precision, rough):
             break

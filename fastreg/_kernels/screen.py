@@ -19,7 +19,7 @@ from .jit import inlined, kernel
 from .scalars import larger, smaller
 from .workspace import TOP_SCORE
 
-# Dual points swept for each batch. The passes over X take vectors four at a time.
+# The most dual points swept for each batch. The passes over X take vectors four at a time.
 ANCHORS = 4
 # How far past the last anchor, in chords, the scores look.
 LOOKAHEAD = 1.5
@@ -30,7 +30,7 @@ PRIORITY = 1e6
 @inlined
 def anchor_index(checked: int, anchor: int) -> int:
     """The anchors are spread evenly over the checked dual points, and end with the last."""
-    return larger(checked * (anchor + 1) // ANCHORS - 1, 0)
+    return larger(checked * (anchor + 1) // ANCHORS - 1, anchor)
 
 
 @kernel
@@ -56,7 +56,7 @@ def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
             square = larger(square, fortran("ddot", (n, dual, 1, dual, 1)))
             ws.steps[count] = index
             count += 1
-    for a in range(ANCHORS):
+    for a in range(smaller(count, ANCHORS)):
         fortran("dcopy", (n, (vectors, ANCHORS + anchor_index(count, a), 0), 1, (vectors, a, 0), 1))
     state.checked, state.proven, state.norm = count, count, math.sqrt(square)
     return count
@@ -80,7 +80,7 @@ def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> int:
     """Bound each column's ratio along the batch, in `ws.scores`. Returns how many need a check."""
     state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
     left, left_products, first = ws.anchor, ws.products, 0
-    for a in range(ANCHORS):
+    for a in range(len(products)):
         last = anchor_index(state.checked, a)
         right, right_products, radius = duals[last], products[a], 0.0
         for index in range(first, last):
@@ -124,9 +124,8 @@ def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
     """Score the columns for the next batch, move the anchor, and return how many steps hold."""
     state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
     failed, noise = state.proven < state.checked, state.rounding * state.norm
-    last, before = products[ANCHORS - 1], ws.products
-    if state.checked > 1:
-        before = products[ANCHORS - 2]
+    last = products[len(products) - 1]
+    before = products[len(products) - 2] if len(products) > 1 else ws.products
     l1, violated = ws.l1, 1.0 if failed else np.inf
     for j in range(scores.size):
         ahead = last[j] + LOOKAHEAD * (last[j] - before[j])
@@ -134,7 +133,7 @@ def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
         score = larger(up, down) + noise * reach[j]
         score = PRIORITY * scores[j] if scores[j] > violated else larger(score, 0.0)
         scores[j] = np.inf if l1[j] == 0.0 else smaller(score, 0.5 * TOP_SCORE)
-    for a in range(ANCHORS - 1, -1, -1):
+    for a in range(len(products) - 1, -1, -1):
         index = anchor_index(state.checked, a)
         if index < state.proven:
             fortran("dcopy", (ws.anchor.size, (duals, index, 0), 1, ws.anchor, 1))

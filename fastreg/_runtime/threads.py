@@ -18,8 +18,9 @@ from .limits import core_limits
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-# Multiply-adds below which handing work to another thread costs more than it saves.
-PARALLEL_WORK = 3e6
+# Multiply-adds below which handing work to another thread costs more than it saves, and below
+# which an item of it is mostly Python, so that the threads would only take turns.
+PARALLEL_WORK, ITEM_WORK = 3e6, 1e6
 # Multiply-adds in one piece of a long pass; Ctrl-C is seen between pieces.
 PIECE_WORK = 4e8
 # A matrix must be this large for BLAS threads to gain more than their spinning then costs.
@@ -163,7 +164,8 @@ def checkpoint(models: int = 0) -> None:
 def parallel_map(function: Callable[[In], Out], items: Sequence[In], work: float) -> list[Out]:
     """Apply `function` to each item, on all threads if their `work` in multiply-adds is enough."""
     call = _local.call
-    if call is None or len(items) < 2 or work < PARALLEL_WORK or thread_count() < 2:
+    enough = work >= max(PARALLEL_WORK, ITEM_WORK * len(items))
+    if call is None or len(items) < 2 or not enough or thread_count() < 2:
         return list(map(function, items))
     threads = min(thread_count(), len(items))
     results: list[Any] = [None] * len(items)

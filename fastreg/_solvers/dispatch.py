@@ -11,6 +11,7 @@ from .._model import Folds, Grid, Problem, Rows, Solution, SquaredError, Task, c
 from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
+from .path.pace import work_of_path
 from .standard_form import standardise
 
 Method = Callable[[list[Task]], list[Solution]]
@@ -99,7 +100,8 @@ class Solver:
         if not self.problem.design.sparse:
             return follow(tasks)
         # A sparse pass costs by the vector, so tasks gain nothing by waiting for each other.
-        return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], np.inf)))
+        work = len(tasks) * work_of_path(5 * self.problem.design.entries, len(tasks[0].grid))
+        return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], work)))
 
     def _cut(self, task: Task, *places: int) -> list[Task]:
         return [replace(task, grid=Grid(lams)) for lams in np.split(self.lams([task])[0], places)]

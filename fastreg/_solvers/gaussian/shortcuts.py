@@ -9,9 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._designs import DenseDesign
 from ..._model import Folds, Problem, Rows, Solution, Task
 from ..._runtime import Array, lazy, parallel_map
-from ..path.driver import start_paths
+from ..path.driver import finish_paths, start_paths
+from ..path.pace import work_of_path
+from ..standard_form import standardise
 from .bounded import bounded_least_squares
 from .compression import Compressed
 from .gram import Grams
@@ -22,6 +25,8 @@ from .ridge import Ridge
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
 # Up to this density, so does that of sparse X for a long one.
 THIN = 0.15
+# One fit needs none, if it is likely to use no more than this share of the columns.
+FEW_IN_USE = 0.5
 
 
 class Shortcuts:
@@ -35,7 +40,13 @@ class Shortcuts:
         """For a task of one output that is not ridge's."""
         if task.grid.is_zero:
             return self._bounded_least_squares
-        return self._compressed_paths if self.compresses(task) else None
+        if not self.compresses(task):
+            return None
+        alone = len(task.grid) == 1 == len(task.loss.responses.Y) and not (
+            self._folds or task.start
+        )
+        in_memory = isinstance(self._problem.design, DenseDesign)
+        return self._one_fit if alone and in_memory else self._compressed_paths
 
     def lams(self, task: Task) -> Array | None:
         """The automatic grid, where it follows from a factorisation that is needed anyway."""
@@ -70,16 +81,26 @@ class Shortcuts:
         )
         return None if any(error is None for error in errors) else np.array(errors)
 
+    def _one_fit(self, tasks: list[Task]) -> list[Solution]:
+        """With few columns in use, a few passes over X cost less than its Gram matrix."""
+        started = start_paths(self._problem, standardise(self._problem, tasks))
+        few = started[0][0].expected_support <= FEW_IN_USE * self._problem.width
+        return finish_paths(*started) if few else self._compressed_paths(tasks)
+
     def _compressed_paths(self, tasks: list[Task]) -> list[Solution]:
         def compress(rows: Rows) -> Compressed:
             data = self._compressed(rows)
             data.triangle  # noqa: B018 (made here, once, and not by every task's thread)
             return data
 
-        self._grams  # noqa: B018
+        p = len(self._grams.columns)  # they too are made here
         row_sets = list(dict.fromkeys(task.rows for task in tasks))
-        data = dict(zip(row_sets, parallel_map(compress, row_sets, np.inf), strict=True))
-        return parallel_map(lambda task: data[task.rows].follow_path(task), tasks, np.inf)
+        cost = p**3 if self._grams.partition else 100 * self._problem.design.entries
+        data = dict(
+            zip(row_sets, parallel_map(compress, row_sets, len(row_sets) * cost), strict=True)
+        )
+        work = len(tasks) * work_of_path(3 * p * p, len(tasks[0].grid))
+        return parallel_map(lambda task: data[task.rows].follow_path(task), tasks, work)
 
     def _bounded_least_squares(self, tasks: list[Task]) -> list[Solution]:
         return [bounded_least_squares(self._problem, task, self._solver) for task in tasks]

@@ -17,12 +17,12 @@ from .subproblem import Subproblem
 
 # Each has `solve`, which records the batch's steps from `sub.done` on or returns False to ask for
 # another method, and `keep`, which puts first the records that must lead the next working set.
-InnerSolver = CovarianceSolver | StepwiseSolver
+InnerSolver = CovarianceSolver | DualNewtonSolver | StepwiseSolver
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
 # Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
-GRAM_ROWS = 2.5
+GRAM_ROWS, LEAST_GRAM = 1.2, 60
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
 # Rounding may hide this share of the objective before a batch is solved again.
@@ -39,10 +39,10 @@ class InnerSolvers:
         self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
-        beside_rows = min(max(EXACT_SUPPORT, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
+        beside_rows = min(max(LEAST_GRAM, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
         self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
-        self._solver = self._iterative() if self._prefers_descent else self._covariance()
+        self._solver = self._covariance()
         self._exposure, self._may_orthogonalise = Exposure(), True
         self._safe_lam = noise / EXPOSED  # above it no column is exposed
 
@@ -75,10 +75,16 @@ class InnerSolvers:
         return int(spoilt.argmax()) if spoilt.any() else None
 
     def _change(self, support: int) -> None:
-        if not isinstance(self._solver, DescentSolver):
+        if isinstance(self._solver, DualNewtonSolver):
+            # It may lack only the last digits of a small support. If not, it has stalled.
+            self._by_rows = max(support, self._largest_gram) < EXACT_SUPPORT
+            self._gram_limit = self._largest_gram = (
+                EXACT_SUPPORT if self._by_rows else LARGEST_FACTOR
+            )
+        elif not isinstance(self._solver, DescentSolver):
             self._solver = self._iterative()
             return
-        if self._solver.too_slow:
+        elif self._solver.too_slow:
             self._prefers_descent, self._gram_limit = False, self._largest_gram
         self._solver = self._covariance() if support <= self._gram_limit else self._iterative()
 
@@ -89,5 +95,5 @@ class InnerSolvers:
 
     def _iterative(self) -> InnerSolver:
         if self._by_rows and not self._prefers_descent:
-            return DualNewtonSolver()
+            return DualNewtonSolver(self._n)
         return DescentSolver(self._n, LARGEST_FACTOR, self._by_rows)

@@ -6,11 +6,14 @@ from ..._kernels import active_set
 from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, RESUME, STATE, ActiveSet
 from ..._kernels.cholesky import FACTOR, JITTER
 from ..._kernels.gap import Batch, rounding_level
+from ..._kernels.gram import LINK
 from ..._runtime import checkpoint, factoring, require_memory
 from .subproblem import Subproblem, enlarged
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
 GROWTH, EXTRA_ROWS = 1.3, 120
+# Entries of sparse columns that join it together, besides one full column's. They stay in cache.
+SPARE_LINKS = 50_000
 
 
 class CovarianceSolver:
@@ -20,7 +23,7 @@ class CovarianceSolver:
     _order = np.empty(0, np.int64)
 
     def __init__(self, n: int, max_support: int, has_l2: bool) -> None:
-        self._state, self._zeros = np.zeros(1, STATE), np.zeros(n)
+        self._state = np.zeros(1, STATE)
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
@@ -28,6 +31,8 @@ class CovarianceSolver:
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         count, first = len(sub.columns), sub.done
         steps, earlier = np.empty(count), np.empty(count)
+        heads = np.zeros(len(sub.y) * sub.sparse, np.uint32)
+        links = np.empty(min(len(sub.block.rows), len(heads) + SPARE_LINKS) + 1, LINK)
         status = PAUSED if len(self._order) else GRAM_FULL
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
@@ -36,7 +41,7 @@ class CovarianceSolver:
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
                 sub.gram, self._gram, self._upper, self._order, steps,
-                np.empty((3, length)), np.empty(length, np.int64), self._zeros,
+                np.empty((3, length)), np.empty(length, np.int64), heads, links,
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
             with factoring(side):

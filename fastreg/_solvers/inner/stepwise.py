@@ -94,6 +94,4 @@ class StepwiseSolver(ABC):
             sub.move_to(coefs)
 
     def keep(self, sub: Subproblem) -> int:
-        support = sub.columns[sub.columns["coef"] != 0]
-        sub.columns[: len(support)] = support
-        return len(support)
+        return sub.put_first(sub.columns["coef"] != 0)

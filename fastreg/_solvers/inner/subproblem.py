@@ -53,6 +53,13 @@ class Subproblem:
     def correlate(self, vector: Array) -> None:
         correlate(self.block, self.rows, self.columns, len(self.gradient), vector, self.gradient)
 
+    def put_first(self, chosen: Array) -> int:
+        """Move the records under this mask to the front, over the others, and count them."""
+        records = self.columns.view(f"V{self.columns.itemsize}")  # or NumPy copies field by field
+        count = int(np.count_nonzero(chosen))
+        records[:count] = records[chosen]
+        return count
+
     def stored_columns(self, which: Array) -> tuple[Any, Array]:
         """These columns as the rows of a dense or sparse array, and their offsets."""
         chosen = self.columns[which]

@@ -9,6 +9,7 @@ from ..._designs import ColumnStore
 from ..._model import Problem, Solution
 from ..._runtime import Array, parallel_map, split
 from ..standard_form import StandardForm
+from .pace import work_of_path
 from .state import PathState
 
 # Above this share of unscreened columns, one more pass over X is cheaper than reading each.
@@ -18,11 +19,14 @@ PRODUCT_ENTRIES = 1 << 21
 
 
 def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Solution]:
-    paths, store, center = start_paths(problem, forms)
+    return finish_paths(*start_paths(problem, forms))
+
+
+def finish_paths(paths: list[PathState], store: ColumnStore, center: Array) -> list[Solution]:
     while going := [path for path in paths if not path.finished]:
         working_sets = [path.choose_working_set() for path in going]
         store.fetch(working_sets)
-        work = 100 * store.design.shape[0] * sum(map(len, working_sets))
+        work = work_of_path(store.design.shape[0] * sum(map(len, working_sets)), len(going[0].lams))
         parallel_map(lambda path: path.solve_batch(store), going, work)
         if partial := [path for path in going if not path.has_all_columns]:
             _check_other_columns(partial, store, center)

@@ -3,10 +3,12 @@
 import bisect
 import math
 import operator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._designs import Design
+from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import STEP
 from ..._kernels.workspace import Workspace
 from ..._model import Problem
@@ -32,7 +34,7 @@ LAST_BATCH = 1.6
 BATCH_STEPS, BATCH_ENTRIES = 100, 1 << 22
 # From this support on, a Gram matrix costs more than descent does on well-conditioned columns.
 LARGE_SUPPORT = 1000
-# They count as such up to this ratio of an eigenvalue to the L2 term.
+# They count as such up to this condition number.
 LEAP_CONDITION = 30
 
 
@@ -64,27 +66,46 @@ def _steps(lams: Array | list[float], asked: bool, tol: float, max_sweeps: int) 
     return steps
 
 
-def leap_size(ws: Workspace, l1_ratio: float, lam_max: float, lam: float) -> int:
-    """The working set with which descent should go straight to a distant first lam, or 0.
+class Approach(NamedTuple):
+    """How a path gets to a distant first lam."""
 
-    That pays if many columns will enter and a strong L2 term keeps their system well conditioned.
-    If descent is slow nonetheless, it hands over.
+    support: int  # a guess at its size there
+    leaps: bool  # it goes straight there, without continuation steps
+    by_descent: bool
+
+
+def plan_approach(
+    design: Design, ws: Workspace, l1_ratio: float, depth: float, lam: float
+) -> Approach:
+    """Judged by the columns that violate `lam` at the start. It is `depth` times lam_max.
+
+    Continuation pays where there are too many of them for the rows to tell apart.
     """
-    if len(ws.scores) < LARGE_SUPPORT or not 0 < l1_ratio < 1 or lam > lam_max / 2:
-        return 0
-    violators = ws.scores * lam_max > lam
-    if (count := int(np.count_nonzero(violators))) < LARGE_SUPPORT:
-        return 0
-    norms = ws.norms[violators]
-    damping = lam * (1 - l1_ratio) * np.median(ws.l2[violators] / norms**2)
+    (n, p), violators = design.shape, (ws.scores > depth * bool(l1_ratio)).nonzero()[0]
+    count, norms = len(violators), ws.norms[violators]
     # The Rayleigh quotient at y, which is large where the columns have much in common.
-    eigenvalue = np.sum((ws.products[violators] / norms) ** 2) / (ws.anchor @ ws.anchor)
-    return 2 * count if eigenvalue < LEAP_CONDITION * damping else 0
+    correlations = ws.products[violators] / norms
+    largest = correlations.dot(correlations) / (ws.anchor.dot(ws.anchor) or 1.0)
+    support, leaps = int(count / max(largest * depth * l1_ratio, 1.0)), 2 * count <= n or p <= n
+    if count < (EXACT_SUPPORT if design.sparse else LARGE_SUPPORT) or n <= EXACT_SUPPORT:
+        return Approach(support, leaps, False)
+    # The least eigenvalue, if the columns are independent.
+    least = max(1 - math.sqrt(count / n), 0.0) ** 2
+    least += lam * (1 - l1_ratio) * float(np.median(ws.l2[violators] / norms**2))
+    easy = bool(largest < LEAP_CONDITION * least)
+    return Approach(support, leaps or easy, easy or design.sparse)
 
 
-def working_set_size(design: Design, support: int, least: int) -> int:
+def work_of_path(entries: float, lams: int) -> float:
+    """Roughly, in multiply-adds, on a working set of so many entries."""
+    return entries * (lams + 15)
+
+
+def working_set_size(design: Design, support: int, least: int, steps: int) -> int:
+    """For a path with so many `steps` to go, from this support."""
     n, p = design.shape
-    size = COLUMNS_PER_NONZERO * support + SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
+    spare = SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
+    size = COLUMNS_PER_NONZERO * support + (spare if steps > 1 else min(spare, 8 + p // 16))
     if design.sparse:
         size += min(4 * COLUMNS_PER_NONZERO * support, SPARE_SPARSE_COLUMNS)
     size = max(size, least)

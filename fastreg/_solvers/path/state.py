@@ -13,7 +13,14 @@ from ..._runtime import Array, checkpoint
 from ..inner.choice import InnerSolvers
 from ..inner.subproblem import enlarged, gather
 from ..standard_form import StandardForm
-from .pace import BATCH_STEPS, batch_end, leap_size, make_schedule, working_set_size
+from .pace import (
+    BATCH_STEPS,
+    LONGEST_STEP,
+    batch_end,
+    make_schedule,
+    plan_approach,
+    working_set_size,
+)
 
 # A warm start whose terms add up to more than this multiple of y would leave its rounding behind.
 LARGEST_START = 1e4
@@ -34,7 +41,7 @@ class PathState:
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
         self._entry_ids, self._entries, self._n_entries = _NO_IDS, _NO_FLOATS, 0
-        self._support = self._least_size = self._position = 0
+        self.expected_support = self._support = self._least_size = self._position = 0
         self.has_all_columns = self.finished = False
 
     def choose_unpenalised(self) -> Array:
@@ -62,9 +69,17 @@ class PathState:
             # Solve again at the start's own lam, so that its gradients pick the first working set.
             first = min(start.lam, first)
             from_first = first > self.lams[0]
-        elif size := leap_size(ws, task.penalty.l1_ratio, first, self.lams[0]):
-            first, from_first, self._least_size = self.lams[0], True, size
-            self._inner.start_with_descent()
+        elif self.lams[0] < LONGEST_STEP * first:
+            lam, design = self.lams[0], self._problem.design
+            approach = plan_approach(
+                design, ws, task.penalty.l1_ratio, lam / (self._lam_max or 1.0), lam
+            )
+            self.expected_support = approach.support
+            if approach.leaps:
+                first, self._least_size = lam, int(1.3 * approach.support) + 8
+                from_first = approach.by_descent  # it needs a rough step before one that counts
+            if approach.by_descent:
+                self._inner.start_with_descent()
         self._schedule = make_schedule(self._problem, first, self.lams, from_first)
         self._step_lams = self._schedule["lam"].tolist()
         limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
@@ -73,7 +88,8 @@ class PathState:
     def choose_working_set(self) -> Array:
         """The columns kept from the last batch, then those that are likeliest to enter."""
         design, p = self._problem.design, len(self._ws.scores)
-        size = self._size = working_set_size(design, self._support, self._least_size)
+        steps = len(self._step_lams) - self._position
+        size = self._size = working_set_size(design, self._support, self._least_size, steps)
         # Without an L1 term no column can be ruled out.
         self.has_all_columns |= size == p or not self._form.task.penalty.l1_ratio
         wanted = max(size - self._kept, size // 4) + self.n_unpenalised
@@ -87,7 +103,7 @@ class PathState:
         if not complete:
             vectors = np.empty((screen.ANCHORS + self._solved, len(self._form.root)))
             checked = screen.scale_duals(self._ws, self._batch, self._solved, vectors)
-            self.anchors = vectors[: screen.ANCHORS]
+            self.anchors = vectors[: min(checked, screen.ANCHORS)]
             self.vectors = vectors[screen.ANCHORS : screen.ANCHORS + checked]
 
     def screen(self, products: Array) -> Array:

@@ -1,0 +1,307 @@
+"""Newton's method on the dual, for supports larger than n: its systems are n x n.
+
+With an L2 term, a dual point t fixes the coefficients: w(t) = clip(soft(Z't, lam l1) / (lam l2)).
+The optimum solves t = y - Z w(t). That equation is the gradient of a convex, piecewise quadratic
+function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the free columns.
+
+A column with little or no L2 term is given more, about its last value: a proximal step.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime import Array
+from .active_set import EXACT_SUPPORT, FINISHED, OUTGROWN, PAUSED, RESUME, WORK_BUDGET
+from .blas import fortran
+from .block import correlate, stored_add, subtract
+from .gap import duality_gap, record, soft_threshold
+from .jit import helper, inlined, kernel, spliced
+from .newton import PRECISION, is_optimal
+from .scalars import larger, smaller
+
+# Large supports are solved to this share of `tol`, as the coefficients' error is the gap's root.
+MARGIN = 0.01
+# Up to this many rows, solving them exactly costs little more.
+EXACT_ROWS = 250
+# Newton steps without progress after which another method should try, and as many once the free
+# columns have settled.
+STALLS, FINE_STALLS = 40, 4
+PROXIMAL_ROUNDS = 14
+# A Cholesky factor costs one iteration of conjugate gradients for every so many rows. It is
+# renewed when those have cost as much.
+ROWS_PER_ITERATION = 25
+# The share of the equation's error that conjugate gradients may leave.
+FORCING = 0.003
+LINE_SEARCH_STEPS = 50
+
+STATE = np.dtype(
+    [
+        *[
+            (name, np.int64)
+            for name in ("done", "rounds", "stalls", "changed", "support", "proximal")
+        ],
+        ("refining", np.int64),  # a full step has been taken at this lam
+        ("iterations", np.int64),  # of conjugate gradients, on the present factor
+        *[(name, np.float64) for name in ("lam", "earlier_lam", "error", "rounding", "work")],
+        ("least_l2", np.float64),  # of a unit column, its proximal term included
+    ],
+    align=True,
+)
+# The rows of `vectors`. The first three also name their products with the columns, in `products`.
+DUAL, EARLIER, DIRECTION, RESIDUAL, ERROR, SEARCH, IMAGE = range(7)
+COEFS, ANCHORS = 3, 4
+
+
+class DualSystem(NamedTuple):
+    state: Array
+    columns: Array  # those in K have the `place` 0
+    kernel: Array  # K's upper triangle
+    upper: Array  # the Cholesky factor of an earlier K + lam I
+    vectors: Array
+    products: Array
+    changed: Array
+    joining: Array  # room for some dense columns
+
+
+@inlined
+def damping(state: Any, c: Any) -> float:
+    """The column's L2 weight, with its proximal term."""
+    return larger(c.l2, state.least_l2 * c.norm * c.norm)
+
+
+@inlined
+def coef_at(state: Any, c: Any, gradient: float, anchor: float, lam: float) -> float:
+    l2 = damping(state, c)
+    shrunk = soft_threshold(gradient + lam * (l2 - c.l2) * anchor, lam * c.l1)
+    return smaller(larger(shrunk / (lam * l2), c.lower), c.upper) if shrunk else 0.0
+
+
+@inlined
+def is_free(c: Any) -> bool:
+    return (c.coef != 0.0 or c.l1 == 0.0) and c.lower < c.coef < c.upper
+
+
+@helper
+def place(block: Any, system: Any, y: Array, lam: float) -> None:
+    """Set the coefficients to w(t), and their residual, and list the columns that K has wrong."""
+    state, columns, products = system.state[0], system.columns, system.products
+    coefs, residual, changed, support = products[COEFS], system.vectors[RESIDUAL], 0, 0
+    for j in range(columns.size):
+        c = columns[j]
+        c.coef = coefs[j] = coef_at(state, c, products[DUAL, j], products[ANCHORS, j], lam)
+        system.changed[changed] = j
+        changed, support = changed + (is_free(c) != (c.place >= 0)), support + (c.coef != 0.0)
+    state.changed, state.support = changed, support
+    fortran("dcopy", (y.size, y, 1, residual, 1))
+    subtract(block, block.rows, columns, columns.size, coefs, residual)
+
+
+@helper
+def extrapolate(rows: Array, of_last: float, of_earlier: float) -> None:
+    for i in range(rows.shape[1]):
+        last = rows[DUAL, i]
+        rows[DUAL, i], rows[EARLIER, i] = of_last * last + of_earlier * rows[EARLIER, i], last
+
+
+@spliced
+def predict(system: Any, lam: float) -> None:
+    """Follow the line through the last two dual points, or else keep the last one's w(t)."""
+    state, of_earlier = system.state[0], 0.0
+    of_last = lam / state.lam if state.lam else 1.0
+    if state.earlier_lam > state.lam > lam:
+        of_earlier = (lam - state.lam) / (state.earlier_lam - state.lam)
+        of_last = 1.0 - of_earlier
+    extrapolate(system.vectors, of_last, of_earlier)
+    extrapolate(system.products, of_last, of_earlier)
+    state.earlier_lam, state.lam, state.refining = state.lam, lam, 0
+
+
+@spliced
+def update_kernel(block: Any, system: Any) -> None:
+    """Add or remove the last of the changed columns, as many as `joining` has room for."""
+    state, joining, n = system.state[0], system.joining, block.root.size
+    added, removed = 0, len(joining)  # they fill it from either end
+    while state.changed and added < removed:
+        state.changed -= 1
+        c = system.columns[system.changed[state.changed]]
+        z = joining[added if c.place < 0 else removed - 1]
+        c.place, scale = -1 - c.place, 1.0 / math.sqrt(damping(state, c))
+        added, removed = added + (c.place >= 0), removed - (c.place < 0)
+        for i in range(n):
+            z[i] = -scale * c.offset * block.root[i]
+        stored_add(block.values, block.rows, c.start, c.length, scale, z)
+    fortran("dsyrk LN", (n, added, 1.0, joining, n, 1.0, system.kernel, n))
+    leaving, count = (joining, removed, 0), len(joining) - removed
+    fortran("dsyrk LN", (n, count, -1.0, leaving, n, 1.0, system.kernel, n))
+    state.work += 0.05 * n * n * (added + count)
+
+
+@helper
+def factor(system: Any, lam: float) -> bool:
+    upper, n, trace = system.upper, len(system.upper), 0.0
+    fortran("dcopy", (n * n, system.kernel, 1, upper, 1))
+    system.state[0].iterations = 0
+    for i in range(n):
+        trace += upper[i, i]
+    for i in range(n):  # the floor keeps the system positive in spite of the rounding of K
+        upper[i, i] += larger(lam, 1e-14 * trace)
+    return fortran("dpotrf L", (n, upper, n, 0)) == 0.0
+
+
+@spliced
+def newton_direction(system: Any, lam: float) -> None:
+    """Solve (K + lam I) d = lam (r - t) by conjugate gradients, preconditioned by the factor."""
+    vectors, upper, n = system.vectors, system.upper, len(system.upper)
+    direction, error, search, image = (
+        vectors[DIRECTION],
+        vectors[ERROR],
+        vectors[SEARCH],
+        vectors[IMAGE],
+    )
+    for i in range(n):
+        direction[i], search[i], error[i] = (
+            0.0,
+            0.0,
+            lam * (vectors[RESIDUAL, i] - vectors[DUAL, i]),
+        )
+    forcing = PRECISION if system.state[0].refining and n <= EXACT_ROWS else FORCING
+    enough, last = forcing * forcing * fortran("ddot", (n, error, 1, error, 1)), 1.0
+    for _ in range(1 + n // ROWS_PER_ITERATION):
+        if fortran("ddot", (n, error, 1, error, 1)) <= enough:
+            break
+        system.state[0].iterations += 1
+        fortran("dcopy", (n, error, 1, image, 1))
+        fortran("dtrsv LNN", (n, upper, n, image, 1))
+        square = fortran("ddot", (n, image, 1, image, 1))
+        fortran("dtrsv LTN", (n, upper, n, image, 1))
+        for i in range(n):
+            search[i] = image[i] = image[i] + square / last * search[i]
+        fortran("dsymv L", (n, 1.0, system.kernel, n, search, 1, lam, image, 1))
+        length, last = square / fortran("ddot", (n, search, 1, image, 1)), square
+        fortran("daxpy", (n, length, search, 1, direction, 1))
+        fortran("daxpy", (n, -length, image, 1, error, 1))
+
+
+@spliced
+def line_search(system: Any, lam: float) -> float:
+    """A share of the Newton step that ends near the minimum. The slope rises along it."""
+    state, vectors, products = system.state[0], system.vectors, system.products
+    start = square = 0.0
+    for i in range(vectors.shape[1]):
+        start += vectors[DIRECTION, i] * (vectors[DUAL, i] - vectors[RESIDUAL, i])
+        square += vectors[DIRECTION, i] * vectors[DIRECTION, i]
+    low, high, at_low, at_high, t = 0.0, 1.0, start, 0.0, 1.0
+    for turn in range(LINE_SEARCH_STEPS if start < 0.0 else 0):
+        slope = start + t * square
+        for j in range(system.columns.size):
+            c, change = system.columns[j], products[DIRECTION, j]
+            coef = coef_at(state, c, products[DUAL, j] + t * change, products[ANCHORS, j], lam)
+            slope += change * (coef - c.coef)
+        if slope <= -0.1 * start and (turn == 0 or slope >= 0.1 * start):
+            break
+        if slope < 0.0:
+            low, at_low = t, slope
+        else:
+            high, at_high = t, slope
+        t = low + (high - low) * (0.5 if turn % 2 else at_low / (at_low - at_high))
+    return t
+
+
+@spliced
+def multiply_direction(block: Any, rows: Any, system: Any) -> None:
+    """Until a full step, go by way of t + d, which clears the rounding of the extrapolation.
+
+    After it, take the products with d itself: a proximal term would magnify the rounding of t's.
+    """
+    vectors, products, count = system.vectors, system.products, system.columns.size
+    start, sum_of_both = 1.0 - system.state[0].refining, vectors[IMAGE]
+    for i in range(sum_of_both.size):
+        sum_of_both[i] = start * vectors[DUAL, i] + vectors[DIRECTION, i]
+    correlate(block, rows, system.columns, count, sum_of_both, products[DIRECTION])
+    fortran("daxpy", (count, -start, products, 1, (products, DIRECTION, 0), 1))
+
+
+@helper
+def finished_gap(system: Any, step: Any, y: Array) -> float:
+    """The gap if the step is solved, or else infinity. It also counts the stalls."""
+    state, columns, gradient = system.state[0], system.columns, system.products[DUAL]
+    dual, residual = system.vectors[DUAL], system.vectors[RESIDUAL]
+    rss = square = apart = empty = 0.0
+    for i in range(y.size):
+        rss, square = rss + residual[i] * residual[i], square + dual[i] * dual[i]
+        apart, empty = (
+            apart + (residual[i] - dual[i]) * (residual[i] - dual[i]),
+            empty + 0.5 * y[i] * y[i],
+        )
+    state.stalls = 0 if apart < 0.9 * state.error else state.stalls + 1
+    state.error = smaller(state.error, apart)
+    # The gradients at the residual are within |z| |r - t| of those at t.
+    noise = 10.0 * state.rounding * math.sqrt(empty) - math.sqrt(apart)
+    gaining = state.stalls < 2 and state.rounds < PROXIMAL_ROUNDS - 2
+    exact = step.asked and (state.support <= EXACT_SUPPORT or (y.size <= EXACT_ROWS and gaining))
+    if exact and not is_optimal(columns, columns.size, gradient, step.lam, PRECISION, noise):
+        return np.inf
+    gap = duality_gap(columns, gradient, step.lam, rss, square, apart, state.rounding, empty)
+    return gap if gap <= step.tol * (MARGIN if step.asked and gaining else 1.0) else np.inf
+
+
+@inlined
+def is_hopeless(state: Any, step: Any) -> bool:
+    stalled = state.stalls >= (STALLS if state.changed else FINE_STALLS)
+    return stalled or state.rounds >= PROXIMAL_ROUNDS or step.sweeps >= step.max_sweeps
+
+
+@helper
+def anchor(block: Any, system: Any, y: Array, lam: float) -> None:
+    """Begin a round: take the proximal terms about the present coefficients."""
+    state, products = system.state[0], system.products
+    fortran("dcopy", (products.shape[1], (products, COEFS, 0), 1, (products, ANCHORS, 0), 1))
+    place(block, system, y, lam)
+    state.rounds, state.error = state.rounds + 1, np.inf
+
+
+@kernel
+def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first: int) -> int:
+    """Solve the batch from step `first` on. After PAUSED, call again with RESUME."""
+    state, columns, vectors = system.state[0], system.columns, system.vectors
+    products, n, count, state.work = system.products, y.size, columns.size, 0.0
+    if first != RESUME:
+        state.done, state.proximal = first, 0
+        for j in range(count):
+            state.proximal |= damping(state, columns[j]) > columns[j].l2
+        for row in range(DIRECTION):
+            correlate(block, rows, columns, count, vectors[row], products[row])
+    while state.done < batch.steps.size:
+        step = batch.steps[state.done]
+        if state.rounds == 0:
+            predict(system, step.lam)
+            anchor(block, system, y, step.lam)
+        if state.work > WORK_BUDGET:
+            return PAUSED
+        if state.changed:
+            update_kernel(block, system)
+            continue
+        if state.iterations >= n // ROWS_PER_ITERATION - 2 and not factor(system, step.lam):
+            return OUTGROWN
+        newton_direction(system, step.lam)
+        multiply_direction(block, rows, system)
+        share = line_search(system, step.lam)
+        fortran("daxpy", (n, share, (vectors, DIRECTION, 0), 1, vectors, 1))
+        fortran("daxpy", (count, share, (products, DIRECTION, 0), 1, products, 1))
+        place(block, system, y, step.lam)
+        state.refining |= share == 1.0
+        state.work += 2 * block.values.size + 10 * n * n
+        step.sweeps += 1
+        gap = finished_gap(system, step, y)
+        if gap < np.inf:
+            rss = fortran("ddot", (n, (vectors, RESIDUAL, 0), 1, (vectors, RESIDUAL, 0), 1))
+            state.done, state.rounds = state.done + 1, 0
+            if not record(batch, state.done - 1, columns, vectors[DUAL], gap, rss):
+                break
+        elif is_hopeless(state, step):
+            return OUTGROWN
+        elif state.proximal and not state.changed:
+            anchor(block, system, y, step.lam)
+    return FINISHED
