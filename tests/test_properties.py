@@ -116,6 +116,17 @@ def test_answers_are_optimal_and_gaps_are_bounds(seed):
     check(seed)
 
 
+@settings(max_examples=EXAMPLES)
+@given(st.integers(0, 2**32))
+@example(906094)  # the covariance solver took over from a wild trial point
+@example(906316)
+def test_the_dual_solver_keeps_the_same_promises(seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastreg._solvers.inner.choice.LEAST_GRAM", 1)
+        patch.setattr("fastreg._solvers.inner.choice.GRAM_ROWS", 0.5)
+        check(seed)
+
+
 def check_cv(seed):
     """Held-out errors are those of refits, wherever the refits' predictions are well defined."""
     rng = np.random.default_rng(seed)

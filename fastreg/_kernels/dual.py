@@ -35,6 +35,8 @@ ROWS_PER_ITERATION = 25
 # The share of the equation's error that conjugate gradients may leave.
 FORCING = 0.003
 LINE_SEARCH_STEPS = 50
+# A step this much shorter than t is too short for the line search to judge.
+ROUNDING = 1e-13
 
 STATE = np.dtype(
     [
@@ -42,7 +44,7 @@ STATE = np.dtype(
             (name, np.int64)
             for name in ("done", "rounds", "stalls", "changed", "support", "proximal")
         ],
-        ("refining", np.int64),  # a full step has been taken at this lam
+        ("refining", np.int64),  # the products with t are as accurate as if taken anew
         ("iterations", np.int64),  # of conjugate gradients, on the present factor
         *[(name, np.float64) for name in ("lam", "earlier_lam", "error", "rounding", "work")],
         ("least_l2", np.float64),  # of a unit column, its proximal term included
@@ -51,7 +53,7 @@ STATE = np.dtype(
 )
 # The rows of `vectors`. The first three also name their products with the columns, in `products`.
 DUAL, EARLIER, DIRECTION, RESIDUAL, ERROR, SEARCH, IMAGE = range(7)
-COEFS, ANCHORS = 3, 4
+COEFS, ANCHORS, LAST_SOLVED = 3, 4, 5
 
 
 class DualSystem(NamedTuple):
@@ -184,7 +186,7 @@ def newton_direction(system: Any, lam: float) -> None:
         fortran("daxpy", (n, -length, image, 1, error, 1))
 
 
-@spliced
+@helper
 def line_search(system: Any, lam: float) -> float:
     """A share of the Newton step that ends near the minimum. The slope rises along it."""
     state, vectors, products = system.state[0], system.vectors, system.products
@@ -210,17 +212,32 @@ def line_search(system: Any, lam: float) -> float:
 
 
 @spliced
-def multiply_direction(block: Any, rows: Any, system: Any) -> None:
-    """Until a full step, go by way of t + d, which clears the rounding of the extrapolation.
+def take_step(block: Any, rows: Any, system: Any, lam: float) -> None:
+    """Move t along d, and its products with it.
 
-    After it, take the products with d itself: a proximal term would magnify the rounding of t's.
+    Those go by way of t + d, which clears their old rounding, until a short step has been taken in
+    full. Then they are updated by the products with d: a proximal term would magnify t's rounding.
     """
-    vectors, products, count = system.vectors, system.products, system.columns.size
-    start, sum_of_both = 1.0 - system.state[0].refining, vectors[IMAGE]
-    for i in range(sum_of_both.size):
-        sum_of_both[i] = start * vectors[DUAL, i] + vectors[DIRECTION, i]
-    correlate(block, rows, system.columns, count, sum_of_both, products[DIRECTION])
+    state, vectors, products = system.state[0], system.vectors, system.products
+    dual, direction, end, count = (
+        vectors[DUAL],
+        vectors[DIRECTION],
+        vectors[IMAGE],
+        products.shape[1],
+    )
+    n = dual.size
+    length = fortran("ddot", (n, direction, 1, direction, 1)) / fortran(
+        "ddot", (n, dual, 1, dual, 1)
+    )
+    start = 0.0 if state.refining and length < 0.25 else 1.0
+    for i in range(n):
+        end[i] = start * dual[i] + direction[i]
+    correlate(block, rows, system.columns, count, end, products[DIRECTION])
     fortran("daxpy", (count, -start, products, 1, (products, DIRECTION, 0), 1))
+    share = line_search(system, lam) if length > ROUNDING * ROUNDING else 1.0
+    fortran("daxpy", (n, share, direction, 1, dual, 1))
+    fortran("daxpy", (count, share, (products, DIRECTION, 0), 1, products, 1))
+    state.refining = length < 0.25 and (share == 1.0 or start == 0.0)
 
 
 @helper
@@ -241,6 +258,8 @@ def finished_gap(system: Any, step: Any, y: Array) -> float:
     noise = 10.0 * state.rounding * math.sqrt(empty) - math.sqrt(apart)
     gaining = state.stalls < 2 and state.rounds < PROXIMAL_ROUNDS - 2
     exact = step.asked and (state.support <= EXACT_SUPPORT or (y.size <= EXACT_ROWS and gaining))
+    if step.asked and not state.refining:
+        return np.inf
     if exact and not is_optimal(columns, columns.size, gradient, step.lam, PRECISION, noise):
         return np.inf
     gap = duality_gap(columns, gradient, step.lam, rss, square, apart, state.rounding, empty)
@@ -276,6 +295,7 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
         if state.rounds == 0:
+            fortran("dcopy", (count, (products, COEFS, 0), 1, (products, LAST_SOLVED, 0), 1))
             predict(system, step.lam)
             anchor(block, system, y, step.lam)
         if state.work > WORK_BUDGET:
@@ -286,12 +306,8 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
         if state.iterations >= n // ROWS_PER_ITERATION - 2 and not factor(system, step.lam):
             return OUTGROWN
         newton_direction(system, step.lam)
-        multiply_direction(block, rows, system)
-        share = line_search(system, step.lam)
-        fortran("daxpy", (n, share, (vectors, DIRECTION, 0), 1, vectors, 1))
-        fortran("daxpy", (count, share, (products, DIRECTION, 0), 1, products, 1))
+        take_step(block, rows, system, step.lam)
         place(block, system, y, step.lam)
-        state.refining |= share == 1.0
         state.work += 2 * block.values.size + 10 * n * n
         step.sweeps += 1
         gap = finished_gap(system, step, y)

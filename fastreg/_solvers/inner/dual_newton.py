@@ -25,7 +25,7 @@ class DualNewtonSolver:
         self._vectors, self._joining = np.zeros((dual.IMAGE + 1, n)), np.empty((AT_ONCE, n))
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        c, products = sub.columns, np.empty((dual.ANCHORS + 1, len(sub.columns)))
+        c, products = sub.columns, np.empty((dual.LAST_SOLVED + 1, len(sub.columns)))
         start = products[dual.COEFS] = c["coef"].copy()
         if not self._state["least_l2"].item():
             self._begin(sub, start)
@@ -47,7 +47,7 @@ class DualNewtonSolver:
             checkpoint()
         sub.done = self._state["done"].item()
         if status != FINISHED:  # the dual's steps need not lower the objective
-            c["coef"] = products[dual.ANCHORS]
+            c["coef"] = products[dual.LAST_SOLVED]
         return status == FINISHED
 
     def keep(self, sub: Subproblem) -> int:
