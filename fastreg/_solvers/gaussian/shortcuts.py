@@ -25,8 +25,9 @@ from .ridge import Ridge
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
 # Up to this density, so does that of sparse X for a long one.
 THIN = 0.15
-# One fit needs none, if it is likely to use no more than this share of the columns.
-FEW_IN_USE = 0.5
+# Costs for each row of X, where an entry of the whole Gram matrix costs 1: copying an entry of X,
+# an entry of a Gram matrix that grows with the support, and a column's passes for one lam.
+COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
 
 
 class Shortcuts:
@@ -42,11 +43,10 @@ class Shortcuts:
             return self._bounded_least_squares
         if not self.compresses(task):
             return None
-        alone = len(task.grid) == 1 == len(task.loss.responses.Y) and not (
-            self._folds or task.start
-        )
+        alone = len(task.loss.responses.Y) == 1 and not (self._folds or task.start)
         in_memory = isinstance(self._problem.design, DenseDesign)
-        return self._one_fit if alone and in_memory else self._compressed_paths
+        in_doubt = not self._repays(task, self._problem.width // 8)
+        return self._cheaper_paths if alone and in_memory and in_doubt else self._compressed_paths
 
     def lams(self, task: Task) -> Array | None:
         """The automatic grid, where it follows from a factorisation that is needed anyway."""
@@ -67,7 +67,7 @@ class Shortcuts:
             repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries <= THIN * n * p
         else:
             repaid = deep or p <= CHEAP_GRAM
-        return repaid and n >= 3 * p and n * p > 20_000
+        return repaid and n >= (3 if self._folds or design.sparse else 1.5) * p and n * p > 20_000
 
     def fold_deviances(self, task: Task, models: list[Solution]) -> Array | None:
         """Each fold's held-out errors from its Gram matrix, where that is at hand and accurate."""
@@ -81,11 +81,16 @@ class Shortcuts:
         )
         return None if any(error is None for error in errors) else np.array(errors)
 
-    def _one_fit(self, tasks: list[Task]) -> list[Solution]:
-        """With few columns in use, a few passes over X cost less than its Gram matrix."""
+    def _repays(self, task: Task, support: int) -> bool:
+        """Whether the Gram matrix of all columns costs less than the passes over this many."""
+        p, passes = self._problem.width, PASS_COST * (len(task.grid) + 4)
+        return p * (p + COPY_COST) < support * (GROWTH_COST * support + passes)
+
+    def _cheaper_paths(self, tasks: list[Task]) -> list[Solution]:
         started = start_paths(self._problem, standardise(self._problem, tasks))
-        few = started[0][0].expected_support <= FEW_IN_USE * self._problem.width
-        return finish_paths(*started) if few else self._compressed_paths(tasks)
+        if self._repays(tasks[0], started[0][0].expected_support()):
+            return self._compressed_paths(tasks)
+        return finish_paths(*started)
 
     def _compressed_paths(self, tasks: list[Task]) -> list[Solution]:
         def compress(rows: Rows) -> Compressed:

@@ -75,13 +75,14 @@ class Approach(NamedTuple):
 
 
 def plan_approach(
-    design: Design, ws: Workspace, l1_ratio: float, depth: float, lam: float
+    design: Design, ws: Workspace, l1_ratio: float, lam_max: float, lam: float
 ) -> Approach:
-    """Judged by the columns that violate `lam` at the start. It is `depth` times lam_max.
+    """Judged by the columns that violate `lam` at the start.
 
     Continuation pays where there are too many of them for the rows to tell apart.
     """
-    (n, p), violators = design.shape, (ws.scores > depth * bool(l1_ratio)).nonzero()[0]
+    (n, p), depth = design.shape, lam / lam_max if lam_max and l1_ratio else 0.0
+    violators = (ws.scores > depth).nonzero()[0]
     count, norms = len(violators), ws.norms[violators]
     # The Rayleigh quotient at y, which is large where the columns have much in common.
     correlations = ws.products[violators] / norms

@@ -16,6 +16,7 @@ from ..standard_form import StandardForm
 from .pace import (
     BATCH_STEPS,
     LONGEST_STEP,
+    Approach,
     batch_end,
     make_schedule,
     plan_approach,
@@ -41,7 +42,7 @@ class PathState:
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
         self._entry_ids, self._entries, self._n_entries = _NO_IDS, _NO_FLOATS, 0
-        self.expected_support = self._support = self._least_size = self._position = 0
+        self._support = self._least_size = self._position = 0
         self.has_all_columns = self.finished = False
 
     def choose_unpenalised(self) -> Array:
@@ -70,13 +71,9 @@ class PathState:
             first = min(start.lam, first)
             from_first = first > self.lams[0]
         elif self.lams[0] < LONGEST_STEP * first:
-            lam, design = self.lams[0], self._problem.design
-            approach = plan_approach(
-                design, ws, task.penalty.l1_ratio, lam / (self._lam_max or 1.0), lam
-            )
-            self.expected_support = approach.support
+            approach = self._approach(self.lams[0])
             if approach.leaps:
-                first, self._least_size = lam, int(1.3 * approach.support) + 8
+                first, self._least_size = self.lams[0], int(1.3 * approach.support) + 8
                 from_first = approach.by_descent  # it needs a rough step before one that counts
             if approach.by_descent:
                 self._inner.start_with_descent()
@@ -84,6 +81,9 @@ class PathState:
         self._step_lams = self._schedule["lam"].tolist()
         limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
         self._limit = limit + self._problem.ones
+
+    def expected_support(self) -> int:
+        return self._approach(self.lams[-1]).support
 
     def choose_working_set(self) -> Array:
         """The columns kept from the last batch, then those that are likeliest to enter."""
@@ -154,6 +154,10 @@ class PathState:
             form.columns.scales,
             end=WarmStart(lams[-1], coefs.columns, coefs.values[-1, 0].copy()),
         )
+
+    def _approach(self, lam: float) -> Approach:
+        l1_ratio = self._form.task.penalty.l1_ratio
+        return plan_approach(self._problem.design, self._ws, l1_ratio, self._lam_max, lam)
 
     def _anchor_on(self, residual: Array, gradient: Array) -> float:
         shifts = self._form.columns.origin - self._center
