@@ -101,8 +101,12 @@ class HeldOut:
     def fold_deviances(self) -> Array:
         """Each fold's mean held-out deviance, with shape (folds, L, K)."""
         folds, loss = self.trial.folds, self.trial.task.loss
-        parts = (loss.deviances(folds.rows, self.predictors(some)) for some in self.few_models())
-        return np.concatenate(list(map(folds.means, parts)), axis=1)
+
+        def means(some: slice) -> Array:
+            return folds.means(loss.deviances(folds.rows, self.predictors(some)))
+
+        parts = list(map(means, self.few_models()))
+        return np.concatenate(parts, axis=1) if parts[1:] else parts[0]
 
     def selections(self, index: int) -> Array:
         """How many folds use each column at one lam."""

@@ -28,7 +28,9 @@ class Gathered(NamedTuple):
 
     def matrix(self) -> tuple[Any, Array]:
         """The sparse columns as the rows of a CSR array, and their offsets."""
-        parts = self.block.values, self.block.rows.astype(np.int64), self.starts
+        narrow = max(self.starts[-1], len(self.block.root)) < 1 << 31
+        rows = self.block.rows.view(np.int32) if narrow else self.block.rows.astype(np.int64)
+        parts = self.block.values, rows, self.starts.astype(rows.dtype)
         shape = len(self.offsets), len(self.block.root)
         return scipy.sparse.csr_array(parts, shape), self.offsets
 

@@ -6,9 +6,19 @@ import numpy as np
 
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
-from .._runtime import Array, Selection, checkpoint, parallel_map, parallel_ranges, require_memory
+from .._runtime import (
+    Array,
+    Selection,
+    checkpoint,
+    parallel_map,
+    parallel_ranges,
+    require_memory,
+    split,
+)
 from .base import Design, Gathered, indices_of, kernel_view, tiles
 
+# From this many vectors and columns on, BLAS gains more than a centred copy of each tile costs.
+MANY_VECTORS, STRIPE = 100, 256
 _NO_ROWS = np.empty(0, np.uint32)
 
 
@@ -74,6 +84,8 @@ class DenseDesign(Design):
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
         count, width = len(vectors), len(center)
+        if count >= MANY_VECTORS and width >= STRIPE:
+            return self._products_by_blas(vectors, indices_of(columns, self.shape[1]), center)
         if self.by_column:
             kernel, lines = column_major.products, self.array.T
             chosen: Any = indices_of(columns, self.shape[1])
@@ -87,6 +99,23 @@ class DenseDesign(Design):
         work = self.shape[0] * width * max(count, 2)
         parallel_ranges(lambda a, b: kernel(lines, chosen, a, b, center, vectors, out), width, work)
         return out[:count]
+
+    def _products_by_blas(self, vectors: Array, columns: Array, center: Array) -> Array:
+        rows, out = np.arange(self.shape[0]), np.empty((len(vectors), len(columns)))
+        first, *others = tiles(len(rows), STRIPE)
+
+        def fill(part: slice) -> None:
+            def tile(band: slice) -> Array:
+                checkpoint()
+                return Tile.centered(rows[band], columns[part], center[part]).of(self.array)
+
+            np.matmul(vectors[:, first], tile(first), out=out[:, part])
+            for band in others:
+                out[:, part] += vectors[:, band] @ tile(band)
+
+        stripes = max(len(tiles(len(columns), 4 * len(rows))), 2)
+        parallel_map(fill, split(len(columns), stripes + stripes % 2), out.size * len(rows))
+        return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
         rows, columns = indices_of(rows, self.shape[0]), indices_of(columns, self.shape[1])

@@ -7,7 +7,8 @@ import scipy.sparse
 
 from .._kernels import sparse
 from .._kernels.block import Block
-from .._runtime import Array, Selection, parallel_ranges
+from .._kernels.symmetric import mirror
+from .._runtime import PIECE_WORK, Array, Selection, checkpoint, parallel_ranges, split
 from .base import Design, Gathered, indices_of, kernel_view, tiles
 
 
@@ -71,3 +72,13 @@ class SparseDesign(Design):
         values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
         sparse.gather(self._parts, chosen, origin, offset, root, starts, values, rows)
         return Gathered(Block(values, rows, root), starts, np.where(lengths == n, 0.0, offset))
+
+    def kernel(self, scales: Array) -> Array:
+        """X diag(scales) X', as a dense matrix."""
+        (n, p), lengths = self.shape, np.diff(self.matrix.indptr).astype(float)
+        total, work = np.zeros((n, n)), 10 * lengths @ lengths
+        for part in split(p, 1 + int(work / PIECE_WORK)):
+            checkpoint()
+            sparse.add_outer_products(self._parts, part.start, part.stop, scales, total)
+        mirror(total, 1.0, np.zeros(n), total)
+        return total

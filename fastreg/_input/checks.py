@@ -80,17 +80,17 @@ def require_length(name: str, length: int, expected: int, unit: str) -> None:
 
 def responses(name: str, value: Any, n: int, allow_missing: bool = False) -> Array:
     """The columns of y or Y, one a row."""
-    Y = floats(name, value)
+    Y = np.array(real_array(name, value), float, order="F")
     if Y.ndim not in (1, 2) or Y.size == 0:
         raise ValueError(f"{name} has shape {Y.shape}. Pass one response for each row of X.")
     require_length(name, len(Y), n, "rows")
-    sizes = np.abs(np.where(np.isnan(Y), 0.0, Y) if allow_missing else Y)
-    largest = sizes.max()
-    if not largest <= LARGEST_VALUE:
-        require(name, Y, sizes <= LARGEST_VALUE, f"must be finite and within {LARGEST_VALUE:g}")
+    known = np.where(np.isnan(Y), 0.0, Y) if allow_missing else Y
+    if not (largest := max(known.max(), -known.min())) <= LARGEST_VALUE:
+        valid = np.abs(known) <= LARGEST_VALUE
+        require(name, Y, valid, f"must be finite and within {LARGEST_VALUE:g}")
     if 0 < largest < 1 / LARGEST_VALUE:
         raise ValueError(f"{name} is too small to square (at most {largest:g}). Rescale it.")
-    return np.ascontiguousarray(Y.reshape(n, -1).T)
+    return Y.T.reshape(-1, n)
 
 
 def number(name: str, value: Any, low: float, high: float = inf, strict: bool = False) -> float:

@@ -1,5 +1,7 @@
 """Passes over a CSC matrix, given as (data, indices, indptr) with unsigned indices."""
 
+import numpy as np
+
 from .._runtime import Array
 from .column_major import add_terms
 from .jit import kernel
@@ -84,3 +86,15 @@ def gather(
             for entry in range(source.size):
                 target[entry] = root[source_rows[entry]] * source[entry]
                 target_rows[entry] = source_rows[entry]
+
+
+@kernel
+def add_outer_products(matrix: tuple, start: int, stop: int, scales: Array, out: Array) -> None:
+    """Add scales[j] x x' for each column x of this range to the upper triangle of `out`."""
+    data, indices, indptr = matrix
+    for j in range(start, stop):
+        values, rows = data[indptr[j] : indptr[j + 1]], indices[indptr[j] : indptr[j + 1]]
+        for a in range(values.size):
+            line, times = out[rows[a]], scales[j] * values[a]
+            for b in range(np.uint64(a), np.uint64(values.size)):
+                line[rows[b]] += times * values[b]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._runtime import Array, Selection
+from .._runtime import Array, Selection, lazy
 from .rows import Rows
 
 
@@ -30,7 +30,7 @@ class SquaredError:
     responses: Responses
     outputs: Selection
 
-    @property
+    @lazy
     def Y(self) -> Array:
         return self.responses.Y[self.outputs]
 

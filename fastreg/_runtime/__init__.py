@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from .lazy import import_extra, lazy
 from .limits import require_memory
 from .threads import (
+    PIECE_WORK,
     announce_compiling,
     checkpoint,
     expect,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._designs import Tile, reject_columns, require_finite, tiles
+from ..._designs import SparseDesign, Tile, reject_columns, require_finite, tiles
 from ..._kernels.symmetric import add_gram, add_multiple, mirror
 from ..._model import FEW_FOLDS, Folds, Problem, Responses, Rows, Solution, SquaredError
-from ..._runtime import Array, checkpoint, parallel_map, require_memory, thread_count
+from ..._runtime import Array, Selection, checkpoint, parallel_map, require_memory, thread_count
 
 # Weighted quantiles of the rows whose median is the origin: typical values, and exact for a
 # constant column.
@@ -57,6 +57,11 @@ def _origin(slab: Array, rows: Array, columns: Array, Y: Array, weights: Array) 
     return np.sort(sample, axis=0)[len(probes) // 2]
 
 
+def _as_range(rows: Array) -> Selection:
+    """Rising rows without a gap as a slice, which copies nothing."""
+    return slice(rows[0], rows[-1] + 1) if rows.size and rows[-1] - rows[0] < len(rows) else rows
+
+
 def _slab_grams(
     labels: Array, count: int, columns: Array, Y: Array, weights: Array, slab: Array, part: slice
 ) -> list[Gram | None]:
@@ -69,7 +74,9 @@ def _slab_grams(
             origins[label] = _origin(slab, rows, columns, Y, weights)
     # About the origins: X'X, and X' times [Y, 1].
     squares, products = np.zeros((count, p, p)), np.zeros((count, len(Y) + 1, p))
-    Y1 = np.vstack([Y - origins[labels, p:].T, np.ones(len(labels))])
+    Y1 = np.empty((len(Y) + 1, len(labels)))
+    Y1[-1] = 1.0
+    np.subtract(Y, origins[labels if count > 1 else [0], p:].T, out=Y1[:-1])
     with np.errstate(all="ignore"):  # bad values are reported from the result
         for band in tiles(len(slab), p, least=BAND_ROWS * count):
             groups = [m[slice(*np.searchsorted(m, [band.start, band.stop]))] for m in members]
@@ -80,11 +87,12 @@ def _slab_grams(
                 checkpoint()
                 some = slice(cuts[label], cuts[label + 1])
                 add_gram(values, some, squares[label])
-                vectors = (Y1[:, None] if len(Y1) <= FEW_VECTORS else Y1)[..., rows[some]]
-                products[label] += (vectors * root[some] @ values[some]).reshape(len(Y1), p)
+                vectors = Y1[:, _as_range(rows[some])] * root[some]
+                vectors = vectors[:, None] if len(Y1) <= FEW_VECTORS else vectors
+                products[label] += (vectors @ values[some]).reshape(len(Y1), p)
         return [
             _about_means(origins[k], squares[k], products[k], Y1[:-1, rows], weights[rows])
-            for k, rows in enumerate(members)
+            for k, rows in enumerate(map(_as_range, members))
         ]
 
 
@@ -96,7 +104,8 @@ def _about_means(origin: Array, squares: Array, products: Array, Y: Array, weigh
     covariance = np.empty((p, len(origin)))
     mirror(squares, 1 / total, x_offset, covariance)
     covariance[:, p:] = products[:-1].T / total - np.outer(x_offset, y_offset)
-    y_variance = (Y - y_offset[:, None]) ** 2 @ weights / total
+    Y -= y_offset[:, None]
+    y_variance = np.square(Y, out=Y) @ weights / total
     return Gram(total, origin, np.append(x_offset, y_offset), covariance, y_variance)
 
 
@@ -195,7 +204,8 @@ class Grams:
         reject_columns(design, squares, self._problem.names)
         stored, offsets = design.gather(columns, columns, origin, offset, rows.root).matrix()
         means, Y = rows.center(self.responses.Y)
-        squares = (stored @ stored.T).toarray() - np.outer(offsets, offsets)
+        squares = SparseDesign(stored.tocsc()).kernel(np.ones(len(rows.root)))
+        squares -= np.outer(offsets, offsets)
         covariance = np.hstack([squares, stored @ (Y * rows.root).T])
         origin, offset = np.append(origin[columns], means), np.pad(offset[columns], (0, len(Y)))
         return Gram(rows.total, origin, offset, covariance, Y**2 @ rows.weights)

@@ -134,6 +134,8 @@ class Ridge:
 
 def _joined(tasks: list[Task]) -> tuple[SquaredError, list[slice]]:
     """One loss with the outputs of all these tasks, and where each task's lie in it."""
+    if len(tasks) == 1:
+        return tasks[0].loss, [slice(None)]
     responses = tasks[0].loss.responses
     everything = np.arange(len(responses.Y))
     outputs = [everything[task.loss.outputs] for task in tasks]

@@ -38,18 +38,18 @@ class FoldFormula:
     def predictors(self, loss: SquaredError) -> tuple[Array, Array]:
         """An array (tested rows, L, K), and the folds that must be refitted instead."""
         folds, rows = self._folds, self._folds.everything
-        self._targets, self._along = loss.null_model(rows)[1] * rows.root, self._basis.project(loss)
+        self._Y, self._along = loss.null_model(rows)[1].T, self._basis.project(loss)
+        self._observed = loss.Y.T
         out = np.zeros((len(folds.rows), len(self._lams), len(self._along)))
-        work = out.size * len(self._values)
+        breadth = len(self._values) + out[0].size
+        work = out.size * (len(self._values) + 100)
         if len(folds) == len(folds.rows):
             order = np.argsort(folds.rows)
-            parts = [order[part] for part in tiles(len(order), len(self._values))]
+            parts = [order[part] for part in tiles(len(order), 2 * breadth, least=32)]
             trusted = np.empty(len(folds), bool)
             trusted[order] = np.concatenate(parallel_map(lambda k: self._rows(k, out), parts, work))
         else:
             trusted = np.array(parallel_map(lambda k: self._fold(k, out), range(len(folds)), work))
-        out *= -1 / rows.root[folds.rows, None, None]
-        out += loss.observed(folds.rows)
         return out, (~trusted).nonzero()[0]
 
     def _filters(self, lams: Array) -> Array:
@@ -59,12 +59,16 @@ class FoldFormula:
             return np.nan_to_num(top[..., None] / (self._values + lams[..., None]), copy=False)
 
     def _unfitted(self, rows: Array, vectors: Array) -> Array:
-        return self._beyond * (self._targets[:, rows].T - vectors @ self._along.T)
+        """The weighted residuals that no lam fits, with shape (rows, K)."""
+        if not self._beyond:
+            return np.zeros((len(rows), len(self._along)))
+        return self._Y[rows] * self._folds.everything.root[rows, None] - vectors @ self._along.T
 
     def _rows(self, chosen: Array, out: Array) -> Array:
         """Leave-one-out for these folds. Returns which of them kept their digits."""
         rows, shares = self._folds.rows[chosen], self._shares[chosen]
         vectors = self._basis.at_rows(rows)
+        root = self._folds.everything.root[rows, None]
         squares, unfitted = vectors**2, self._unfitted(rows, vectors)
         slack, trusted = self._beyond * (1 - squares.sum(axis=1)), np.empty(len(rows), bool)
         # Rows of equal weight share their filters. Otherwise each row has its own.
@@ -77,8 +81,11 @@ class FoldFormula:
             diagonal = _filtered(squares[part], filters, ones)[..., 0] + slack[part, None]
             trusted[part] = diagonal[:, -1] > self._least
             diagonal[~trusted[part]] = 1.0
-            residuals = _filtered(vectors[part], filters, self._along) + unfitted[part, None]
-            out[chosen[part]] = residuals / diagonal[..., None]
+            values = _filtered(vectors[part], filters, self._along)
+            values += unfitted[part, None]
+            values *= (-1 / (diagonal * root[part]))[..., None]
+            values += self._observed[rows[part], None]
+            out[chosen[part]] = values
         return trusted
 
     def _fold(self, fold: int, out: Array) -> bool:
@@ -95,13 +102,14 @@ class FoldFormula:
             checkpoint()
             blocks = (mixtures[part] @ spanning).reshape(-1, len(rows), len(rows)) + slack
             residuals = vectors @ (filters[part, :, None] * self._along.T) + unfitted
-            out[places, part] = np.linalg.solve(blocks, residuals).transpose(1, 0, 2)
+            errors = np.linalg.solve(blocks, residuals) / self._folds.everything.root[rows, None]
+            out[places, part] = (self._observed[rows] - errors).transpose(1, 0, 2)
         return True
 
 
 def _filtered(rows: Array, filters: Array, along: Array) -> Array:
     """sum_r rows[i, r] filters[l, r] along[k, r]. The filters are shared, or a set for each row."""
-    if filters.ndim == 2:
+    if filters.ndim == 2 and len(along) < len(rows):
         return np.tensordot(rows, filters[:, None] * along, (1, 2))
     return np.tensordot(filters * rows[:, None], along, (2, 1))
 

@@ -71,7 +71,9 @@ class IterativeRidge(WideColumns):
 
     @lazy
     def _operator(self) -> LinearOperator:
-        stored, transposed, scale = self._stored, self._stored.T, np.sqrt(self._inverse_l2)
+        # Products are twice as fast along the longer lines: the end of each is hard to predict.
+        stored = self._stored.tocsc() if len(self._squares) > len(self._live) else self._stored
+        transposed, scale = stored.T, np.sqrt(self._inverse_l2)
 
         def forward(x: Array) -> Array:
             checkpoint()

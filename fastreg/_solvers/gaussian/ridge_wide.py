@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from ..._designs import Tile, tiles
+from ..._designs import SparseDesign, Tile, tiles
 from ..._kernels.gap import EPS
 from ..._kernels.symmetric import add_gram, mirror
 from ..._model import Problem, Rows, SquaredError
@@ -132,7 +132,7 @@ class WideRidge(WideColumns):
         return coefs.reshape(len(duals), -1)
 
     def _sparse_kernel(self) -> Array:
-        return (self._stored.T @ (self._stored * self._inverse_l2[:, None])).toarray()
+        return SparseDesign(self._stored.T).kernel(self._inverse_l2)
 
     def _dense_kernel(self) -> Array:
         live, means, scales = self._live, self._means, np.sqrt(self._inverse_l2)
