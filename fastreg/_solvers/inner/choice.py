@@ -22,7 +22,7 @@ InnerSolver = CovarianceSolver | DualNewtonSolver | StepwiseSolver
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
 # Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
-GRAM_ROWS, LEAST_GRAM = 1.2, 60
+GRAM_ROWS, LEAST_GRAM = 1.2, 100
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
 # Rounding may hide this share of the objective before a batch is solved again.
@@ -35,7 +35,7 @@ class InnerSolvers:
     def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
         """`noise` is the most that rounding adds to a gradient at y, over its L1 weight."""
         n, l1_ratio = len(form.root), form.task.penalty.l1_ratio
-        self._n, self._has_l2 = n, l1_ratio < 1
+        self._n, self._has_l2, self._deflates = n, l1_ratio < 1, True
         self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
@@ -58,7 +58,8 @@ class InnerSolvers:
             return self.solve(sub, batch)
         return self._solver.keep(sub)
 
-    def start_with_descent(self) -> None:
+    def start_with_descent(self, well_conditioned: bool) -> None:
+        self._deflates = not well_conditioned  # without a common direction it only slows descent
         self._prefers_descent, self._gram_limit = True, EXACT_SUPPORT
         self._solver = self._iterative()
 
@@ -96,4 +97,4 @@ class InnerSolvers:
     def _iterative(self) -> InnerSolver:
         if self._by_rows and not self._prefers_descent:
             return DualNewtonSolver(self._n)
-        return DescentSolver(self._n, LARGEST_FACTOR, self._by_rows)
+        return DescentSolver(self._n, LARGEST_FACTOR, self._by_rows, self._deflates)

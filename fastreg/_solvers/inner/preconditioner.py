@@ -25,9 +25,10 @@ DEFLATION = 0.9
 class Preconditioner:
     """The metric, and what is packed under it: the subspace, then the columns `cycled`."""
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, deflates: bool) -> None:
         # Counts share a positive direction; the ripple leaves something of it after centring.
-        self._adopt(np.ones(n), 1 + np.cos(np.arange(n)), DEFLATION)
+        principal = 1 + np.cos(np.arange(n)) if deflates else np.zeros(n)
+        self._adopt(np.ones(n), principal, DEFLATION)
 
     def _adopt(self, weights: Array, principal: Array, deflation: float) -> None:
         self._weights, self._principal, self._deflation = weights, principal, deflation

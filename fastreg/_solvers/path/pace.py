@@ -72,6 +72,7 @@ class Approach(NamedTuple):
     support: int  # a guess at its size there
     leaps: bool  # it goes straight there, without continuation steps
     by_descent: bool
+    well_conditioned: bool = False
 
 
 def plan_approach(
@@ -94,7 +95,7 @@ def plan_approach(
     least = max(1 - math.sqrt(count / n), 0.0) ** 2
     least += lam * (1 - l1_ratio) * float(np.median(ws.l2[violators] / norms**2))
     easy = bool(largest < LEAP_CONDITION * least)
-    return Approach(support, leaps or easy, easy or design.sparse)
+    return Approach(support, leaps or easy, easy or design.sparse, easy)
 
 
 def work_of_path(entries: float, lams: int) -> float:

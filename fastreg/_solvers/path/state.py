@@ -76,7 +76,7 @@ class PathState:
                 first, self._least_size = self.lams[0], int(1.3 * approach.support) + 8
                 from_first = approach.by_descent  # it needs a rough step before one that counts
             if approach.by_descent:
-                self._inner.start_with_descent()
+                self._inner.start_with_descent(approach.well_conditioned)
         self._schedule = make_schedule(self._problem, first, self.lams, from_first)
         self._step_lams = self._schedule["lam"].tolist()
         limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
