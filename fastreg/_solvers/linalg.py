@@ -34,7 +34,7 @@ class Span:
         self.strengths = values[kept]  # of unit columns along each vector of the basis
 
     def remove(self, vectors: Array) -> Array:
-        return vectors - self.basis @ (self.basis.T @ vectors) if self.basis.size else vectors
+        return vectors - self.basis.dot(self.basis.T.dot(vectors)) if self.basis.size else vectors
 
     def fit(self, vectors: Array) -> Array:
         return self.to_coefs @ (self.basis.T @ vectors)

@@ -23,7 +23,7 @@ RidgeSystem = TallRidge | WideRidge | IterativeRidge
 CHEAP_SIDE, LARGEST_SIDE = 2000, 12_000
 # Work is counted in multiply-adds of BLAS 3. These are the costs of an eigendecomposition over
 # side^3, of an entry of a vector or sparse matrix, and of a term of a sparse Gram matrix.
-EIGEN_COST, ENTRY_COST, SPARSE_GRAM_COST = 14, 25, 150
+EIGEN_COST, ENTRY_COST, SPARSE_GRAM_COST = 14, 25, 30
 # What conjugate gradients usually needs for a path, and the fewest iterations worth a try.
 PATH_ITERATIONS, FEW_ITERATIONS = 300, 20
 # In place of a factor, it must give as many digits.

@@ -23,8 +23,6 @@ from .ridge import Ridge
 # Up to this many columns, a Gram matrix repays its cost on tall data even for a short path, and
 # up to that many for a long one.
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
-# Up to this density, so does that of sparse X for a long one.
-THIN = 0.15
 # Costs for each row of X, where an entry of the whole Gram matrix costs 1: copying an entry of X,
 # an entry of a Gram matrix that grows with the support, and a column's passes for one lam.
 COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
@@ -64,7 +62,7 @@ class Shortcuts:
         n, p = design.shape
         deep = len(task.grid) > 10 and task.max_nonzero is None and p < LARGEST_GRAM
         if design.sparse:
-            repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries <= THIN * n * p
+            repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries
         else:
             repaid = deep or p <= CHEAP_GRAM
         return repaid and n >= (3 if self._folds or design.sparse else 1.5) * p and n * p > 20_000
