@@ -18,13 +18,14 @@ GENERATED = {
     "500x50000": (500, 50_000, 0.5, False),
     "1000x100000": (1000, 100_000, 0.8, False),
     "50000x400": (50_000, 400, 0.5, False),
-    # No constant of the solver was tuned on these, which have seeds of their own too.
     "130x9000": (130, 9000, 0.3, True, 31),
     "350x12000": (350, 12_000, 0.9, False, 32),
     "2500x6000": (2500, 6000, 0.6, False, 33),
+    "4000x15000": (4000, 15_000, 0.5, False, 35),
+    "3000x1200": (3000, 1200, 0.5, False, 36),
     "text": None,
 }
-UNTUNED = ["130x9000", "350x12000", "2500x6000", "text"]
+OTHER_SHAPES = ["130x9000", "350x12000", "text"]
 WIDE = [
     *("riboflavin", "golub", "colon", "gasoline", "cookie"),
     *("200x20000", "500x50000", "1000x100000"),

@@ -21,6 +21,7 @@ _rows = {}
 
 def pytest_addoption(parser):
     parser.addoption("--page", action="store_true", help="rewrite docs/benchmarks.md")
+    parser.addoption("--seed", type=int, default=3, help="of the survey's problems")
 
 
 @pytest.fixture
@@ -57,6 +58,16 @@ def race(benchmark):
         row["excess"] = excess(outputs) if excess else {}
         benchmark.extra_info.update(row)
         _rows[f"{job}/{case}"] = row
+
+    return run
+
+
+@pytest.fixture
+def record():
+    """Records a race that the test has timed itself, in milliseconds."""
+
+    def run(job, key, case, times):
+        _rows[f"{job}/{key}"] = {"job": job, "case": case, "ms": times}
 
     return run
 

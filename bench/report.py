@@ -13,7 +13,9 @@ TARGETS = {
     "Wide lasso path": (10, 4),
     "Wide elastic-net path, l1_ratio 0.5": (8, 3),
     "Wide elastic-net path, l1_ratio 0.1": (5, 2),
+    "Wide elastic-net path, l1_ratio 0.01": (3, 2),
     "Path with a large support": (4, 3),
+    "Dense support in the thousands": (2.5, 2),
     "Sparse path": (3, 2.5),
     "Sparse path, peers tightened to 1e-6": (5, 5),
     "Tall path": (1, 1),
@@ -26,6 +28,8 @@ TARGETS = {
     "Ridge 10-fold cv": (15, 8),
     "Call overhead": (1, 1),
     "Estimators": (1, 1),
+    "Awkward estimator jobs": (1, 1),
+    "The survey": (5, 1),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {
@@ -33,6 +37,7 @@ LIMITS = {
     "Tall 10-fold cv": ("(own path)", 2),
     "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.1),
 }
+SURVEY = "The survey"
 OPTIONS = "Cost of options, over the plain call"
 
 
@@ -54,6 +59,8 @@ def table(header, lines):
 
 
 def job_table(rows):
+    if rows[0]["job"] == SURVEY:
+        rows = sorted(rows, key=speed_ups)
     key = "ms" if "ms" in rows[0] else "figures"
     names = list(dict.fromkeys(name for row in rows for name in row[key]))
 
@@ -84,11 +91,12 @@ def summary(rows):
     for job, same in by_job(rows).items():
         if job in TARGETS:
             ratios = np.concatenate([speed_ups(row) for row in same])
-            found, wanted = (np.exp(np.log(ratios).mean()), ratios.min()), TARGETS[job]
+            typical = np.median(ratios) if job == SURVEY else np.exp(np.log(ratios).mean())
+            found, wanted = (typical, ratios.min()), TARGETS[job]
             verdict = "met" if all(np.greater_equal(found, wanted)) else "**not met**"
             lines.append(
                 [
-                    job,
+                    job + " (median)" * (job == SURVEY),
                     *(f"{v:.1f}" if v > 2 else f"{v:.2f}" for v in found),
                     "{} / {}".format(*wanted),
                     verdict,
@@ -109,8 +117,10 @@ def limits(rows):
 
 
 def losses(rows):
-    lost = [f"{r['job']} on {r['case']}" for r in rows if "ms" in r and min(speed_ups(r)) < 1]
-    return f"Cases in which a peer is faster: {'; '.join(lost) or 'none'}."
+    lost = [row for row in rows if "ms" in row and min(speed_ups(row)) < 1]
+    named = [f"{row['job']} on {row['case']}" for row in lost if row["job"] != SURVEY]
+    drawn = [f"{len(lost) - len(named)} of the survey's problems"] * (len(named) < len(lost))
+    return f"Cases in which a peer is faster: {'; '.join(named + drawn) or 'none'}."
 
 
 def tables(rows):
@@ -123,7 +133,7 @@ def draw(rows):
     import matplotlib.pyplot as plt
 
     jobs = {job: same for job, same in by_job(rows).items() if job in TARGETS}
-    _, ax = plt.subplots(figsize=(8, 5), layout="constrained")
+    _, ax = plt.subplots(figsize=(8, 6), layout="constrained")
     for level, (job, same) in enumerate(jobs.items()):
         ratios = np.concatenate([speed_ups(row) for row in same])
         ax.plot(ratios, [level] * len(ratios), "o", color="C0", alpha=0.5, label="a case")

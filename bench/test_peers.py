@@ -83,11 +83,19 @@ def test_wide_path(race, case, l1_ratio):
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
-@on(*cases.UNTUNED)
-def test_untuned_path(race, case, l1_ratio):
-    race_paths(
-        race, f"Untuned shapes, l1_ratio {l1_ratio:g}", case, l1_ratio, ["glmstar", "adelie"]
-    )
+@on(*cases.OTHER_SHAPES)
+def test_other_shapes(race, case, l1_ratio):
+    race_paths(race, f"Other shapes, l1_ratio {l1_ratio:g}", case, l1_ratio, ["glmstar", "adelie"])
+
+
+@on(*cases.WIDE, "wheat")
+def test_path_with_little_l1(race, case):
+    race_paths(race, "Wide elastic-net path, l1_ratio 0.01", case, 0.01, ["glmstar", "adelie"])
+
+
+@on("2500x6000", "4000x15000", "3000x1200")
+def test_dense_support_in_the_thousands(race, case):
+    race_paths(race, "Dense support in the thousands", case, 1.0, ["glmstar", "adelie"])
 
 
 @on("wheat", "mice")
