@@ -19,9 +19,9 @@ def store(request):
 
 @pytest.fixture(autouse=True)
 def route(request, monkeypatch):
-    """Small X is converted and not screened, for speed alone, and the tests' X are small.
+    """Small X is converted, not screened and not compressed, for speed alone.
 
-    So half of the tests, picked by their names, send it down the route of large X instead.
+    The tests' X are small, so half of them, picked by their names, take the route of large X.
     `both_routes` runs a test on each.
     """
     by_name = ["small", "large"][zlib.crc32(request.node.name.encode()) % 2]
@@ -30,3 +30,4 @@ def route(request, monkeypatch):
     if getattr(request, "param", by_name) == "large":
         monkeypatch.setattr("fastreg._solvers.path.pace.UNSCREENED_ENTRIES", 0)
         monkeypatch.setattr("fastreg._input.matrix.SMALL_ENTRIES", 0)
+        monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.LEAST_WORK", 1e5)

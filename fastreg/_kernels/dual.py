@@ -4,18 +4,34 @@ With an L2 term, a dual point t fixes the coefficients: w(t) = clip(soft(Z't, la
 The optimum solves t = y - Z w(t). That equation is the gradient of a convex, piecewise quadratic
 function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the free columns.
 
-A column with little or no L2 term is given more, about its last value: a proximal step.
+A column with little or no L2 term is given more, about its last value: a proximal term.
+`system` is a `DualSystem`.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._runtime import Array
 from .active_set import EXACT_SUPPORT, FINISHED, OUTGROWN, PAUSED, RESUME, WORK_BUDGET
 from .blas import fortran
-from .block import correlate, stored_add, subtract
+from .block import correlate, subtract
+from .dual_system import (
+    CENTERS,
+    COEFS,
+    DIRECTION,
+    DUAL,
+    EARLIER,
+    IMAGE,
+    LAST_SOLVED,
+    RESIDUAL,
+    damping,
+    factor,
+    is_stale,
+    newton_direction,
+    update_kernel,
+)
 from .gap import duality_gap, record, soft_threshold
 from .jit import helper, inlined, kernel, spliced
 from .newton import PRECISION, is_optimal
@@ -28,55 +44,18 @@ EXACT_ROWS = 250
 # Newton steps without progress after which another method should try, and as many once the free
 # columns have settled.
 STALLS, FINE_STALLS = 40, 4
+# Each round gains about three digits on the columns with a proximal term.
 PROXIMAL_ROUNDS = 14
-# A Cholesky factor costs one iteration of conjugate gradients for every so many rows. It is
-# renewed when those have cost as much.
-ROWS_PER_ITERATION = 25
-# The share of the equation's error that conjugate gradients may leave.
-FORCING = 0.003
 LINE_SEARCH_STEPS = 50
-# A step this much shorter than t is too short for the line search to judge.
-ROUNDING = 1e-13
-
-STATE = np.dtype(
-    [
-        *[
-            (name, np.int64)
-            for name in ("done", "rounds", "stalls", "changed", "support", "proximal")
-        ],
-        ("refining", np.int64),  # the products with t are as accurate as if taken anew
-        ("iterations", np.int64),  # of conjugate gradients, on the present factor
-        *[(name, np.float64) for name in ("lam", "earlier_lam", "error", "rounding", "work")],
-        ("least_l2", np.float64),  # of a unit column, its proximal term included
-    ],
-    align=True,
-)
-# The rows of `vectors`. The first three also name their products with the columns, in `products`.
-DUAL, EARLIER, DIRECTION, RESIDUAL, ERROR, SEARCH, IMAGE = range(7)
-COEFS, ANCHORS, LAST_SOLVED = 3, 4, 5
-
-
-class DualSystem(NamedTuple):
-    state: Array
-    columns: Array  # those in K have the `place` 0
-    kernel: Array  # K's upper triangle
-    upper: Array  # the Cholesky factor of an earlier K + lam I
-    vectors: Array
-    products: Array
-    changed: Array
-    joining: Array  # room for some dense columns
+# Shares of t's length: a step that adds no more rounding than t has, and one that is too short for
+# the line search to judge.
+SHORT_STEP, TINY_STEP = 0.5, 1e-13
 
 
 @inlined
-def damping(state: Any, c: Any) -> float:
-    """The column's L2 weight, with its proximal term."""
-    return larger(c.l2, state.least_l2 * c.norm * c.norm)
-
-
-@inlined
-def coef_at(state: Any, c: Any, gradient: float, anchor: float, lam: float) -> float:
+def coef_at(state: Any, c: Any, gradient: float, center: float, lam: float) -> float:
     l2 = damping(state, c)
-    shrunk = soft_threshold(gradient + lam * (l2 - c.l2) * anchor, lam * c.l1)
+    shrunk = soft_threshold(gradient + lam * (l2 - c.l2) * center, lam * c.l1)
     return smaller(larger(shrunk / (lam * l2), c.lower), c.upper) if shrunk else 0.0
 
 
@@ -92,7 +71,7 @@ def place(block: Any, system: Any, y: Array, lam: float) -> None:
     coefs, residual, changed, support = products[COEFS], system.vectors[RESIDUAL], 0, 0
     for j in range(columns.size):
         c = columns[j]
-        c.coef = coefs[j] = coef_at(state, c, products[DUAL, j], products[ANCHORS, j], lam)
+        c.coef = coefs[j] = coef_at(state, c, products[DUAL, j], products[CENTERS, j], lam)
         system.changed[changed] = j
         changed, support = changed + (is_free(c) != (c.place >= 0)), support + (c.coef != 0.0)
     state.changed, state.support = changed, support
@@ -120,72 +99,6 @@ def predict(system: Any, lam: float) -> None:
     state.earlier_lam, state.lam, state.refining = state.lam, lam, 0
 
 
-@spliced
-def update_kernel(block: Any, system: Any) -> None:
-    """Add or remove the last of the changed columns, as many as `joining` has room for."""
-    state, joining, n = system.state[0], system.joining, block.root.size
-    added, removed = 0, len(joining)  # they fill it from either end
-    while state.changed and added < removed:
-        state.changed -= 1
-        c = system.columns[system.changed[state.changed]]
-        z = joining[added if c.place < 0 else removed - 1]
-        c.place, scale = -1 - c.place, 1.0 / math.sqrt(damping(state, c))
-        added, removed = added + (c.place >= 0), removed - (c.place < 0)
-        for i in range(n):
-            z[i] = -scale * c.offset * block.root[i]
-        stored_add(block.values, block.rows, c.start, c.length, scale, z)
-    fortran("dsyrk LN", (n, added, 1.0, joining, n, 1.0, system.kernel, n))
-    leaving, count = (joining, removed, 0), len(joining) - removed
-    fortran("dsyrk LN", (n, count, -1.0, leaving, n, 1.0, system.kernel, n))
-    state.work += 0.05 * n * n * (added + count)
-
-
-@helper
-def factor(system: Any, lam: float) -> bool:
-    upper, n, trace = system.upper, len(system.upper), 0.0
-    fortran("dcopy", (n * n, system.kernel, 1, upper, 1))
-    system.state[0].iterations = 0
-    for i in range(n):
-        trace += upper[i, i]
-    for i in range(n):  # the floor keeps the system positive in spite of the rounding of K
-        upper[i, i] += larger(lam, 1e-14 * trace)
-    return fortran("dpotrf L", (n, upper, n, 0)) == 0.0
-
-
-@spliced
-def newton_direction(system: Any, lam: float) -> None:
-    """Solve (K + lam I) d = lam (r - t) by conjugate gradients, preconditioned by the factor."""
-    vectors, upper, n = system.vectors, system.upper, len(system.upper)
-    direction, error, search, image = (
-        vectors[DIRECTION],
-        vectors[ERROR],
-        vectors[SEARCH],
-        vectors[IMAGE],
-    )
-    for i in range(n):
-        direction[i], search[i], error[i] = (
-            0.0,
-            0.0,
-            lam * (vectors[RESIDUAL, i] - vectors[DUAL, i]),
-        )
-    forcing = PRECISION if system.state[0].refining and n <= EXACT_ROWS else FORCING
-    enough, last = forcing * forcing * fortran("ddot", (n, error, 1, error, 1)), 1.0
-    for _ in range(1 + n // ROWS_PER_ITERATION):
-        if fortran("ddot", (n, error, 1, error, 1)) <= enough:
-            break
-        system.state[0].iterations += 1
-        fortran("dcopy", (n, error, 1, image, 1))
-        fortran("dtrsv LNN", (n, upper, n, image, 1))
-        square = fortran("ddot", (n, image, 1, image, 1))
-        fortran("dtrsv LTN", (n, upper, n, image, 1))
-        for i in range(n):
-            search[i] = image[i] = image[i] + square / last * search[i]
-        fortran("dsymv L", (n, 1.0, system.kernel, n, search, 1, lam, image, 1))
-        length, last = square / fortran("ddot", (n, search, 1, image, 1)), square
-        fortran("daxpy", (n, length, search, 1, direction, 1))
-        fortran("daxpy", (n, -length, image, 1, error, 1))
-
-
 @helper
 def line_search(system: Any, lam: float) -> float:
     """A share of the Newton step that ends near the minimum. The slope rises along it."""
@@ -199,7 +112,7 @@ def line_search(system: Any, lam: float) -> float:
         slope = start + t * square
         for j in range(system.columns.size):
             c, change = system.columns[j], products[DIRECTION, j]
-            coef = coef_at(state, c, products[DUAL, j] + t * change, products[ANCHORS, j], lam)
+            coef = coef_at(state, c, products[DUAL, j] + t * change, products[CENTERS, j], lam)
             slope += change * (coef - c.coef)
         if slope <= -0.1 * start and (turn == 0 or slope >= 0.1 * start):
             break
@@ -219,25 +132,19 @@ def take_step(block: Any, rows: Any, system: Any, lam: float) -> None:
     full. Then they are updated by the products with d: a proximal term would magnify t's rounding.
     """
     state, vectors, products = system.state[0], system.vectors, system.products
-    dual, direction, end, count = (
-        vectors[DUAL],
-        vectors[DIRECTION],
-        vectors[IMAGE],
-        products.shape[1],
-    )
-    n = dual.size
-    length = fortran("ddot", (n, direction, 1, direction, 1)) / fortran(
-        "ddot", (n, dual, 1, dual, 1)
-    )
-    start = 0.0 if state.refining and length < 0.25 else 1.0
+    dual, direction, end = vectors[DUAL], vectors[DIRECTION], vectors[IMAGE]
+    n, count = dual.size, products.shape[1]
+    square = fortran("ddot", (n, direction, 1, direction, 1))
+    length = math.sqrt(square / fortran("ddot", (n, dual, 1, dual, 1)))
+    start = 0.0 if state.refining and length < SHORT_STEP else 1.0
     for i in range(n):
         end[i] = start * dual[i] + direction[i]
     correlate(block, rows, system.columns, count, end, products[DIRECTION])
     fortran("daxpy", (count, -start, products, 1, (products, DIRECTION, 0), 1))
-    share = line_search(system, lam) if length > ROUNDING * ROUNDING else 1.0
+    share = line_search(system, lam) if length > TINY_STEP else 1.0
     fortran("daxpy", (n, share, direction, 1, dual, 1))
     fortran("daxpy", (count, share, (products, DIRECTION, 0), 1, products, 1))
-    state.refining = length < 0.25 and (share == 1.0 or start == 0.0)
+    state.refining = length < SHORT_STEP and (share == 1.0 or start == 0.0)
 
 
 @helper
@@ -248,10 +155,8 @@ def finished_gap(system: Any, step: Any, y: Array) -> float:
     rss = square = apart = empty = 0.0
     for i in range(y.size):
         rss, square = rss + residual[i] * residual[i], square + dual[i] * dual[i]
-        apart, empty = (
-            apart + (residual[i] - dual[i]) * (residual[i] - dual[i]),
-            empty + 0.5 * y[i] * y[i],
-        )
+        apart += (residual[i] - dual[i]) * (residual[i] - dual[i])
+        empty += 0.5 * y[i] * y[i]
     state.stalls = 0 if apart < 0.9 * state.error else state.stalls + 1
     state.error = smaller(state.error, apart)
     # The gradients at the residual are within |z| |r - t| of those at t.
@@ -273,10 +178,10 @@ def is_hopeless(state: Any, step: Any) -> bool:
 
 
 @helper
-def anchor(block: Any, system: Any, y: Array, lam: float) -> None:
-    """Begin a round: take the proximal terms about the present coefficients."""
+def begin_round(block: Any, system: Any, y: Array, lam: float) -> None:
+    """Take the proximal terms about the present coefficients."""
     state, products = system.state[0], system.products
-    fortran("dcopy", (products.shape[1], (products, COEFS, 0), 1, (products, ANCHORS, 0), 1))
+    fortran("dcopy", (products.shape[1], (products, COEFS, 0), 1, (products, CENTERS, 0), 1))
     place(block, system, y, lam)
     state.rounds, state.error = state.rounds + 1, np.inf
 
@@ -297,15 +202,16 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
         if state.rounds == 0:
             fortran("dcopy", (count, (products, COEFS, 0), 1, (products, LAST_SOLVED, 0), 1))
             predict(system, step.lam)
-            anchor(block, system, y, step.lam)
+            begin_round(block, system, y, step.lam)
         if state.work > WORK_BUDGET:
             return PAUSED
         if state.changed:
             update_kernel(block, system)
             continue
-        if state.iterations >= n // ROWS_PER_ITERATION - 2 and not factor(system, step.lam):
+        if is_stale(system) and not factor(system, step.lam):
             return OUTGROWN
-        newton_direction(system, step.lam)
+        precise = state.refining != 0 and n <= EXACT_ROWS
+        newton_direction(system, step.lam, precise)
         take_step(block, rows, system, step.lam)
         place(block, system, y, step.lam)
         state.work += 2 * block.values.size + 10 * n * n
@@ -319,5 +225,5 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
         elif is_hopeless(state, step):
             return OUTGROWN
         elif state.proximal and not state.changed:
-            anchor(block, system, y, step.lam)
+            begin_round(block, system, y, step.lam)
     return FINISHED

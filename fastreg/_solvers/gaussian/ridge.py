@@ -24,8 +24,9 @@ CHEAP_SIDE, LARGEST_SIDE = 2000, 12_000
 # Work is counted in multiply-adds of BLAS 3. These are the costs of an eigendecomposition over
 # side^3, of an entry of a vector or sparse matrix, and of a term of a sparse Gram matrix.
 EIGEN_COST, ENTRY_COST, SPARSE_GRAM_COST = 14, 25, 30
+CALL_COST = 1.5e6  # of the Python in one iteration of conjugate gradients
 # What conjugate gradients usually needs for a path, and the fewest iterations worth a try.
-PATH_ITERATIONS, FEW_ITERATIONS = 300, 20
+PATH_ITERATIONS, FEW_ITERATIONS = 300, 40
 # In place of a factor, it must give as many digits.
 FACTOR_TOL = 1e-15
 
@@ -105,7 +106,8 @@ class Ridge:
             return None
         factoring = side**3 / 6 + side**2 * 10 * ENTRY_COST
         factoring += SPARSE_GRAM_COST * entries**2 / max(rows.size, self._width)
-        most = int(factoring / (len(loss.Y) * ENTRY_COST * (2 * entries + 10 * rows.size)))
+        iteration = ENTRY_COST * (2 * entries + 10 * rows.size) + CALL_COST
+        most = int(factoring / (len(loss.Y) * iteration))
         if len(lams) > 1 or not lams[0] or most < FEW_ITERATIONS or "_full_system" in vars(self):
             return None
         hasty = replace(problem, tol=FACTOR_TOL, max_iter=min(most, problem.max_iter))

@@ -23,6 +23,8 @@ from .ridge import Ridge
 # Up to this many columns, a Gram matrix repays its cost on tall data even for a short path, and
 # up to that many for a long one.
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
+# Entries times passes, below which compression's fixed cost is more than it saves.
+LEAST_WORK = 2e6
 # Costs for each row of X, where an entry of the whole Gram matrix costs 1: copying an entry of X,
 # an entry of a Gram matrix that grows with the support, and a column's passes for one lam.
 COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
@@ -65,7 +67,10 @@ class Shortcuts:
             repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries
         else:
             repaid = deep or p <= CHEAP_GRAM
-        return repaid and n >= (3 if self._folds or design.sparse else 1.5) * p and n * p > 20_000
+        # A fold has fewer rows, and its own Gram matrix.
+        tall = n >= (3 if self._folds or design.sparse else 1.5) * p
+        passes = (len(task.grid) + 4) * len(task.loss.responses.Y)
+        return repaid and tall and n * p * min(passes, 100) > LEAST_WORK
 
     def fold_deviances(self, task: Task, models: list[Solution]) -> Array | None:
         """Each fold's held-out errors from its Gram matrix, where that is at hand and accurate."""

@@ -21,7 +21,7 @@ InnerSolver = CovarianceSolver | DualNewtonSolver | StepwiseSolver
 
 # The largest matrix that a path factors again and again.
 LARGEST_FACTOR = 4000
-# Up to this multiple of n, updating a factor of the support beats factoring n x n at every step.
+# Up to this multiple of n, or this support, its own factor is cheaper than the dual's n x n one.
 GRAM_ROWS, LEAST_GRAM = 1.2, 100
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
@@ -79,9 +79,8 @@ class InnerSolvers:
         if isinstance(self._solver, DualNewtonSolver):
             # It may lack only the last digits of a small support. If not, it has stalled.
             self._by_rows = max(support, self._largest_gram) < EXACT_SUPPORT
-            self._gram_limit = self._largest_gram = (
-                EXACT_SUPPORT if self._by_rows else LARGEST_FACTOR
-            )
+            self._largest_gram = EXACT_SUPPORT if self._by_rows else LARGEST_FACTOR
+            self._gram_limit = self._largest_gram
         elif not isinstance(self._solver, DescentSolver):
             self._solver = self._iterative()
             return

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._kernels import dual
 from ..._kernels.active_set import FINISHED, PAUSED, RESUME
+from ..._kernels.dual_system import COEFS, DUAL, IMAGE, LAST_SOLVED, STATE, DualSystem
 from ..._kernels.gap import Batch, rounding_level
 from ..._runtime import Array, checkpoint, factoring
 from .subproblem import Subproblem
@@ -19,17 +20,17 @@ class DualNewtonSolver:
     """Keeps K, its factor and the last two dual points from batch to batch."""
 
     def __init__(self, n: int) -> None:
-        self._state = np.zeros(1, dual.STATE)
+        self._state = np.zeros(1, STATE)
         self._state["rounding"], self._state["iterations"] = rounding_level(n), n
         self._kernel, self._upper = np.zeros((n, n)), np.empty((n, n))
-        self._vectors, self._joining = np.zeros((dual.IMAGE + 1, n)), np.empty((AT_ONCE, n))
+        self._vectors, self._joining = np.zeros((IMAGE + 1, n)), np.empty((AT_ONCE, n))
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        c, products = sub.columns, np.empty((dual.LAST_SOLVED + 1, len(sub.columns)))
-        start = products[dual.COEFS] = c["coef"].copy()
+        c, products = sub.columns, np.empty((LAST_SOLVED + 1, len(sub.columns)))
+        start = products[COEFS] = c["coef"].copy()
         if not self._state["least_l2"].item():
             self._begin(sub, start)
-        system = dual.DualSystem(
+        system = DualSystem(
             self._state,
             c,
             self._kernel,
@@ -47,7 +48,7 @@ class DualNewtonSolver:
             checkpoint()
         sub.done = self._state["done"].item()
         if status != FINISHED:  # the dual's steps need not lower the objective
-            c["coef"] = products[dual.LAST_SOLVED]
+            c["coef"] = products[LAST_SOLVED]
         return status == FINISHED
 
     def keep(self, sub: Subproblem) -> int:
@@ -58,4 +59,4 @@ class DualNewtonSolver:
         curvatures = np.sort(c["norm"] ** 2 / c["l2"]) if len(c) else np.ones(1)
         self._state["least_l2"] = PROXIMAL / (curvatures[len(c) // 2] * len(coefs))
         sub.move_to(coefs)
-        self._vectors[dual.DUAL] = sub.residual
+        self._vectors[DUAL] = sub.residual

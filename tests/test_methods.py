@@ -1,0 +1,83 @@
+"""Methods that are chosen by their estimated work, each on a problem that it should take."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from oracle import Oracle, assert_optimal
+from problems import gaussian, options, text
+from sklearn.linear_model import ElasticNet, Ridge
+
+import fastreg
+from fastreg._designs import DenseDesign
+
+INNER = "fastreg._solvers.inner"
+
+
+@pytest.mark.parametrize("option", ["plain", "all"])
+def test_the_dual_solver_bounds_its_error_on_many_rows(option, monkeypatch):
+    X, y = gaussian(300, 2500)
+    settings = options(option, *X.shape) | {"l1_ratio": 0.02}
+    monkeypatch.delattr(f"{INNER}.descent.DescentSolver.solve")
+    path = fastreg.path(X, y, n_lams=25, lam_min_ratio=1e-3, **settings)
+    fit, oracle = path[-1], Oracle(X, y, precise=False, **settings)
+    tight = fastreg.fit(X, y, fit.lam, tol=1e-14, **settings)
+    assert path.converged and len(fit.support) > 500
+    assert oracle.excess(fit, oracle.improved(tight)) <= fit.gap + 1e-13
+
+
+def test_the_dual_solver_agrees_with_scikit_learn():
+    X, y = gaussian(40, 900)
+    fit = fastreg.fit(X, y, 0.5, l1_ratio=0.03)
+    theirs = ElasticNet(0.5, l1_ratio=0.03, tol=1e-13, max_iter=100_000).fit(X, y)
+    assert len(fit.support) > 3 * len(X)
+    np.testing.assert_allclose(fit.coef, theirs.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "share, unused", [(0.5, "gaussian.gram.Grams.of"), (1e-4, "gaussian.shortcuts.finish_paths")]
+)
+def test_one_tall_fit_is_compressed_only_if_it_uses_many_columns(share, unused, order, monkeypatch):
+    X, y = gaussian(6000, 100, correlation=0)
+    lam = share * fastreg.path(X, y, n_lams=1).lams[0]
+    monkeypatch.delattr(f"fastreg._solvers.{unused}")
+    assert_optimal(X, y, [fastreg.fit(np.asarray(X, order=order), y, lam)])
+
+
+def test_a_first_working_set_that_is_too_small_grows():
+    """Beside the two true columns, most only matter once their common part is explained."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 300)) + 30 * rng.standard_normal((3000, 1))
+    y = X[:, :2].sum(axis=1) + 100 * (X[:, 2:60] - X[:, 60:118]).sum(axis=1)
+    fit = fastreg.fit(X, y, 0.01 * fastreg.path(X, y, n_lams=1).lams[0])
+    assert len(fit.support) > 100
+    assert_optimal(X, y, [fit])
+
+
+@pytest.mark.parametrize("spare", [0, 50_000])
+def test_sparse_columns_join_the_gram_matrix_in_groups_of_any_size(spare, monkeypatch):
+    X, y = text(300, 900)
+    X = scipy.sparse.hstack([X, 1e6 + np.random.default_rng(0).random((300, 2))], "csc")
+    monkeypatch.setattr(f"{INNER}.covariance.SPARE_LINKS", spare)
+    path = fastreg.path(X, y, n_lams=4, lam_min_ratio=1e-3)
+    assert path.n_nonzero[-1] > 100 and path.n_iter.max() < 100  # a wrong matrix would crawl
+    assert_optimal(X, y, path)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n", [30, 2500])
+def test_products_with_many_vectors(n, order):
+    rng = np.random.default_rng(0)
+    X, vectors = np.asarray(rng.integers(9, size=(n, 700)), order=order), rng.random((120, n))
+    center = rng.random(600)
+    products = DenseDesign(X).products(vectors, slice(50, 650), center)
+    np.testing.assert_allclose(products, vectors @ (X[:, 50:650] - center))
+
+
+@pytest.mark.parametrize("shape", [(30, 400), (500, 20)])
+def test_ridge_with_many_responses_agrees_with_scikit_learn(shape):
+    X, _ = gaussian(*shape)
+    Y = np.random.default_rng(1).standard_normal((len(X), 150))
+    ours, theirs = fastreg.Ridge(2.0).fit(X, Y), Ridge(2.0).fit(X, Y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-10)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-9)
