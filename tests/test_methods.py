@@ -54,11 +54,11 @@ def test_a_first_working_set_that_is_too_small_grows():
     assert_optimal(X, y, [fit])
 
 
-@pytest.mark.parametrize("spare", [0, 50_000])
-def test_sparse_columns_join_the_gram_matrix_in_groups_of_any_size(spare, monkeypatch):
+@pytest.mark.parametrize("links", [1, 30, 80_000])
+def test_sparse_columns_join_the_gram_matrix_in_groups_of_any_size(links, monkeypatch):
     X, y = text(300, 900)
     X = scipy.sparse.hstack([X, 1e6 + np.random.default_rng(0).random((300, 2))], "csc")
-    monkeypatch.setattr(f"{INNER}.covariance.SPARE_LINKS", spare)
+    monkeypatch.setattr(f"{INNER}.covariance.LINKS", links)
     path = fastreg.path(X, y, n_lams=4, lam_min_ratio=1e-3)
     assert path.n_nonzero[-1] > 100 and path.n_iter.max() < 100  # a wrong matrix would crawl
     assert_optimal(X, y, path)
@@ -81,3 +81,12 @@ def test_ridge_with_many_responses_agrees_with_scikit_learn(shape):
     ours, theirs = fastreg.Ridge(2.0).fit(X, Y), Ridge(2.0).fit(X, Y)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-10)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-9)
+
+
+def test_descent_leaves_sweeps_for_a_direct_method():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2600, 1100))
+    X[:, 550:] = X[:, :550] + 0.01 * X[:, 550:]
+    y = X[:, ::20] @ rng.standard_normal(55) + 4 * rng.standard_normal(2600)
+    lam = 1e-3 * fastreg.path(X, y, n_lams=1).lams[0]
+    assert fastreg.fit(X, y, lam, max_iter=30).converged

@@ -73,7 +73,7 @@ class SparseDesign(Design):
         sparse.gather(self._parts, chosen, origin, offset, root, starts, values, rows)
         return Gathered(Block(values, rows, root), starts, np.where(lengths == n, 0.0, offset))
 
-    def kernel(self, scales: Array) -> Array:
+    def outer_products(self, scales: Array) -> Array:
         """X diag(scales) X', as a dense matrix."""
         (n, p), lengths = self.shape, np.diff(self.matrix.indptr).astype(float)
         total, work = np.zeros((n, n)), 10 * lengths @ lengths

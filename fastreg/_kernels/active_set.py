@@ -17,7 +17,7 @@ from .._runtime import Array
 from .blas import fortran
 from .block import correlate, subtract
 from .gap import GAP_FLOOR, duality_gap, record
-from .gram import grow_gram, replace_row, shortlist, swap_columns
+from .gram import SparseScratch, grow_gram, replace_row, shortlist, swap_columns
 from .jit import kernel, spliced
 from .newton import PRECISION, is_optimal, minimise
 from .scalars import larger, smaller
@@ -36,7 +36,7 @@ CRAWL = 1000
 # Multiply-adds between two returns to Python, for progress and Ctrl-C.
 WORK_BUDGET = 2e8
 
-FINISHED, PAUSED, GRAM_FULL, OUTGROWN = range(4)
+FINISHED, PAUSED, GRAM_FULL, GIVEN_UP = range(4)
 RESUME = -1
 
 STATE = np.dtype(
@@ -73,8 +73,7 @@ class ActiveSet(NamedTuple):
     steps: Array  # the active columns' moves since the residual was updated
     scratch: Array  # three rows, each as long as `gradient` or `order`
     indices: Array
-    heads: Array  # this and the next are scratch for sparse columns
-    links: Array
+    sparse_scratch: SparseScratch | None
 
 
 @spliced
@@ -119,7 +118,7 @@ def activate(block: Any, rows: Any, active: Any, count: int) -> None:
         swap_columns(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
         state.wanted += 1
     old, new, known = state.n_active, state.wanted, active.known
-    grow_gram(block, rows, columns, active.gram, old, new, known, active.heads, active.links)
+    grow_gram(block, rows, columns, active.gram, old, new, known, active.sparse_scratch)
     products = gradient.size + (new - old) * old
     state.work += products * block.values.size / larger(columns.size, 1)
     state.n_active = new
@@ -196,7 +195,7 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
     if first != RESUME:
         state.done, state.earlier_lam, state.doubt = first, 0.0, 0.0
         if queue_support(block, active) > state.max_support:
-            return OUTGROWN
+            return GIVEN_UP
         state.empty_objective = 0.5 * fortran("ddot", (y.size, y, 1, y, 1))
         fortran("dcopy", (y.size, y, 1, residual, 1))
         subtract(block, rows, columns, state.wanted, active.steps, residual)
@@ -207,7 +206,7 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
         if state.work > WORK_BUDGET:
             return PAUSED
         if support > state.max_support:
-            return OUTGROWN
+            return GIVEN_UP
         rss = fortran("ddot", (residual.size, residual, 1, residual, 1))
         noise = state.rounding * math.sqrt(rss)
 

@@ -2,7 +2,8 @@
 
 With an L2 term, a dual point t fixes the coefficients: w(t) = clip(soft(Z't, lam l1) / (lam l2)).
 The optimum solves t = y - Z w(t). That equation is the gradient of a convex, piecewise quadratic
-function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the free columns.
+function, whose Hessian is I + K / lam, with K the sum of z z' / l2 over the *free* columns: those
+at neither zero nor a bound. Each Newton step d is shortened by a line search.
 
 A column with little or no L2 term is given more, about its last value: a proximal term.
 `system` is a `DualSystem`.
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .active_set import EXACT_SUPPORT, FINISHED, OUTGROWN, PAUSED, RESUME, WORK_BUDGET
+from .active_set import EXACT_SUPPORT, FINISHED, GIVEN_UP, PAUSED, RESUME, WORK_BUDGET
 from .blas import fortran
 from .block import correlate, subtract
 from .dual_system import (
@@ -30,7 +31,7 @@ from .dual_system import (
     factor,
     is_stale,
     newton_direction,
-    update_kernel,
+    update_matrix,
 )
 from .gap import duality_gap, record, soft_threshold
 from .jit import helper, inlined, kernel, spliced
@@ -41,14 +42,14 @@ from .scalars import larger, smaller
 MARGIN = 0.01
 # Up to this many rows, solving them exactly costs little more.
 EXACT_ROWS = 250
-# Newton steps without progress after which another method should try, and as many once the free
-# columns have settled.
+# Newton steps without progress after which another method should try: while the free columns still
+# change, and once they have settled.
 STALLS, FINE_STALLS = 40, 4
 # Each round gains about three digits on the columns with a proximal term.
 PROXIMAL_ROUNDS = 14
 LINE_SEARCH_STEPS = 50
-# Shares of t's length: a step that adds no more rounding than t has, and one that is too short for
-# the line search to judge.
+# Lengths of d over that of t. A longer step than the first leaves more rounding in Z't than the gap
+# allows for, and the line search cannot judge a shorter one than the second.
 SHORT_STEP, TINY_STEP = 0.5, 1e-13
 
 
@@ -126,10 +127,10 @@ def line_search(system: Any, lam: float) -> float:
 
 @spliced
 def take_step(block: Any, rows: Any, system: Any, lam: float) -> None:
-    """Move t along d, and its products with it.
+    """Move t along d, and update Z't.
 
-    Those go by way of t + d, which clears their old rounding, until a short step has been taken in
-    full. Then they are updated by the products with d: a proximal term would magnify t's rounding.
+    At first Z'd is taken as Z'(t + d) - Z't, so that a full step leaves a newly computed product.
+    Later steps only refine it, and multiply d itself: a proximal term would magnify t's rounding.
     """
     state, vectors, products = system.state[0], system.vectors, system.products
     dual, direction, end = vectors[DUAL], vectors[DIRECTION], vectors[IMAGE]
@@ -152,7 +153,7 @@ def finished_gap(system: Any, step: Any, y: Array) -> float:
     """The gap if the step is solved, or else infinity. It also counts the stalls."""
     state, columns, gradient = system.state[0], system.columns, system.products[DUAL]
     dual, residual = system.vectors[DUAL], system.vectors[RESIDUAL]
-    rss = square = apart = empty = 0.0
+    rss = square = apart = empty = 0.0  # |r|^2, |t|^2, |r - t|^2 and the empty model's objective
     for i in range(y.size):
         rss, square = rss + residual[i] * residual[i], square + dual[i] * dual[i]
         apart += (residual[i] - dual[i]) * (residual[i] - dual[i])
@@ -161,14 +162,16 @@ def finished_gap(system: Any, step: Any, y: Array) -> float:
     state.error = smaller(state.error, apart)
     # The gradients at the residual are within |z| |r - t| of those at t.
     noise = 10.0 * state.rounding * math.sqrt(empty) - math.sqrt(apart)
-    gaining = state.stalls < 2 and state.rounds < PROXIMAL_ROUNDS - 2
-    exact = step.asked and (state.support <= EXACT_SUPPORT or (y.size <= EXACT_ROWS and gaining))
+    progressing = state.stalls < 2 and state.rounds < PROXIMAL_ROUNDS - 2
+    exact = step.asked and (
+        state.support <= EXACT_SUPPORT or (y.size <= EXACT_ROWS and progressing)
+    )
     if step.asked and not state.refining:
         return np.inf
     if exact and not is_optimal(columns, columns.size, gradient, step.lam, PRECISION, noise):
         return np.inf
     gap = duality_gap(columns, gradient, step.lam, rss, square, apart, state.rounding, empty)
-    return gap if gap <= step.tol * (MARGIN if step.asked and gaining else 1.0) else np.inf
+    return gap if gap <= step.tol * (MARGIN if step.asked and progressing else 1.0) else np.inf
 
 
 @inlined
@@ -206,10 +209,10 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
         if state.work > WORK_BUDGET:
             return PAUSED
         if state.changed:
-            update_kernel(block, system)
+            update_matrix(block, system)
             continue
         if is_stale(system) and not factor(system, step.lam):
-            return OUTGROWN
+            return GIVEN_UP
         precise = state.refining != 0 and n <= EXACT_ROWS
         newton_direction(system, step.lam, precise)
         take_step(block, rows, system, step.lam)
@@ -223,7 +226,7 @@ def solve_batch(block: Any, rows: Any, system: Any, batch: Any, y: Array, first:
             if not record(batch, state.done - 1, columns, vectors[DUAL], gap, rss):
                 break
         elif is_hopeless(state, step):
-            return OUTGROWN
+            return GIVEN_UP
         elif state.proximal and not state.changed:
             begin_round(block, system, y, step.lam)
     return FINISHED

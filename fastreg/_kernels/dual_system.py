@@ -23,7 +23,7 @@ STATE = np.dtype(
         *[(name, np.int64) for name in ("done", "rounds", "stalls", "support")],
         ("changed", np.int64),  # how many columns K has wrong
         ("proximal", np.int64),  # some column has a proximal term
-        ("refining", np.int64),  # the products with t are as accurate as if taken anew
+        ("refining", np.int64),  # Z't was computed anew at this lam, and has had only short steps
         ("iterations", np.int64),  # of conjugate gradients, on the present factor
         *[(name, np.float64) for name in ("lam", "earlier_lam", "rounding", "work")],
         ("error", np.float64),  # the least |r - t|^2 of this round
@@ -40,7 +40,7 @@ COEFS, CENTERS, LAST_SOLVED = 3, 4, 5
 class DualSystem(NamedTuple):
     state: Array
     columns: Array  # those in K have the `place` 0
-    kernel: Array  # K's upper triangle
+    K: Array  # its upper triangle
     upper: Array  # the Cholesky factor of an earlier K + lam I
     vectors: Array
     products: Array
@@ -55,7 +55,7 @@ def damping(state: Any, c: Any) -> float:
 
 
 @spliced
-def update_kernel(block: Any, system: Any) -> None:
+def update_matrix(block: Any, system: Any) -> None:
     """Add or remove the last of the changed columns, as many as `joining` has room for."""
     state, joining, n = system.state[0], system.joining, block.root.size
     added, removed = 0, len(joining)  # they fill it from either end
@@ -63,14 +63,14 @@ def update_kernel(block: Any, system: Any) -> None:
         state.changed -= 1
         c = system.columns[system.changed[state.changed]]
         z = joining[added if c.place < 0 else removed - 1]
-        c.place, scale = -1 - c.place, 1.0 / math.sqrt(damping(state, c))
+        c.place, scale = 0 if c.place < 0 else -1, 1.0 / math.sqrt(damping(state, c))
         added, removed = added + (c.place >= 0), removed - (c.place < 0)
         for i in range(n):
             z[i] = -scale * c.offset * block.root[i]
         stored_add(block.values, block.rows, c.start, c.length, scale, z)
-    fortran("dsyrk LN", (n, added, 1.0, joining, n, 1.0, system.kernel, n))
+    fortran("dsyrk LN", (n, added, 1.0, joining, n, 1.0, system.K, n))
     leaving, count = (joining, removed, 0), len(joining) - removed
-    fortran("dsyrk LN", (n, count, -1.0, leaving, n, 1.0, system.kernel, n))
+    fortran("dsyrk LN", (n, count, -1.0, leaving, n, 1.0, system.K, n))
     state.work += 0.05 * n * n * (added + count)
 
 
@@ -83,7 +83,7 @@ def is_stale(system: Any) -> bool:
 @helper
 def factor(system: Any, lam: float) -> bool:
     upper, n, trace = system.upper, len(system.upper), 0.0
-    fortran("dcopy", (n * n, system.kernel, 1, upper, 1))
+    fortran("dcopy", (n * n, system.K, 1, upper, 1))
     system.state[0].iterations = 0
     for i in range(n):
         trace += upper[i, i]
@@ -113,7 +113,7 @@ def newton_direction(system: Any, lam: float, precise: bool) -> None:
         fortran("dtrsv LTN", (n, upper, n, image, 1))
         for i in range(n):
             search[i] = image[i] = image[i] + square / last * search[i]
-        fortran("dsymv L", (n, 1.0, system.kernel, n, search, 1, lam, image, 1))
+        fortran("dsymv L", (n, 1.0, system.K, n, search, 1, lam, image, 1))
         length, last = square / fortran("ddot", (n, search, 1, image, 1)), square
         fortran("daxpy", (n, length, search, 1, direction, 1))
         fortran("daxpy", (n, -length, image, 1, error, 1))

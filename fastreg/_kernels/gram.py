@@ -1,16 +1,26 @@
 """The Gram matrix of the *active set*: the columns in or near the support, which stand first."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime import Array
 from .blas import fortran
+from .block import stored_add, stored_dot
 from .cholesky import BLOCK_COLUMNS
 from .jit import helper, pruned
-from .scalars import larger
+from .scalars import larger, smaller
 
+# Sparse columns up to this density are chained by row. For a denser one, too many entries meet.
+CHAINED_DENSITY = 0.1
+# An entry of a column, and the place of the next in the same row of X; place 0 ends a chain.
 LINK = np.dtype([("value", np.float64), ("column", np.uint32), ("next", np.uint32)], align=True)
+
+
+class SparseScratch(NamedTuple):
+    zeros: Array  # this and the next have one value a row, and are left zero
+    heads: Array  # where each row's chain starts
+    links: Array
 
 
 @helper
@@ -28,22 +38,36 @@ def swap_columns(
 
 
 @helper
-def sparse_products(
-    block: Any, columns: Array, gram: Array, first: int, stop: int, heads: Array, links: Array
-) -> int:
-    """Fill in the rows from `first` on, as many as `links` has room for. Returns the next.
+def scattered_products(block: Any, columns: Array, gram: Array, j: int, zeros: Array) -> None:
+    """Fill in row j, from a dense copy of its column."""
+    values, rows, c = block.values, block.rows, columns[j]
+    stored_add(values, rows, c.start, c.length, 1.0, zeros)
+    for k in range(j + 1):
+        product = stored_dot(values, rows, columns[k].start, columns[k].length, zeros)
+        gram[j, k] = product - c.offset * columns[k].offset
+    stored_add(values, rows, c.start, c.length, -1.0, zeros)
 
-    Their entries are chained by the row of X, so that only entries in the same row ever meet.
-    `heads` has each row's latest link, and is left zero.
+
+@helper
+def sparse_products(
+    block: Any, columns: Array, gram: Array, first: int, stop: int, scratch: Any
+) -> int:
+    """Fill in some rows from `first` on, and return the next.
+
+    Their columns' entries are chained by the row of X, so that only those in the same row meet.
     """
-    values, rows, used, last = block.values, block.rows, 1, first
-    while last < stop and used + columns[last].length <= links.size:
+    values, rows, heads, links = block.values, block.rows, scratch.heads, scratch.links
+    used, last, longest = 1, first, CHAINED_DENSITY * heads.size
+    while last < stop and columns[last].length <= smaller(longest, links.size - used):
         for entry in range(columns[last].start, columns[last].start + columns[last].length):
             link = links[used]
             link.value, link.column, link.next = values[entry], last, heads[rows[entry]]
             heads[rows[entry]] = used
             used += 1
         last += 1
+    if last == first:
+        scattered_products(block, columns, gram, first, scratch.zeros)
+        return first + 1
     for k in range(last):
         c, products = columns[k], gram[k]
         for j in range(first, last):
@@ -63,9 +87,15 @@ def sparse_products(
 
 @pruned
 def grow_gram(
-    block: Any, rows: Any, columns: Array, gram: Array, old: int, new: int,
-    known: Array, heads: Array, links: Array,
-) -> None:  # fmt: skip
+    block: Any,
+    rows: Any,
+    columns: Array,
+    gram: Array,
+    old: int,
+    new: int,
+    known: Array,
+    scratch: Any,
+) -> None:
     """Add the rows and columns from `old` to `new`. `known` is all of X's Gram matrix, or empty."""
     values, n, stride = block.values, block.root.size, gram.shape[1]
     if known.size:
@@ -81,7 +111,7 @@ def grow_gram(
     else:
         first = old
         while first < new:
-            first = sparse_products(block, columns, gram, first, new, heads, links)
+            first = sparse_products(block, columns, gram, first, new, scratch)
     for k in range(new):
         for j in range(larger(old, k + 1), new):
             gram[k, j] = gram[j, k]

@@ -204,7 +204,7 @@ class Grams:
         reject_columns(design, squares, self._problem.names)
         stored, offsets = design.gather(columns, columns, origin, offset, rows.root).matrix()
         means, Y = rows.center(self.responses.Y)
-        squares = SparseDesign(stored.tocsc()).kernel(np.ones(len(rows.root)))
+        squares = SparseDesign(stored.tocsc()).outer_products(np.ones(len(rows.root)))
         squares -= np.outer(offsets, offsets)
         covariance = np.hstack([squares, stored @ (Y * rows.root).T])
         origin, offset = np.append(origin[columns], means), np.pad(offset[columns], (0, len(Y)))

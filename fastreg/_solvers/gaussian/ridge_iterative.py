@@ -71,7 +71,7 @@ class IterativeRidge(WideColumns):
 
     @lazy
     def _operator(self) -> LinearOperator:
-        # Products are twice as fast along the longer lines: the end of each is hard to predict.
+        # Products are twice as fast along the longer lines: each costs a mispredicted branch.
         stored = self._stored.tocsc() if len(self._squares) > len(self._live) else self._stored
         transposed, scale = stored.T, np.sqrt(self._inverse_l2)
 

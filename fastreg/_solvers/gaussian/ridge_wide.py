@@ -132,7 +132,7 @@ class WideRidge(WideColumns):
         return coefs.reshape(len(duals), -1)
 
     def _sparse_kernel(self) -> Array:
-        return SparseDesign(self._stored.T).kernel(self._inverse_l2)
+        return SparseDesign(self._stored.T).outer_products(self._inverse_l2)
 
     def _dense_kernel(self) -> Array:
         live, means, scales = self._live, self._means, np.sqrt(self._inverse_l2)

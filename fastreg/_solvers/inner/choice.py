@@ -77,7 +77,8 @@ class InnerSolvers:
 
     def _change(self, support: int) -> None:
         if isinstance(self._solver, DualNewtonSolver):
-            # It may lack only the last digits of a small support. If not, it has stalled.
+            # On a small support it may lack only the last digits, so it gets another turn once the
+            # support is large. If it fails there too, the other solvers take over for good.
             self._by_rows = max(support, self._largest_gram) < EXACT_SUPPORT
             self._largest_gram = EXACT_SUPPORT if self._by_rows else LARGEST_FACTOR
             self._gram_limit = self._largest_gram

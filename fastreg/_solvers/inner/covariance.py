@@ -6,14 +6,14 @@ from ..._kernels import active_set
 from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, RESUME, STATE, ActiveSet
 from ..._kernels.cholesky import FACTOR, JITTER
 from ..._kernels.gap import Batch, rounding_level
-from ..._kernels.gram import LINK
+from ..._kernels.gram import LINK, SparseScratch
 from ..._runtime import checkpoint, factoring, require_memory
 from .subproblem import Subproblem, enlarged
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
 GROWTH, EXTRA_ROWS = 1.3, 120
-# Entries of sparse columns that join it together, besides one full column's. They stay in cache.
-SPARE_LINKS = 50_000
+# Entries of the sparse columns that join it together. More would not stay in cache.
+LINKS = 80_000
 
 
 class CovarianceSolver:
@@ -31,8 +31,7 @@ class CovarianceSolver:
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         count, first = len(sub.columns), sub.done
         steps, earlier = np.empty(count), np.empty(count)
-        heads = np.zeros(len(sub.y) * sub.sparse, np.uint32)
-        links = np.empty(min(len(sub.block.rows), len(heads) + SPARE_LINKS) + 1, LINK)
+        scratch = _sparse_scratch(len(sub.y)) if sub.sparse else None
         status = PAUSED if len(self._order) else GRAM_FULL
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
@@ -41,7 +40,7 @@ class CovarianceSolver:
             active = ActiveSet(
                 self._state, self._factor, sub.columns, sub.gradient, earlier, sub.residual,
                 sub.gram, self._gram, self._upper, self._order, steps,
-                np.empty((3, length)), np.empty(length, np.int64), heads, links,
+                np.empty((3, length)), np.empty(length, np.int64), scratch,
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
             with factoring(side):
@@ -63,3 +62,7 @@ class CovarianceSolver:
         self._gram = enlarged(self._gram, n_active, capacity)
         self._upper = enlarged(self._upper, size, capacity)
         self._order = enlarged(self._order, size, capacity)
+
+
+def _sparse_scratch(n: int) -> SparseScratch:
+    return SparseScratch(np.zeros(n), np.zeros(n, np.uint32), np.empty(LINKS, LINK))

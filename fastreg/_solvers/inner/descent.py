@@ -92,7 +92,8 @@ class DescentSolver(StepwiseSolver):
             metric.include(sub, wanted, Subspace.among(self._free, span))
             allowed = tol * (residual @ residual / 2 + lam * (np.abs(coefs) @ self._l1))
             entries = int(self._lengths[metric.cycled].sum()) + len(held)
-            most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE, sweeps - used)
+            most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE)
+            most = min(most, (sweeps - used + 1) // 2)  # so that another method can have a turn
             start = metric.residual(residual, held)
             before = coefs
             cycles, coefs, held, dual = self._descend(before, start, lam, tol, allowed, most)
@@ -102,7 +103,7 @@ class DescentSolver(StepwiseSolver):
             gap, gradient, residual = self.measure_gap(sub, lam, dual), sub.gradient, sub.residual
             support = int(np.count_nonzero(coefs != 0))
             side = min(support, len(held)) if self._by_rows else support
-            self.too_slow = self._is_slow(sub, side, used, entries)
+            self.too_slow = self._is_slow(sub, side, used, entries, sweeps)
             if self.too_slow or (step["asked"] and support <= EXACT_SUPPORT):
                 return False
             if gap <= tol:
@@ -160,8 +161,9 @@ class DescentSolver(StepwiseSolver):
                 return cycles, coefs, residuals[0] * metric.scale, dual * metric.scale
             effort.tighten()
 
-    def _is_slow(self, sub: Subproblem, side: int, cycles: int, entries: int) -> bool:
-        """Whether a factor with this many rows would have been faster."""
+    def _is_slow(self, sub: Subproblem, side: int, cycles: int, entries: int, allowed: int) -> bool:
+        """Whether a factor with this many rows would have been faster, or needs the sweeps left."""
         direct = FACTORINGS * side**3 + (0 if sub.sparse else entries * side)
-        costly = cycles * entries * ENTRY_COST > direct and side <= self._largest_factor
-        return costly and cycles >= (PATIENCE if sub.sparse else 4 * DEPTH)
+        costly = cycles * entries * ENTRY_COST > direct
+        slow = costly and cycles >= (PATIENCE if sub.sparse else 4 * DEPTH)
+        return side <= self._largest_factor and (slow or (2 * cycles >= allowed and not sub.sparse))

@@ -22,7 +22,7 @@ class DualNewtonSolver:
     def __init__(self, n: int) -> None:
         self._state = np.zeros(1, STATE)
         self._state["rounding"], self._state["iterations"] = rounding_level(n), n
-        self._kernel, self._upper = np.zeros((n, n)), np.empty((n, n))
+        self._K, self._upper = np.zeros((n, n)), np.empty((n, n))
         self._vectors, self._joining = np.zeros((IMAGE + 1, n)), np.empty((AT_ONCE, n))
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
@@ -33,7 +33,7 @@ class DualNewtonSolver:
         system = DualSystem(
             self._state,
             c,
-            self._kernel,
+            self._K,
             self._upper,
             self._vectors,
             products,

@@ -82,13 +82,14 @@ def plan_approach(
 
     Continuation pays where there are too many of them for the rows to tell apart.
     """
-    (n, p), depth = design.shape, lam / lam_max if lam_max and l1_ratio else 0.0
-    violators = (ws.scores > depth).nonzero()[0]
+    (n, p), share = design.shape, lam / lam_max if lam_max and l1_ratio else 0.0
+    violators = (ws.scores > share).nonzero()[0]
     count, norms = len(violators), ws.norms[violators]
     # The Rayleigh quotient at y, which is large where the columns have much in common.
     correlations = ws.products[violators] / norms
     largest = correlations.dot(correlations) / (ws.anchor.dot(ws.anchor) or 1.0)
-    support, leaps = int(count / max(largest * depth * l1_ratio, 1.0)), 2 * count <= n or p <= n
+    # Of columns that move together only a few enter, until a small lam tells them apart.
+    support, leaps = int(count / max(largest * share * l1_ratio, 1.0)), 2 * count <= n or p <= n
     if count < (EXACT_SUPPORT if design.sparse else LARGE_SUPPORT) or n <= EXACT_SUPPORT:
         return Approach(support, leaps, False)
     # The least eigenvalue, if the columns are independent.
