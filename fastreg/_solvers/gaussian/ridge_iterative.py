@@ -56,6 +56,24 @@ def shifted_cg(
     return x, counts
 
 
+def scaled_cg(
+    apply: Callable, diagonal: Array, b: Array, shifts: Array, allowed: Callable, max_iter: int
+) -> tuple[Array, Array]:
+    """`shifted_cg`, but a lone system is scaled to a unit diagonal, which shifts do not allow."""
+    if len(shifts) > 1:
+        return shifted_cg(apply, b, shifts, allowed, max_iter)
+    scale = 1 / np.sqrt(diagonal + shifts)
+    least = scale.min() ** 2  # scaling shrinks the squared residual by no more than this
+
+    def apply_scaled(x: Array) -> Array:
+        return scale * (apply(scale * x) + shifts * scale * x)
+
+    x, counts = shifted_cg(
+        apply_scaled, scale * b, 0 * shifts, lambda _, gain: least * allowed(shifts, gain), max_iter
+    )
+    return scale * x, counts
+
+
 def least_eigenvalue_bound(squares: Array, n: int) -> float:
     """A bound from above, given the columns' squared norms.
 
@@ -142,6 +160,7 @@ class IterativeRidge(WideColumns):
     def _ridge(self, b: Array, lams: Array) -> Models:
         A, tol, most = self._operator, MARGIN * self._problem.tol, self._problem.max_iter
         if A.shape[0] < A.shape[1]:
+            # Scaling the rows would spread out the many eigenvalues near lam, and slow it down.
             a, counts = shifted_cg((A @ A.H).dot, b, lams, lambda lam, gain: tol * lam * gain, most)
             x = A.H @ a.T
             residuals = b - (A @ x).T
@@ -151,7 +170,7 @@ class IterativeRidge(WideColumns):
         def allowed(lam: Array, gain: Array) -> Array:
             return tol * lam * np.maximum(b @ b - gain, GAP_FLOOR * (b @ b))
 
-        x, counts = shifted_cg((A.H @ A).dot, A.H @ b, lams, allowed, most)
+        x, counts = scaled_cg((A.H @ A).dot, self._squares, A.H @ b, lams, allowed, most)
         residuals = b - (A @ x.T).T
         errors = (A.H @ residuals.T).T - lams[:, None] * x
         return Models(x, np.sum(residuals**2, axis=1), np.sum(errors**2, axis=1) / 2 / lams, counts)
