@@ -23,6 +23,8 @@ InnerSolver = CovarianceSolver | DualNewtonSolver | StepwiseSolver
 LARGEST_FACTOR = 4000
 # Up to this multiple of n, or this support, its own factor is cheaper than the dual's n x n one.
 GRAM_ROWS, LEAST_GRAM = 1.2, 100
+# It stays so for this much longer while it must be solved exactly, which takes the dual more steps.
+EXACT_STRETCH = 1.25
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
 # Rounding may hide this share of the objective before a batch is solved again.
@@ -39,7 +41,8 @@ class InnerSolvers:
         self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
-        beside_rows = min(max(LEAST_GRAM, int(GRAM_ROWS * n)), 3 * LARGEST_FACTOR // 2)
+        stretched = min(EXACT_STRETCH * GRAM_ROWS * n, EXACT_SUPPORT)
+        beside_rows = int(max(LEAST_GRAM, stretched, GRAM_ROWS * n))
         self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
         self._solver = self._covariance()
