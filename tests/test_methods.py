@@ -44,6 +44,14 @@ def test_one_tall_fit_is_compressed_only_if_it_uses_many_columns(share, unused, 
     assert_optimal(X, y, [fastreg.fit(np.asarray(X, order=order), y, lam)])
 
 
+def test_a_large_tall_fit_copies_no_columns(monkeypatch):
+    X, y = gaussian(6000, 100, correlation=0)
+    lam = 0.5 * fastreg.path(X, y, n_lams=1).lams[0]
+    monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.LARGEST_COPY", X.size - 1)
+    monkeypatch.delattr("fastreg._solvers.gaussian.shortcuts.start_paths")
+    assert_optimal(X, y, [fastreg.fit(X, y, lam)])
+
+
 def test_a_first_working_set_that_is_too_small_grows():
     """Beside the two true columns, most only matter once their common part is explained."""
     rng = np.random.default_rng(0)

@@ -27,12 +27,8 @@ def moments(
         k = smaller(j + half, stop - 1)
         x, z = columns[j], columns[k]
         for task in range(pivots.size):
-            w, t, x0, z0 = (
-                weights[task],
-                targets[task],
-                x[pivots[task]] + 0.0,
-                z[pivots[task]] + 0.0,
-            )
+            w, t = weights[task], targets[task]
+            x0, z0 = x[pivots[task]] + 0.0, z[pivots[task]] + 0.0
             of_x = of_z = (0.0, 0.0, 0.0)
             for i in range(w.size):
                 of_x = add_terms(of_x, x[i] - x0, w[i], t[i])

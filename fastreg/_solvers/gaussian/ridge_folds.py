@@ -42,7 +42,7 @@ class FoldFormula:
         self._observed = loss.Y.T
         out = np.zeros((len(folds.rows), len(self._lams), len(self._along)))
         breadth = len(self._values) + out[0].size
-        work = out.size * (len(self._values) + 100)
+        work = out.size * (len(self._values) + 100)  # a predictor's passes through memory count too
         if len(folds) == len(folds.rows):
             order = np.argsort(folds.rows)
             parts = [order[part] for part in tiles(len(order), 2 * breadth, least=32)]

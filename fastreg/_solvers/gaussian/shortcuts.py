@@ -25,6 +25,8 @@ from .ridge import Ridge
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
 # Entries times passes, below which compression's fixed cost is more than it saves.
 LEAST_WORK = 2e6
+# A tall X of more entries is always compressed, so that it need not fit in memory.
+LARGEST_COPY = 2e7
 # Costs for each row of X, where an entry of the whole Gram matrix costs 1: copying an entry of X,
 # an entry of a Gram matrix that grows with the support, and a column's passes for one lam.
 COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
@@ -43,10 +45,8 @@ class Shortcuts:
             return self._bounded_least_squares
         if not self.compresses(task):
             return None
-        alone = len(task.loss.responses.Y) == 1 and not (self._folds or task.start)
-        in_memory = isinstance(self._problem.design, DenseDesign)
-        in_doubt = not self._repays(task, self._problem.width // 8)
-        return self._cheaper_paths if alone and in_memory and in_doubt else self._compressed_paths
+        in_doubt = self._may_choose(task) and not self._repays(task, self._problem.width // 8)
+        return self._cheaper_paths if in_doubt else self._compressed_paths
 
     def lams(self, task: Task) -> Array | None:
         """The automatic grid, where it follows from a factorisation that is needed anyway."""
@@ -67,8 +67,7 @@ class Shortcuts:
             repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries
         else:
             repaid = deep or p <= CHEAP_GRAM
-        # A fold has fewer rows, and its own Gram matrix.
-        tall = n >= (3 if self._folds or design.sparse else 1.5) * p
+        tall = n >= (1.5 if self._may_choose(task) else 3) * p
         passes = (len(task.grid) + 4) * len(task.loss.responses.Y)
         return repaid and tall and n * p * min(passes, 100) > LEAST_WORK
 
@@ -83,6 +82,13 @@ class Shortcuts:
             len(folds) * len(task.grid) * len(self._grams.columns) ** 2,
         )
         return None if any(error is None for error in errors) else np.array(errors)
+
+    def _may_choose(self, task: Task) -> bool:
+        """Whether the task's own support may decide. Without compression its columns are copied."""
+        design, (n, p) = self._problem.design, self._problem.design.shape
+        alone = len(task.loss.responses.Y) == 1 and not (self._folds or task.start)
+        affordable = design.entries <= LARGEST_COPY or n < 3 * p
+        return alone and isinstance(design, DenseDesign) and affordable
 
     def _repays(self, task: Task, support: int) -> bool:
         """Whether the Gram matrix of all columns costs less than the passes over this many."""
@@ -101,12 +107,11 @@ class Shortcuts:
             data.triangle  # noqa: B018 (made here, once, and not by every task's thread)
             return data
 
-        p = len(self._grams.columns)  # they too are made here
+        p = len(self._grams.columns)  # this makes them before any thread asks
         row_sets = list(dict.fromkeys(task.rows for task in tasks))
         cost = p**3 if self._grams.partition else 100 * self._problem.design.entries
-        data = dict(
-            zip(row_sets, parallel_map(compress, row_sets, len(row_sets) * cost), strict=True)
-        )
+        each = parallel_map(compress, row_sets, len(row_sets) * cost)
+        data = dict(zip(row_sets, each, strict=True))
         work = len(tasks) * work_of_path(3 * p * p, len(tasks[0].grid))
         return parallel_map(lambda task: data[task.rows].follow_path(task), tasks, work)
 
