@@ -98,3 +98,14 @@ def test_descent_leaves_sweeps_for_a_direct_method():
     y = X[:, ::20] @ rng.standard_normal(55) + 4 * rng.standard_normal(2600)
     lam = 1e-3 * fastreg.path(X, y, n_lams=1).lams[0]
     assert fastreg.fit(X, y, lam, max_iter=30).converged
+
+
+def test_ridge_cv_over_groups_of_tall_data_holds_no_predictions(monkeypatch):
+    (X, y), groups, alphas = gaussian(900, 12), np.arange(900) % 5, [0.1, 30.0]
+    monkeypatch.delattr("fastreg._cv.held_out.HeldOut._room_for")
+    tuned = fastreg.RidgeCV(alphas, standardize=True).fit(X, y, groups=groups)
+    errors = np.empty(len(y))
+    for test in (groups == group for group in range(5)):
+        refit = fastreg.Ridge(tuned.alpha_, standardize=True).fit(X[~test], y[~test])
+        errors[test] = (y[test] - refit.predict(X[test])) ** 2
+    assert tuned.best_score_ == pytest.approx(-errors.mean())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._designs import tiles
 from .._model import FEW_FOLDS, Folds, Grid, Solution, Task, WarmStart, concatenate
 from .._runtime import Array, expect, lazy, require_memory, split
 from .._solvers.dispatch import Solver
@@ -101,12 +102,17 @@ class HeldOut:
     def fold_deviances(self) -> Array:
         """Each fold's mean held-out deviance, with shape (folds, L, K)."""
         folds, loss = self.trial.folds, self.trial.task.loss
+        parts = (loss.deviances(folds.rows, self.predictors(some)) for some in self.few_models())
+        return np.concatenate(list(map(folds.means, parts)), axis=1)
 
-        def means(some: slice) -> Array:
-            return folds.means(loss.deviances(folds.rows, self.predictors(some)))
-
-        parts = list(map(means, self.few_models()))
-        return np.concatenate(parts, axis=1) if parts[1:] else parts[0]
+    def pooled_deviances(self) -> Array:
+        """The weighted sum of all tested rows' deviances, with shape (L, K)."""
+        folds, loss = self.trial.folds, self.trial.task.loss
+        total = np.zeros(self.kept.shape[1:])
+        for band in tiles(len(folds.rows), 8 * total.size, least=1):  # each stays in cache
+            deviances = loss.deviances(folds.rows[band], self.kept[band])
+            total += np.tensordot(folds.row_weights[band], deviances, 1)
+        return total
 
     def selections(self, index: int) -> Array:
         """How many folds use each column at one lam."""
@@ -151,6 +157,9 @@ class KeptModels(HeldOut):
         shortcuts = self.solver.shortcuts(task)
         deviances = shortcuts.fold_deviances(task, self._models) if shortcuts else None
         return super().fold_deviances() if deviances is None else deviances
+
+    def pooled_deviances(self) -> Array:
+        return np.tensordot(self.trial.folds.weights, self.fold_deviances(), 1)
 
 
 def _require_room(values: int, lams: int) -> None:

@@ -1,6 +1,5 @@
 """Cross-validation by scikit-learn's rules, on this package's held-out predictions."""
 
-import functools
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +13,6 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 
 from .._cv import HeldOut, Search
-from .._designs import tiles
 from .._fitting import r_squared
 from .._model import Folds, Rows
 from .._runtime import Array
@@ -97,13 +95,8 @@ class RidgeScore:
             return np.where(np.isnan(scores), np.inf, -scores)[None]
         if not self.pooled:
             return -_r2(result)[None]
-        folds, loss, predictors = result.trial.folds, result.trial.task.loss, result.predictors()
-        shares = folds.row_weights * self.total_weight / len(folds.times_tested)
-        bands = tiles(len(shares), 8 * predictors[0].size, least=1)  # each stays in cache
-        sums = (
-            np.tensordot(shares[b], loss.deviances(folds.rows[b], predictors[b]), 1) for b in bands
-        )
-        return np.mean(functools.reduce(np.add, sums), axis=1)[None]
+        scale = self.total_weight / len(result.trial.folds.times_tested)
+        return scale * result.pooled_deviances().mean(axis=1)[None]
 
     def _by_scorer(self, result: HeldOut) -> list[list[float]]:
         """The scores of each part of the rows, for each alpha."""
