@@ -39,7 +39,7 @@ class FoldFormula:
         """An array (tested rows, L, K), and the folds that must be refitted instead."""
         folds, rows = self._folds, self._folds.everything
         self._Y, self._along = loss.null_model(rows)[1].T, self._basis.project(loss)
-        self._observed = loss.Y.T
+        self._observed = loss.observed
         out = np.zeros((len(folds.rows), len(self._lams), len(self._along)))
         breadth = len(self._values) + out[0].size
         work = out.size * (len(self._values) + 100)  # a predictor's passes through memory count too
@@ -84,7 +84,7 @@ class FoldFormula:
             values = _filtered(vectors[part], filters, self._along)
             values += unfitted[part, None]
             values *= (-1 / (diagonal * root[part]))[..., None]
-            values += self._observed[rows[part], None]
+            values += self._observed(rows[part])
             out[chosen[part]] = values
         return trusted
 
@@ -103,7 +103,7 @@ class FoldFormula:
             blocks = (mixtures[part] @ spanning).reshape(-1, len(rows), len(rows)) + slack
             residuals = vectors @ (filters[part, :, None] * self._along.T) + unfitted
             errors = np.linalg.solve(blocks, residuals) / self._folds.everything.root[rows, None]
-            out[places, part] = (self._observed[rows] - errors).transpose(1, 0, 2)
+            out[places, part] = self._observed(rows) - errors.transpose(1, 0, 2)
         return True
 
 

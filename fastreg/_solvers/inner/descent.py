@@ -54,11 +54,8 @@ class DescentSolver(StepwiseSolver):
 
     def __init__(self, n: int, largest_factor: int, by_rows: bool, deflates: bool) -> None:
         self._largest_factor, self._by_rows = largest_factor, by_rows
-        self._predictor, self._metric, self._effort = (
-            Predictor(),
-            Preconditioner(n, deflates),
-            Effort(),
-        )
+        self._predictor, self._effort = Predictor(), Effort()
+        self._metric = Preconditioner(n, deflates)
         self._crawlers = np.zeros(0, np.int64)  # columns of X that may need subspace correction
 
     def begin(self, sub: Subproblem) -> None:

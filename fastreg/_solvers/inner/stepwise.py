@@ -1,4 +1,4 @@
-"""What the solvers for large supports share: a loop over lam in Python, and its stopping test."""
+"""What descent and the orthogonal solver share: a loop over lam, and its stopping test."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -46,18 +46,14 @@ class StepwiseSolver(ABC):
                 break
         return True
 
-    def measure_gap(self, sub: Subproblem, lam: float, dual: Array, known: bool = False) -> float:
-        """The gap at `dual`, once that is projected onto the conditions of the free columns.
-
-        `known` says that `sub.gradient` already holds the products with `dual`.
-        """
+    def measure_gap(self, sub: Subproblem, lam: float, dual: Array) -> float:
+        """The gap at `dual`, once that is projected onto the conditions of the free columns."""
         if self._pinned.size:
             span, free = self._free_columns(sub, self._pinned), self.columns[self._free]
             along = span.basis @ (penalty_slopes(free, free["coef"], lam) @ span.to_coefs)
             # The second pass removes the first's rounding.
             dual = span.remove(span.remove(dual)) + along
-        if self._pinned.size or not known:
-            sub.correlate(dual)
+        sub.correlate(dual)
         return self.certify(sub, lam, dual)
 
     def certify(self, sub: Subproblem, lam: float, dual: Array) -> float:
@@ -69,11 +65,6 @@ class StepwiseSolver(ABC):
             sub.rounding, sub.y @ sub.y / 2,
         )  # fmt: skip
         return self._gap
-
-    def objective(self, sub: Subproblem, lam: float) -> float:
-        c = self.columns
-        penalty = c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
-        return sub.residual @ sub.residual / 2 + lam * penalty
 
     def _free_columns(self, sub: Subproblem, among: Array) -> Span:
         """The span of those of these columns that are at neither a bound nor the L1 term's kink."""
