@@ -24,7 +24,7 @@ EXCESS, TIGHTENINGS = 0.01, (1, 1e-2, 1e-4)
 
 
 def estimator(module, problem, tighter=1):
-    """Fit the module's estimator. All contenders return the first response's models."""
+    """Fit the module's estimator. Like every peer, it returns the first response's models."""
     ridge, tuned, lams = not problem.l1_ratio, problem.call == "CV estimator", problem.lams
     settings = {"positive": True} if problem.option == "positive" else {}
     if ridge:
