@@ -109,3 +109,30 @@ def test_ridge_cv_over_groups_of_tall_data_holds_no_predictions(monkeypatch):
         refit = fastreg.Ridge(tuned.alpha_, standardize=True).fit(X[~test], y[~test])
         errors[test] = (y[test] - refit.predict(X[test])) ** 2
     assert tuned.best_score_ == pytest.approx(-errors.mean())
+
+
+@pytest.mark.parametrize("option", ["positive", "bounds", "weights", "no_intercept", "factors"])
+def test_ridge_within_bounds_reads_a_large_x_in_place(option, store, monkeypatch):
+    X, y = gaussian(40, 600)
+    upper = np.where(np.isin(np.arange(600), [1, 300]), np.inf, 0.02)  # those may be unpenalised
+    settings = {"l1_ratio": 0, "bounds": (-2 * upper, upper)} | options(option, *X.shape)
+    monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.QUICK_COPY", 0)
+    monkeypatch.delattr(DenseDesign, "gather")
+    path = fastreg.path(store(X), y, [30, 10, 3, 1, 0.5, 0.05], **settings)
+    assert_optimal(X, y, path, 1e-7, **settings)
+
+
+def test_ridge_within_bounds_leaves_an_ill_conditioned_x_to_the_path(monkeypatch):
+    X, y = gaussian(40, 600)
+    X[:, :9] *= 1e8
+    settings = {"l1_ratio": 0, "bounds": (-0.1, 0.1)}
+    monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.QUICK_COPY", 0)
+    assert_optimal(X, y, [fastreg.fit(X, y, 0.1, **settings)], 1e-6, **settings)
+
+
+def test_columns_at_their_bounds_do_not_fill_a_gram_matrix(monkeypatch):
+    X, y = gaussian(40, 3000)
+    settings, sizes = {"l1_ratio": 0, "bounds": (-1e-4, 1e-4)}, []
+    monkeypatch.setattr(f"{INNER}.covariance.require_memory", lambda size, _: sizes.append(size))
+    assert_optimal(X, y, [fastreg.fit(X, y, 0.01, **settings)], **settings)
+    assert max(sizes) < 2 * 500**2

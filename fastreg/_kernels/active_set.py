@@ -47,6 +47,7 @@ STATE = np.dtype(
         ("rounds", np.int64),  # at this lam
         ("stalls", np.int64),
         ("unfinished", np.int64),  # the last round ran out of work
+        ("nonzero", np.int64),  # coefficients, as of the last round; those at a bound count too
         ("max_support", np.int64),
         ("lam", np.float64),  # where `gradient` was taken
         ("earlier_lam", np.float64),
@@ -151,11 +152,13 @@ def enter_step(active: Any, lam: float, lookahead: float) -> None:
 @spliced
 def begin_round(active: Any, step: Any, rss: float, activated: int) -> None:
     """Note the active gradients, and count a stall if the last round gained nothing."""
-    state, objective = active.state[0], 0.5 * rss
+    state, objective, nonzero = active.state[0], 0.5 * rss, 0
     for j in range(state.n_active):
         c = active.columns[j]
         objective += step.lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
         c.checked, active.steps[j] = active.gradient[j], 0.0
+        nonzero += c.coef != 0.0
+    state.nonzero = nonzero
     visible = 1e-14 * larger(objective, GAP_FLOOR * state.empty_objective)
     crawling = step.sweeps > CRAWL + 4 * state.n_active
     state.stalls += activated == 0 and (state.objective - objective <= visible or crawling)
@@ -205,7 +208,7 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
         lam, support = step.lam, factor.size - factor.holes
         if state.work > WORK_BUDGET:
             return PAUSED
-        if support > state.max_support:
+        if larger(support, state.nonzero) > state.max_support:
             return GIVEN_UP
         rss = fortran("ddot", (residual.size, residual, 1, residual, 1))
         noise = state.rounding * math.sqrt(rss)

@@ -20,7 +20,7 @@ class Responses:
         means, deviations = rows.center(Y)
         self.baselines: Array = means if centered else np.zeros(len(Y))
         self.Y = deviations if centered else Y
-        self.variances = (deviations * deviations).dot(rows.weights)
+        self.variances = rows.mean_squares(deviations)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class SquaredError:
         """The mean deviance of each output with nothing but a free intercept."""
         if rows is self.responses.rows:
             return self.responses.variances[self.outputs]
-        return rows.center(self.Y)[1] ** 2 @ rows.weights
+        return rows.mean_squares(rows.center(self.Y)[1])
 
     def observed(self, rows: Selection) -> Array:
         """These rows' y less its baseline, shaped to meet predictors."""

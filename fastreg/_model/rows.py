@@ -32,6 +32,9 @@ class Rows:
         shifted -= offsets[:, None]
         return origins + offsets, shifted
 
+    def mean_squares(self, Y: Array) -> Array:
+        return np.einsum("ki,ki,i->k", Y, Y, self.weights)
+
 
 @dataclass(eq=False)
 class Splits:

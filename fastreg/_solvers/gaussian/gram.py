@@ -208,4 +208,4 @@ class Grams:
         squares -= np.outer(offsets, offsets)
         covariance = np.hstack([squares, stored @ (Y * rows.root).T])
         origin, offset = np.append(origin[columns], means), np.pad(offset[columns], (0, len(Y)))
-        return Gram(rows.total, origin, offset, covariance, Y**2 @ rows.weights)
+        return Gram(rows.total, origin, offset, covariance, rows.mean_squares(Y))

@@ -1,6 +1,7 @@
-"""Ridge without bounds: which of its three systems to use, and what it keeps between tasks."""
+"""Ridge: which of its systems to use, and what it keeps between tasks."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..._kernels.gap import GAP_FLOOR
 from ..._model import Coefs, Folds, Problem, Rows, Solution, SquaredError, Task
 from ..._runtime import Array, checkpoint, lazy, parallel_map, require_memory
 from ..standard_form import Columns, standardise
+from .ridge_bounded import BoundedRidge, Stalled
 from .ridge_folds import FoldFormula, ridge_selections
 from .ridge_iterative import IterativeRidge
 from .ridge_tall import TallRidge
@@ -62,6 +64,16 @@ class Ridge:
         if runs[1:] and self._decomposed and self._rows.size > self._width:
             self._compress(self._rows)  # what folds share is made here, and not by every thread
         return list(itertools.chain(*parallel_map(self._solve_on_same_rows, runs, np.inf)))
+
+    def solve_within_bounds(self, task: Task) -> Solution | None:
+        """For wide dense X. None if that is left to the path algorithm."""
+        columns = self._columns(task.rows)
+        if np.isfinite(np.array(task.penalty.bounds)[:, columns.l2 == 0]).any():
+            return None
+        with suppress(Stalled):
+            system = BoundedRidge(self._problem, task, columns)
+            return _solve(system, task.loss, task.rows, self.lams(task), needs_dof=False)
+        return None
 
     def predicts_folds(self, task: Task) -> bool:
         """Whether the formula is exact for the folds, and cheaper than refitting them."""
@@ -157,7 +169,7 @@ def _solve(
     l2 = np.where(columns.l2 < np.inf, columns.l2, 0.0)
     squares = np.einsum("lkj,lkj,j->lk", coefs.values, coefs.values, l2)
     objectives = (rss + lams[:, None] * squares) / 2
-    scale = np.maximum(objectives, GAP_FLOOR * (Y**2 @ rows.weights) / 2)
+    scale = np.maximum(objectives, GAP_FLOOR * rows.mean_squares(Y) / 2)
     gaps = np.minimum(gaps, objectives) / np.where(scale > 0, scale, 1.0)
     dof = None
     if needs_dof and not isinstance(system, IterativeRidge):

@@ -30,12 +30,12 @@ LARGEST_EVD = 32_766
 class WideRidge(WideColumns):
     """Cholesky for one lam and eigenvectors for many; orthogonal factors when K loses digits."""
 
-    def __init__(self, problem: Problem, rows: Rows, columns: Columns) -> None:
+    def __init__(self, problem: Problem, rows: Rows, columns: Columns, used: Any = True) -> None:
         super().__init__(problem, rows, columns)
         self._means = columns.origin + columns.offset
         held = (4 + thread_count()) * rows.size**2
         require_memory(held, f"Ridge on {rows.size:,} rows", "Use fewer rows, or the lasso.")
-        self._kernel = self._sparse_kernel() if problem.design.sparse else self._dense_kernel()
+        self._kernel = self._kernel_of(used)
         # K's part along the intercept would distort its norm.
         if problem.centered and self._root @ self._kernel @ self._root > self._kernel.trace() / 2:
             unit = Span(self._root[:, None])
@@ -107,7 +107,8 @@ class WideRidge(WideColumns):
     def _fitted(self, coefs: Array) -> Array:
         """Z w for each row w, up to a part along the intercept."""
         design, origin = self._problem.design, self.columns.origin
-        return design.multiply(self._live, slice(None), origin, coefs.T).T * self._root
+        used = np.flatnonzero(coefs.any(axis=0))
+        return design.multiply(self._live, used, origin[used], coefs.T[used]).T * self._root
 
     def _keeps_digits(self, lam: float) -> bool:
         return (self._eigen[0].min(initial=self._norm) + lam) * self._condition > self._norm
@@ -131,11 +132,11 @@ class WideRidge(WideColumns):
             np.matmul(mixtures, self._products(few) * inverse_l2, out=coefs[:, k])
         return coefs.reshape(len(duals), -1)
 
-    def _sparse_kernel(self) -> Array:
-        return SparseDesign(self._stored.T).outer_products(self._inverse_l2)
-
-    def _dense_kernel(self) -> Array:
-        live, means, scales = self._live, self._means, np.sqrt(self._inverse_l2)
+    def _kernel_of(self, chosen: Any) -> Array:
+        """K, over the columns under this mask."""
+        if self._problem.design.sparse:
+            return SparseDesign(self._stored.T).outer_products(self._inverse_l2 * chosen)
+        live, means, scales = self._live, self._means, np.sqrt(self._inverse_l2 * chosen)
 
         def of_slab(slab: Array, part: slice) -> Array:
             total, used = np.zeros((len(live), len(live))), scales[part].nonzero()[0]

@@ -12,7 +12,7 @@ import numpy as np
 from ..._designs import DenseDesign
 from ..._model import Folds, Problem, Rows, Solution, Task
 from ..._runtime import Array, lazy, parallel_map
-from ..path.driver import finish_paths, start_paths
+from ..path.driver import finish_paths, follow_paths, start_paths
 from ..path.pace import work_of_path
 from ..standard_form import standardise
 from .bounded import bounded_least_squares
@@ -25,8 +25,10 @@ from .ridge import Ridge
 CHEAP_GRAM, LARGEST_GRAM = 600, 8192
 # Entries times passes, below which compression's fixed cost is more than it saves.
 LEAST_WORK = 2e6
-# A tall X of more entries is always compressed, so that it need not fit in memory.
+# An X of more entries is compressed or read in place, so that it need not fit in memory.
 LARGEST_COPY = 2e7
+# On a copy of fewer entries than this, even one ridge fit within bounds is no slower.
+QUICK_COPY = 1e6
 # Costs for each row of X, where an entry of the whole Gram matrix costs 1: copying an entry of X,
 # an entry of a Gram matrix that grows with the support, and a column's passes for one lam.
 COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
@@ -44,7 +46,7 @@ class Shortcuts:
         if task.grid.is_zero:
             return self._bounded_least_squares
         if not self.compresses(task):
-            return None
+            return self._bounded_ridge if self._reads_in_place(task) else None
         in_doubt = self._may_choose(task) and not self._repays(task, self._problem.width // 8)
         return self._cheaper_paths if in_doubt else self._compressed_paths
 
@@ -68,6 +70,8 @@ class Shortcuts:
         else:
             repaid = deep or p <= CHEAP_GRAM
         tall = n >= (1.5 if self._may_choose(task) else 3) * p
+        if not (design.sparse or task.penalty.l1_ratio):  # ridge's working set is all of X
+            repaid = tall = n > p
         passes = (len(task.grid) + 4) * len(task.loss.responses.Y)
         return repaid and tall and n * p * min(passes, 100) > LEAST_WORK
 
@@ -83,10 +87,18 @@ class Shortcuts:
         )
         return None if any(error is None for error in errors) else np.array(errors)
 
+    def _reads_in_place(self, task: Task) -> bool:
+        """Whether this is ridge within bounds, on an X that should not be copied."""
+        design, (n, p) = self._problem.design, self._problem.design.shape
+        large = design.entries > (LARGEST_COPY if len(task.grid) > 10 else QUICK_COPY)
+        # Nearer to square, its n x n matrices take much of the copy's memory, and far more time.
+        return large and p > 15 * n and not (design.sparse or task.penalty.l1_ratio)
+
     def _may_choose(self, task: Task) -> bool:
         """Whether the task's own support may decide. Without compression its columns are copied."""
         design, (n, p) = self._problem.design, self._problem.design.shape
         alone = len(task.loss.responses.Y) == 1 and not (self._folds or task.start)
+        alone &= task.penalty.l1_ratio > 0
         affordable = design.entries <= LARGEST_COPY or n < 3 * p
         return alone and isinstance(design, DenseDesign) and affordable
 
@@ -114,6 +126,13 @@ class Shortcuts:
         data = dict(zip(row_sets, each, strict=True))
         work = len(tasks) * work_of_path(3 * p * p, len(tasks[0].grid))
         return parallel_map(lambda task: data[task.rows].follow_path(task), tasks, work)
+
+    def _bounded_ridge(self, tasks: list[Task]) -> list[Solution]:
+        def solve(task: Task) -> Solution:
+            solution = self.ridge.solve_within_bounds(task)
+            return solution or follow_paths(self._problem, standardise(self._problem, [task]))[0]
+
+        return parallel_map(solve, tasks, np.inf)
 
     def _bounded_least_squares(self, tasks: list[Task]) -> list[Solution]:
         return [bounded_least_squares(self._problem, task, self._solver) for task in tasks]
