@@ -111,7 +111,7 @@ class HeldOut:
         total = np.zeros(self.kept.shape[1:])
         for band in tiles(len(folds.rows), 8 * total.size, least=1):  # each stays in cache
             deviances = loss.deviances(folds.rows[band], self.kept[band])
-            total += np.tensordot(folds.row_weights[band], deviances, 1)
+            total += np.einsum("i,ilk->lk", folds.row_weights[band], deviances)
         return total
 
     def selections(self, index: int) -> Array:

@@ -74,38 +74,39 @@ def _slab_grams(
             origins[label] = _origin(slab, rows, columns, Y, weights)
     # About the origins: X'X, and X' times [Y, 1].
     squares, products = np.zeros((count, p, p)), np.zeros((count, len(Y) + 1, p))
-    Y1 = np.empty((len(Y) + 1, len(labels)))
+    Y1, root = np.empty((len(Y) + 1, len(labels))), np.sqrt(weights)
     Y1[-1] = 1.0
     np.subtract(Y, origins[labels if count > 1 else [0], p:].T, out=Y1[:-1])
+    Y1 *= root
     with np.errstate(all="ignore"):  # bad values are reported from the result
         for band in tiles(len(slab), p, least=BAND_ROWS * count):
             groups = [m[slice(*np.searchsorted(m, [band.start, band.stop]))] for m in members]
             rows, cuts = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
-            root = np.sqrt(weights[rows])
-            values = Tile(rows, columns, cuts, origins[:, :p].copy(), root, np.ones(p)).of(slab)
+            tile = Tile(rows, columns, cuts, origins[:, :p].copy(), root[rows], np.ones(p))
+            values = tile.of(slab)
             for label in np.diff(cuts).nonzero()[0].tolist():
                 checkpoint()
                 some = slice(cuts[label], cuts[label + 1])
                 add_gram(values, some, squares[label])
-                vectors = Y1[:, _as_range(rows[some])] * root[some]
+                vectors = Y1[:, _as_range(rows[some])]
                 vectors = vectors[:, None] if len(Y1) <= FEW_VECTORS else vectors
                 products[label] += (vectors @ values[some]).reshape(len(Y1), p)
         return [
-            _about_means(origins[k], squares[k], products[k], Y1[:-1, rows], weights[rows])
+            _about_means(origins[k], squares[k], products[k], Y1[:-1, rows], root[rows])
             for k, rows in enumerate(map(_as_range, members))
         ]
 
 
-def _about_means(origin: Array, squares: Array, products: Array, Y: Array, weights: Array) -> Any:
-    total, p = weights.sum(), len(squares)
+def _about_means(origin: Array, squares: Array, products: Array, Y: Array, root: Array) -> Any:
+    """Y is about its origin, and times the `root` of the weights."""
+    total, p = root @ root, len(squares)
     if not total:
         return None
-    x_offset, y_offset = products[-1] / total, Y @ weights / total
+    x_offset, y_offset = products[-1] / total, Y @ root / total
     covariance = np.empty((p, len(origin)))
     mirror(squares, 1 / total, x_offset, covariance)
     covariance[:, p:] = products[:-1].T / total - np.outer(x_offset, y_offset)
-    Y -= y_offset[:, None]
-    y_variance = np.square(Y, out=Y) @ weights / total
+    y_variance = np.einsum("ki,ki->k", Y, Y) / total - y_offset**2
     return Gram(total, origin, np.append(x_offset, y_offset), covariance, y_variance)
 
 
