@@ -23,6 +23,8 @@ GENERATED = {
     "2500x6000": (2500, 6000, 0.6, False, 33),
     "4000x15000": (4000, 15_000, 0.5, False, 35),
     "3000x1200": (3000, 1200, 0.5, False, 36),
+    "200x5000": (200, 5000, 0.5, False, 37),
+    "300x5000": (300, 5000, 0.5, False, 38),
     "text": None,
 }
 OTHER_SHAPES = ["130x9000", "350x12000", "text"]
@@ -45,6 +47,19 @@ def generate(n, p, correlation=0.5, all_pairs=False, seed=0):
     causal = rng.choice(p, min(50, p), replace=False)
     signal = rng.standard_normal(len(causal)) @ columns[causal]
     return columns.T, signal + signal.std() / 2 * rng.standard_normal(n)
+
+
+def outcomes(family, X, seed=0):
+    """Two classes, five classes or counts, from standardised signals in 50 or 30 columns."""
+    rng, five = np.random.default_rng(seed), family == "multinomial"
+    causal = rng.choice(X.shape[1], 30 if five else 50, replace=False)
+    signals = X[:, causal] @ rng.standard_normal((len(causal), 5))
+    signals = (signals - signals.mean(axis=0)) / signals.std(axis=0)
+    if five:
+        return np.argmax(3 * signals + rng.gumbel(size=signals.shape), axis=1)
+    if family == "poisson":
+        return rng.poisson(np.exp(1 + 0.7 * signals[:, 0])).astype(float)
+    return (3 * signals[:, 0] + rng.logistic(size=len(X)) > 0).astype(float)
 
 
 def text(n=9000, p=70_000, seed=34):

@@ -6,7 +6,7 @@ import os
 import celer
 import numpy as np
 import scipy.sparse
-from glmnet import GaussNet
+from glmnet import FishNet, GaussNet, LogNet, MultiClassNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn.linear_model import enet_path
 from sklearn.model_selection import PredefinedSplit
@@ -68,6 +68,28 @@ PATHS = {
     "scikit-learn": scikit_learn,
     "celer": celer_path,
 }
+
+
+def glmstar_family(X, y, family, lams, l1_ratio):
+    """Its coefficients, with one class after another, and its intercepts."""
+    kind = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet}[family]
+    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
+    model = kind(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control).fit(X, y)
+    coefs = model.coefs_.swapaxes(1, 2) if family == "multinomial" else model.coefs_
+    return coefs.reshape(len(coefs), -1), model.intercepts_
+
+
+def adelie_family(X, y, family, lams, l1_ratio):
+    state = adelie.grpnet(
+        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
+        getattr(adelie.glm, family)(y),
+        lmda_path=lams,
+        alpha=l1_ratio,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+    )
+    return state.betas, state.intercepts
 
 
 def glmstar_cv(X, y, lams, labels):

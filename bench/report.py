@@ -30,6 +30,13 @@ TARGETS = {
     "Estimators": (1, 1),
     "Awkward estimator jobs": (1, 1),
     "The survey": (5, 1),
+    "Binomial path": (10, 4),
+    "Multinomial path": (10, 4),
+    "Poisson path": (6, 3),
+    "Classes and counts, sparse path": (4, 2),
+    "Classes and counts, elastic-net path": (5, 2),
+    "Classes and counts, ridge path": (5, 2),
+    "Classes and counts, 10-fold cv": (20, 8),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {
@@ -133,7 +140,7 @@ def draw(rows):
     import matplotlib.pyplot as plt
 
     jobs = {job: same for job, same in by_job(rows).items() if job in TARGETS}
-    _, ax = plt.subplots(figsize=(8, 6), layout="constrained")
+    _, ax = plt.subplots(figsize=(8, 7.5), layout="constrained")
     for level, (job, same) in enumerate(jobs.items()):
         ratios = np.concatenate([speed_ups(row) for row in same])
         ax.plot(ratios, [level] * len(ratios), "o", color="C0", alpha=0.5, label="a case")

@@ -1,10 +1,11 @@
 """The public functions. Each minimises, over the intercept b and the coefficients w,
 
-    1/2 sum_i v_i (y_i - b - x_i.w)^2
+    sum_i v_i loss(y_i, offset_i + b + x_i.w)
         + lam sum_j f_j [l1_ratio |s_j w_j| + (1 - l1_ratio) / 2 (s_j w_j)^2]
 
-where v is `sample_weight` over its sum, f is `penalty_factor`, and s is 1 or, with `standardize`,
-the column's standard deviation.
+where the loss is half the `family`'s deviance (by default, half the squared error), v is
+`sample_weight` over its sum, f is `penalty_factor`, and s is 1 or, with `standardize`, the column's
+standard deviation.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ def fit(X: Any, y: Any, lam: float, *, warm_start: Start = None, **options: Unpa
     """Fit one model: the lasso, unless `l1_ratio` says otherwise.
 
     X is an array, a memory map, a sparse matrix, a data frame or a Dask array, and y has one value
-    for each of its rows. `lam` is the strength of the penalty; 0 is least squares. `warm_start`,
+    for each of its rows. `lam` is the strength of the penalty; 0 is no penalty. `warm_start`,
     an earlier fit or path, changes the time and not the answer.
     """
     return fit_all(X, y, lam, warm_start, options)[0]
@@ -50,8 +51,9 @@ def cv(X: Any, y: Any, lams: Lams = None, **options: Unpack[CvOptions]) -> Cross
 
     The grid is that of `path`; an automatic one grows while a better lam may lie past its end, and
     `refine` adds a finer one around the best. `folds` is a count (rows shuffled by `random_state`,
-    `groups` kept whole), a label for each row, a scikit-learn splitter, (train, test) index pairs
-    or "loo". `metric` is "mse", "mae" or a function (y_true, y_pred) -> the loss of each row.
+    classes spread evenly, `groups` kept whole), a label for each row, a scikit-learn splitter,
+    (train, test) index pairs or "loo". `metric` is "deviance", "mse", "mae", "error_rate", "auc",
+    "correlation" or a function (y_true, y_pred) -> the loss of each row.
     """
     return cv_all(X, y, lams, options)[0]
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ._input import number, path_task, read_data, read_lams, read_penalty
-from ._model import Coefs, Grid, Problem, Solution, Task, WarmStart
+from ._model import Coefs, Grid, Loss, Problem, Solution, Task, WarmStart
+from ._output.prediction import without_lone_output
 from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
 from .exceptions import _warn
@@ -24,7 +25,7 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
     if len(starts) != len(Y):
         raise ValueError(f"warm_start has {len(starts)} results for {len(Y)} responses.")
     tasks = [
-        Task(loss, loss.responses.rows, penalty, grid, start=_warm_start(problem, start, lam))
+        Task(loss, loss.rows, penalty, grid, start=_warm_start(problem, loss, start, lam))
         for loss, start in zip(losses, starts, strict=True)
     ]
     return [make_path(problem, *pair)[0] for pair in solve_tasks(problem, tasks)]
@@ -49,7 +50,7 @@ def solve_tasks(problem: Problem, tasks: list[Task]) -> Solved:
     return list(zip(tasks, solutions, strict=True))
 
 
-def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
+def _warm_start(problem: Problem, loss: Loss, earlier: Any, lam: float) -> WarmStart | None:
     if isinstance(earlier, CrossValidation):
         earlier = earlier.path
     if isinstance(earlier, RegularizationPath):
@@ -58,11 +59,15 @@ def _warm_start(problem: Problem, earlier: Any, lam: float) -> WarmStart | None:
         return None
     if not isinstance(earlier, Fit):
         raise TypeError(f"warm_start must be an earlier fit or path, not {type(earlier).__name__}.")
-    if (count := len(earlier.coef)) != problem.width:
+    coefs = np.atleast_2d(earlier.coef)
+    if (count := coefs.shape[1]) != problem.width:
         raise ValueError(f"warm_start has {count:,} coefficients for {problem.width:,} columns.")
     if earlier.l1_ratio == 0 or earlier.lam < lam / 4:
         return None  # thinning it out is slower than starting cold
-    return WarmStart(earlier.lam, earlier.support, earlier.coef[earlier.support])
+    if earlier.family != loss.family.name or len(coefs) != len(loss.Y):
+        return None
+    outputs, columns = found = coefs.nonzero()
+    return WarmStart(earlier.lam, outputs * problem.design.shape[1] + columns, coefs[found])
 
 
 def callers_order(solved: Array, asked: Array | None) -> Array | None:
@@ -102,17 +107,20 @@ def r_squared(error: Any, variance: Any) -> Array:
 
 def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tuple[Coefs, Array]:
     """The models in the user's terms: on X's own columns, and with no center or baseline."""
-    coefs, baselines = solution.coefs, task.loss.responses.baselines[task.loss.outputs]
+    coefs, baselines = solution.coefs, task.loss.baselines
     if problem.ones:
         return coefs.first(problem.width), coefs.dot(np.eye(1, coefs.width, problem.width)[0])
-    return coefs, baselines + (solution.intercepts - coefs.dot(solution.center))
+    intercepts = baselines + (solution.intercepts - coefs.dot(solution.center))
+    if task.loss.family.name == "multinomial":
+        intercepts -= intercepts.mean(axis=1, keepdims=True)
+    return coefs, intercepts
 
 
 def make_path(problem: Problem, task: Task, solution: Solution) -> RegularizationPath:
     coefs, intercepts = coefs_and_intercepts(problem, task, solution)
     return RegularizationPath(
         solution.lams,
-        intercepts[:, 0],
+        without_lone_output(intercepts),
         solution.gaps[:, 0],
         solution.n_iter[:, 0],
         r_squared(solution.deviance, task.loss.null_deviance(task.rows))[:, 0],
@@ -123,4 +131,7 @@ def make_path(problem: Problem, task: Task, solution: Solution) -> Regularizatio
         problem.names,
         coefs,
         solution.scales[: problem.width].copy(),  # a view would keep all tasks' statistics
+        task.loss.family.name,
+        task.loss.classes,
+        task.loss.offset is not None,
     )

@@ -66,7 +66,7 @@ def fit_noisy(
     copies, p = integer("copies", copies, 1), problem.width
     advice = "Use copies=None, the exact average over all noise."
     require_memory(8 * p * p, f"Noisy copies of {p:,} columns", advice)
-    rows = loss.responses.rows
+    rows = loss.rows
     (form,) = standardise(problem, [Task(loss, rows, Penalty(0.0), Grid())])
     rng = random_generator(random_state)
     triangle = _noisy_triangle(problem, form, variances**0.5, copies, rng)

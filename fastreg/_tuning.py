@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ._cv import Metric, Search, Trial, run_searches
+from ._cv import HeldOut, Metric, Search, Trial, run_searches
 from ._fitting import callers_order, make_path, warn_unless_converged
 from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits
 from ._model import Folds, Loss, Penalty, Problem, concatenate
-from ._runtime import split
+from ._output.prediction import without_lone_output
+from ._runtime import Array, split
 from ._solvers.dispatch import Solver
 from .results import CrossValidation
 
@@ -20,11 +21,12 @@ RESPONSES_AT_ONCE = 64
 
 def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossValidation]:
     asked = read_lams(lams)
-    metric, refine = Metric(options["metric"]), flag("refine", options["refine"])
     problem, Y, losses = read_data(X, Y, options)
+    family, refine = losses[0].family, flag("refine", options["refine"])
+    metric = Metric(options["metric"], family)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
     y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
-    splits = read_splits(options, X, y, problem.weights)
+    splits = read_splits(options, X, y, problem.weights, stratify=family.has_classes)
     grows = asked is None and options["lam_min_ratio"] is None
 
     def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:
@@ -34,9 +36,9 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
     asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
     for part in split(len(losses), -(-len(losses) // RESPONSES_AT_ONCE)):
-        row_sets = dict.fromkeys(loss.responses.rows for loss in losses[part])
+        row_sets = dict.fromkeys(loss.rows for loss in losses[part])
         folds = {rows: Folds(splits, problem.weights, rows) for rows in row_sets}
-        own = [(loss, folds[loss.responses.rows]) for loss in losses[part]]
+        own = [(loss, folds[loss.rows]) for loss in losses[part]]
         table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
         run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
         for searches in table:
@@ -61,19 +63,24 @@ def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> 
     if not np.array_equal(places := search.order[order], np.arange(len(mean))):
         models = models[places]
 
-    (result, place), folds, loss = search.locate(best), trial.folds, trial.task.loss
-    predictors = result.predictors(slice(place, place + 1)).ravel()
-    sums = np.bincount(folds.rows, predictors, len(folds.times_tested))
-    means = sums / np.where(folds.times_tested, folds.times_tested, np.nan)
+    (result, place), folds = search.locate(best), trial.folds
     return CrossValidation(
         make_path(problem, trial.task, models),
         mean[order],
         spread[order],
         train_error[places],
         search.table[2:, order],
-        means + loss.responses.baselines[loss.outputs],
+        _out_of_fold(result, place),
         result.selections(place)[: problem.width] / len(folds),
         metric.name,
         int((order == best).argmax()),
         int((order == within).argmax()),
     )
+
+
+def _out_of_fold(result: HeldOut, place: int) -> Array:
+    """Each row's mean held-out prediction by one model."""
+    folds, predictors = result.trial.folds, result.predictors(slice(place, place + 1))
+    outputs = result.trial.task.loss.predictions(folds.rows, predictors)[:, 0].T
+    sums = np.array([np.bincount(folds.rows, each, len(folds.times_tested)) for each in outputs])
+    return without_lone_output((sums / np.where(folds.times_tested, folds.times_tested, np.nan)).T)

@@ -4,26 +4,35 @@ import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import scipy.sparse
 
-from ._model import Coefs
-from ._output import archive, display
+from ._model import Coefs, FamilyName
+from ._output import archive, display, plots, prediction, tables
 from ._output.archive import Layout
-from ._output.prediction import predict
-from ._runtime import Array, import_extra, require_memory
+from ._runtime import Array, require_memory
 
 # Loading checks each field against its annotation.
 PerModel = Annotated[Array, Layout(np.float64, "models")]
 PerFeature = Annotated[Array, Layout(np.float64, "features")]
 Names = Annotated[Array, Layout(np.object_, "features")]
+Classes = Annotated[Array, Layout(np.generic, "classes")]
+Kind = Literal["response", "link", "class"]
 
 
 def _frozen(array: Array) -> Array:
     array.setflags(write=False)
     return array
+
+
+def _outputs(family: str, classes: Array | None) -> tuple[int, ...] | None:
+    """The shape of one model's intercepts, or None if the family cannot have these classes."""
+    count = None if classes is None else len(classes)
+    if family == "multinomial":
+        return (count,) if count and count > 1 else None
+    return () if count == (2 if family == "binomial" else None) else None
 
 
 class _Result:
@@ -44,8 +53,8 @@ class _Result:
 class Fit(_Result):
     """One model. `gap` bounds its relative distance from the optimal objective."""
 
-    coef: PerFeature
-    intercept: float
+    coef: PerFeature | Annotated[Array, Layout(np.float64, "classes features")]
+    intercept: float | Annotated[Array, Layout(np.float64, "classes")]
     lam: float
     l1_ratio: float
     gap: float
@@ -55,27 +64,45 @@ class Fit(_Result):
     standardize: bool
     feature_names: Names | None
     _scales: PerFeature | None = None  # the columns' standard deviations; not in format version 1
+    family: FamilyName = "gaussian"  # this and the next two are not in format versions 1 and 2
+    classes: Classes | None = None
+    has_offset: bool = False
 
     @cached_property
     def support(self) -> Array:
-        """The indices of the non-zero coefficients."""
-        return _frozen(self.coef.nonzero()[0])
+        """The columns that have a non-zero coefficient."""
+        return _frozen(np.flatnonzero(np.atleast_2d(self.coef).any(axis=0)))
 
     @property
     def textbook(self) -> tuple[float, float]:
         """(L, a) of the same penalty written as L (a |w|^2 + (1 - a) |w|_1), beside the MSE."""
         return self.lam * (1 + self.l1_ratio), (1 - self.l1_ratio) / (1 + self.l1_ratio)
 
-    def predict(self, X: Any) -> Array:
-        """One prediction for each row of X. A frame's columns are matched by name."""
-        coefs = Coefs(self.support, self.coef[None, None, self.support], len(self.coef))
-        return predict(X, coefs, self.feature_names)[:, 0, 0] + self.intercept
+    def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
+        """Each row's mean, its linear predictor ("link") or its likeliest "class".
+
+        A binomial's mean is the probability of `classes[1]`, and a multinomial has one for each
+        class. A frame's columns are matched by name.
+        """
+        return prediction.predict(self, X, offset, kind)[:, 0]
+
+    def evaluate(
+        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+    ) -> float:
+        """One of `cv`'s metrics on these rows. The AUC and the correlation come as themselves."""
+        return prediction.evaluate(self, X, y, metric, sample_weight, offset).item()
 
     def to_frame(self) -> Any:
-        """A pandas frame with one row a feature, and its `coef`."""
-        pandas = import_extra("pandas", "pandas")
-        labels = display.labels(self.feature_names, np.arange(len(self.coef)))
-        return pandas.DataFrame({"coef": self.coef}, pandas.Index(labels, name="feature"))
+        """A pandas frame with one row a feature, and its `coef` or one for each class."""
+        return tables.of_fit(self)
+
+    def _models(self) -> tuple[Coefs, Any]:
+        values = np.atleast_2d(self.coef)
+        return Coefs(self.support, values[None, :, self.support], values.shape[1]), self.intercept
+
+    def _is_consistent(self) -> bool:
+        outputs = _outputs(self.family, self.classes)
+        return self.coef.shape[:-1] == np.shape(self.intercept) == outputs
 
     def __repr__(self) -> str:
         return display.describe_fit(self)
@@ -86,7 +113,7 @@ class RegularizationPath(_Result):
     """One model for each of `lams`. `path[i]` is a `Fit`."""
 
     lams: PerModel
-    intercepts: PerModel
+    intercepts: PerModel | Annotated[Array, Layout(np.float64, "models classes")]
     gaps: PerModel
     n_iter: Annotated[Array, Layout(np.integer, "models")]
     train_r2: PerModel
@@ -97,6 +124,9 @@ class RegularizationPath(_Result):
     feature_names: Names | None
     _coefs: Annotated[Coefs, Layout(np.float64, "models features")]
     _scales: PerFeature  # the columns' standard deviations
+    family: FamilyName = "gaussian"
+    classes: Classes | None = None
+    has_offset: bool = False
 
     @property
     def converged(self) -> bool:
@@ -105,14 +135,14 @@ class RegularizationPath(_Result):
 
     @cached_property
     def coefs(self) -> Array:
-        """The coefficients, one model a row, as a NumPy array that is built on first use."""
+        """The coefficients, (L, p) or for a multinomial (L, K, p), built on first use."""
         models, p = self._coefs.shape
         require_memory(models * p, f"A dense {models:,} x {p:,} array", "Use coefs_sparse.")
-        return _frozen(self._coefs.toarray())
+        return _frozen(self._coefs.toarray().reshape(*self.intercepts.shape, self._coefs.width))
 
     @property
     def coefs_sparse(self) -> scipy.sparse.csr_array:
-        """The coefficients, one model a row, as a sparse array of the caller's own."""
+        """The coefficients, one model a row and one class after another, as the caller's own."""
         return self._coefs.tocsr()
 
     @cached_property
@@ -124,11 +154,11 @@ class RegularizationPath(_Result):
         """Columns in the order in which they first become non-zero as lam falls."""
         if not len(self):
             return _frozen(self._coefs.columns[:0])
-        columns, values = self._coefs.columns, self._coefs.values[:, 0]
+        columns, values = self._coefs.columns, np.abs(self._coefs.values).max(axis=1)
         falling = np.argsort(-self.lams, kind="stable")
         steps = (values != 0)[falling].argmax(axis=0)
         first = values[falling[steps], np.arange(len(columns))]
-        order = np.lexsort((-np.abs(first) * self._scales[columns], steps))
+        order = np.lexsort((-first * self._scales[columns], steps))
         return _frozen(columns[order[first[order] != 0]])
 
     def __len__(self) -> int:
@@ -140,10 +170,10 @@ class RegularizationPath(_Result):
     def __getitem__(self, index: int) -> Fit:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"This path has {len(self)} models, so it has no model {index}.")
-        gap = float(self.gaps[index])
+        gap, intercept = float(self.gaps[index]), self.intercepts[index]
         return Fit(
-            self._coefs[[index]].toarray()[0],
-            float(self.intercepts[index]),
+            self._coefs[[index]].toarray().reshape(*intercept.shape, -1),
+            intercept if intercept.ndim else float(intercept),
             float(self.lams[index]),
             self.l1_ratio,
             gap,
@@ -153,28 +183,41 @@ class RegularizationPath(_Result):
             self.standardize,
             self.feature_names,
             self._scales,
+            self.family,
+            self.classes,
+            self.has_offset,
         )
 
-    def predict(self, X: Any) -> Array:
-        """Predictions with one row for each row of X, and one column a model."""
-        return predict(X, self._coefs, self.feature_names)[..., 0] + self.intercepts
+    def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
+        """`Fit.predict` for every model, with the models along the second axis."""
+        return prediction.predict(self, X, offset, kind)
+
+    def evaluate(
+        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+    ) -> Array:
+        """`Fit.evaluate` for every model."""
+        return prediction.evaluate(self, X, y, metric, sample_weight, offset)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coefficients against lam, labelling the leading features; return the axes."""
-        return display.plot_coefficients(self, ax)
+        return plots.coefficients(self, ax)
 
     def to_frame(self) -> Any:
-        """A pandas frame with one row a model: its summary, then each feature that ever enters."""
-        pandas = import_extra("pandas", "pandas")
-        summary = {"lam": self.lams, "n_nonzero": self.n_nonzero, "train_r2": self.train_r2}
-        summary |= {"gap": self.gaps, "intercept": self.intercepts}
-        labels = display.labels(self.feature_names, self.entry_order)
-        coefs = pandas.DataFrame(self._columns(self.entry_order), columns=labels)
-        return pandas.concat([pandas.DataFrame(summary), coefs], axis=1)
+        """A pandas frame with one row a model: its summary, then each feature that ever enters.
+
+        A multinomial has one row for each model and class.
+        """
+        return tables.of_path(self)
 
     def _columns(self, columns: Array) -> Array:
-        """The coefficients of these columns, which some model uses."""
-        return self._coefs.values[:, 0, np.searchsorted(self._coefs.columns, columns)]
+        """The (L, K, columns) coefficients of these columns, which some model uses."""
+        return self._coefs.values[..., np.searchsorted(self._coefs.columns, columns)]
+
+    def _models(self) -> tuple[Coefs, Array]:
+        return self._coefs, self.intercepts
+
+    def _is_consistent(self) -> bool:
+        return self.intercepts.shape[1:] == _outputs(self.family, self.classes)
 
     def __repr__(self) -> str:
         return display.describe_path(self)
@@ -189,7 +232,10 @@ class CrossValidation(_Result):
     std_error: PerModel
     train_error: PerModel
     fold_errors: Annotated[Array, Layout(np.float64, "folds models")]
-    oof_predictions: Annotated[Array, Layout(np.float64, "rows")]
+    oof_predictions: (
+        Annotated[Array, Layout(np.float64, "rows")]
+        | Annotated[Array, Layout(np.float64, "rows classes")]
+    )
     selection_frequency: PerFeature
     metric: str
     best_index: Annotated[int, Layout(int, "models")]
@@ -199,6 +245,14 @@ class CrossValidation(_Result):
     @property
     def lams(self) -> Array:
         return self.path.lams
+
+    @property
+    def family(self) -> str:
+        return self.path.family
+
+    @property
+    def classes(self) -> Array | None:
+        return self.path.classes
 
     @cached_property
     def best(self) -> Fit:
@@ -220,20 +274,26 @@ class CrossValidation(_Result):
         """The cross-validation of each `l1_ratio` tried."""
         return {result.path.l1_ratio: result for result in self._tried or (self,)}
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
         """The predictions of `best`."""
-        return self.best.predict(X)
+        return self.best.predict(X, offset=offset, kind=kind)
+
+    def evaluate(
+        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+    ) -> float:
+        """`Fit.evaluate` for `best`."""
+        return self.best.evaluate(X, y, metric, sample_weight=sample_weight, offset=offset)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the training and held-out errors against lam; return the axes."""
-        return display.plot_errors(self, ax)
+        """Draw the training and held-out metric against lam; return the axes."""
+        return plots.errors(self, ax)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each lam."""
-        columns = {"lam": self.lams, "n_nonzero": self.path.n_nonzero}
-        for name in ("mean_error", "std_error", "train_error"):
-            columns[name] = getattr(self, name)
-        return import_extra("pandas", "pandas").DataFrame(columns)
+        return tables.of_cross_validation(self)
+
+    def _is_consistent(self) -> bool:
+        return self.oof_predictions.shape[1:] == self.path.intercepts.shape[1:]
 
     def __repr__(self) -> str:
         return display.describe_cross_validation(self)

@@ -113,7 +113,7 @@ def test_ridge_cv_over_groups_of_tall_data_holds_no_predictions(monkeypatch):
 
 @pytest.mark.parametrize("option", ["positive", "bounds", "weights", "no_intercept", "factors"])
 def test_ridge_within_bounds_reads_a_large_x_in_place(option, store, monkeypatch):
-    X, y = gaussian(40, 600)
+    X, y = gaussian(36, 600)
     upper = np.where(np.isin(np.arange(600), [1, 300]), np.inf, 0.02)  # those may be unpenalised
     settings = {"l1_ratio": 0, "bounds": (-2 * upper, upper)} | options(option, *X.shape)
     monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.QUICK_COPY", 0)
@@ -123,7 +123,7 @@ def test_ridge_within_bounds_reads_a_large_x_in_place(option, store, monkeypatch
 
 
 def test_ridge_within_bounds_leaves_an_ill_conditioned_x_to_the_path(monkeypatch):
-    X, y = gaussian(40, 600)
+    X, y = gaussian(36, 600)
     X[:, :9] *= 1e8
     settings = {"l1_ratio": 0, "bounds": (-0.1, 0.1)}
     monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.QUICK_COPY", 0)

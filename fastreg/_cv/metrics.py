@@ -5,37 +5,57 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Folds, Loss
+from .._model import Family, Folds, Loss
 from .._runtime import Array
 from .held_out import HeldOut
+from .scores import auc, correlation
 
 # With fewer rows a fold than this, the standard error is taken over rows.
 ROWS_PER_FOLD = 3
+# These compare rows, and their error is one minus the score.
+SCORES = {"auc": auc, "correlation": correlation}
+METRICS = {
+    "gaussian": ("mse", "mae", "deviance", "correlation"),
+    "binomial": ("deviance", "error_rate", "auc", "mse", "mae", "correlation"),
+    "multinomial": ("deviance", "error_rate", "mse", "mae"),
+    "poisson": ("deviance", "mse", "mae", "correlation"),
+}
 
 
 class Metric:
-    def __init__(self, metric: str | Callable[[Array, Array], Any]) -> None:
-        if not callable(metric) and metric not in ("mse", "mae"):
-            raise ValueError(f"metric must be 'mse', 'mae' or a function, not {metric!r}.")
-        self._metric, self.is_deviance = metric, metric == "mse"
-        name = getattr(metric, "__name__", "loss") if callable(metric) else metric
-        self.name = name if name.isidentifier() else "loss"
+    def __init__(self, metric: str | Callable[[Array, Array], Any] | None, family: Family) -> None:
+        known = METRICS[family.name]
+        self._metric = metric = known[0] if metric is None else metric
+        if not (callable(metric) or (isinstance(metric, str) and metric in known)):
+            raise ValueError(
+                f"metric must be {', '.join(map(repr, known))} or a function for the "
+                f"{family.name} family, not {metric!r}."
+            )
+        self.is_deviance = metric in ("deviance", known[0])
+        self.is_score = not callable(metric) and metric in SCORES
+        self.name = metric if isinstance(metric, str) else getattr(metric, "__name__", "loss")
+        if callable(metric) and (self.name in SCORES or not self.name.isidentifier()):
+            self.name = "loss"
 
-    def errors(self, loss: Loss, rows: Array, predictors: Array) -> Array:
-        """The error of each of these rows' predictors, for a loss of one output."""
+    def mean_error(self, loss: Loss, rows: Array, predictors: Array, weights: Array) -> Array:
+        """Each model's error over these rows, which have these positive weights."""
+        if not self.is_score:
+            return weights @ self._errors(loss, rows, predictors) / weights.sum()
+        # Links keep the order that probabilities of 0 and 1 would lose.
+        values = (loss.links if self.name == "auc" else loss.predictions)(rows, predictors)
+        y = loss.Y[0] if loss.family.has_classes else loss.given
+        return 1 - SCORES[self.name](y[rows], values[..., 0], weights)
+
+    def _errors(self, loss: Loss, rows: Array, predictors: Array) -> Array:
+        """One for each row and model."""
         if self.is_deviance:
-            return loss.deviances(rows, predictors)
-        if not callable(self._metric):
-            return np.abs(predictors - loss.observed(rows))
-        baseline = loss.responses.baselines[loss.outputs]
-        y = loss.responses.given[loss.outputs][0, rows]
-        predictions = predictors[..., 0].T + baseline
-        columns = [np.asarray(self._metric(y.copy(), column), float) for column in predictions]
-        if any(column.shape != y.shape for column in columns):
-            raise ValueError("metric must return one loss for each row, not their mean.")
-        if not np.isfinite(columns).all():
-            raise ValueError("metric returned NaN or infinity. It must always be finite.")
-        return np.array(columns).T[..., None]
+            return loss.deviances(rows, predictors)[..., 0]
+        if callable(self._metric):
+            return _by_function(self._metric, loss.given[rows], loss.predictions(rows, predictors))
+        if self.name == "error_rate":
+            shares = loss.Y.T[rows] if len(loss.Y) > 1 else np.abs(loss.Y.T[rows] - [1, 0])
+            return 1 - np.take_along_axis(shares, likeliest(loss.links(rows, predictors)), 1)
+        return np.sum(np.abs(loss.errors(rows, predictors)) ** (1 + (self.name == "mse")), axis=2)
 
     def training_errors(self, result: HeldOut) -> Array:
         """The error of each of the full data's models, on the rows that it was fitted to."""
@@ -44,14 +64,13 @@ class Metric:
             return models.deviance[:, 0]
         live = task.rows.weights.nonzero()[0]
         parts = (models[some].predictors(design, live) for some in result.few_models())
-        errors = (self.errors(task.loss, live, predictors)[..., 0] for predictors in parts)
-        return np.concatenate([task.rows.weights[live] @ part for part in errors])
+        weights = task.rows.weights[live]
+        return np.concatenate([self.mean_error(task.loss, live, part, weights) for part in parts])
 
     def of_empty_model(self, loss: Loss) -> float:
-        rows = loss.responses.rows
-        live = rows.weights.nonzero()[0]
-        null = np.broadcast_to(loss.null_model(rows)[0], (len(live), 1, 1))
-        return float(rows.weights[live] @ self.errors(loss, live, null)[:, 0, 0])
+        live = loss.rows.weights.nonzero()[0]
+        null = np.tile(loss.null_model(loss.rows)[0], (len(live), 1, 1))
+        return self.mean_error(loss, live, null, loss.rows.weights[live]).item()
 
     def table(self, results: list[HeldOut]) -> Array:
         """A search's score. Rows: the mean error, its standard error, then each fold's error."""
@@ -59,20 +78,53 @@ class Metric:
         folds, loss = result.trial.folds, result.trial.task.loss
         if self.is_deviance and _independent_folds(folds):
             return _table(folds, result.fold_deviances()[..., 0], None)
-        parts = (self.errors(loss, folds.rows, result.predictors(s)) for s in result.few_models())
-        return np.hstack([_table(folds, folds.means(part)[..., 0], part[..., 0]) for part in parts])
+        parts = map(result.predictors, result.few_models())
+        return np.hstack([self._table_of(folds, loss, predictors) for predictors in parts])
+
+    def _table_of(self, folds: Folds, loss: Loss, predictors: Array) -> Array:
+        if not self.is_score:
+            errors = self._errors(loss, folds.rows, predictors)
+            return _table(folds, folds.means(errors[..., None])[..., 0], errors)
+        by_fold = [
+            self.mean_error(loss, folds.rows[own], predictors[own], folds.row_weights[own])
+            for own in map(folds.places, range(len(folds)))
+        ]
+        return _table(folds, np.array(by_fold), None)
 
 
-def _independent_folds(folds: Folds) -> float:
-    """The folds in one repeat, or 0 where rows must take their place."""
-    count = len(folds) * np.count_nonzero(folds.times_tested) / len(folds.rows)
-    return count if count > 1 + 1e-9 and len(folds.rows) >= ROWS_PER_FOLD * len(folds) else 0.0
+def likeliest(links: Array) -> Array:
+    """The code of the likeliest class. A lone link is that of the second class."""
+    return links.argmax(axis=-1) if links.shape[-1] > 1 else (links[..., 0] > 0).astype(int)
 
 
-def _table(folds: Folds, by_fold: Array, by_row: Any) -> Array:
-    units = _independent_folds(folds)
-    values, weights = (by_fold, folds.weights) if units else (by_row, folds.row_weights)
-    shares, units = weights / weights.sum(), units or float(np.count_nonzero(folds.times_tested))
+def _by_function(metric: Callable[[Array, Array], Any], y: Array, predictions: Array) -> Array:
+    models = np.moveaxis(predictions if predictions.shape[2] > 1 else predictions[..., 0], 1, 0)
+    columns = [np.asarray(metric(y.copy(), model.copy()), float) for model in models]
+    if any(column.shape != y.shape for column in columns):
+        raise ValueError("metric must return one loss for each row, not their mean.")
+    if not np.isfinite(columns).all():
+        raise ValueError("metric returned NaN or infinity. It must always be finite.")
+    return np.array(columns).T
+
+
+def _folds_in_a_repeat(folds: Folds) -> float:
+    return len(folds) * np.count_nonzero(folds.times_tested) / len(folds.rows)
+
+
+def _independent_folds(folds: Folds) -> bool:
+    """Whether the standard error can be taken over folds."""
+    return _folds_in_a_repeat(folds) > 1 + 1e-9 and len(folds.rows) >= ROWS_PER_FOLD * len(folds)
+
+
+def _table(folds: Folds, by_fold: Array, by_row: Array | None) -> Array:
+    values, weights, units = by_fold, folds.weights, _folds_in_a_repeat(folds)
+    if by_row is not None and not _independent_folds(folds):
+        values, weights, units = (
+            by_row,
+            folds.row_weights,
+            int(np.count_nonzero(folds.times_tested)),
+        )
+    shares = weights / weights.sum()
     mean = shares @ values
     variance = shares @ (values - mean) ** 2
     return np.vstack([mean, np.sqrt(variance / max(units - 1, 1)), by_fold])

@@ -15,7 +15,7 @@ SATURATED = 0.1
 def lam_of_smallest_scale(task: Task, last: Solution, error: float) -> float:
     """The lam at which the smallest column that can still matter would enter, even as noise.
 
-    `last` ends with the path's deepest model so far, and `error` is the least held-out mean square.
+    `last` ends with the path's deepest model so far, and `error` is the least held-out deviance.
     """
     (l1_ratio, standardize, factor, _), n = task.penalty, task.rows.size
     factors = np.ones(len(last.scales)) if factor is None else factor
@@ -23,10 +23,11 @@ def lam_of_smallest_scale(task: Task, last: Solution, error: float) -> float:
     if not penalised.any():
         return np.inf
     scales = np.ones(penalised.sum()) if standardize else last.scales[penalised]
+    curvature = task.loss.curvature(task.rows)  # it turns a deviance into the residual's variance
     with np.errstate(divide="ignore"):
         # Noise has a correlation of about 1 / sqrt(n) with the residual.
-        past_l1 = scales * np.sqrt(error / n) / np.float64(l1_ratio)
-        past_l2 = scales**2 / np.float64(1 - l1_ratio)
+        past_l1 = scales * np.sqrt(curvature * error / n) / np.float64(l1_ratio)
+        past_l2 = curvature * scales**2 / np.float64(1 - l1_ratio)
     lams = np.minimum(past_l1, past_l2) / factors[penalised]
     # Once the n largest columns interpolate y, they leave nothing for smaller ones.
     if len(lams) > n and last.deviance[-1].mean() < SATURATED * error:

@@ -100,8 +100,9 @@ class Search:
         if not any(trial.task.penalty.l1_ratio for trial in self.trials):
             return False
         (result, place), factor = self.locate(0), self.trials[0].task.penalty.factor
-        used = result.model(place).coefs.toarray()[0] != 0
-        return self.grows or not (used if factor is None else factor[used]).any()
+        coefs = result.model(place).coefs
+        used = coefs.columns[coefs.in_use()[0]]
+        return self.grows or not (used.size if factor is None else factor[used].any())
 
     def grow(self) -> bool:
         """Queue another decade at the grid's own spacing, if a better lam may lie past an end."""

@@ -65,7 +65,11 @@ def require(name: str, values: Array, valid: Array, rule: str) -> None:
     if np.count_nonzero(valid) < valid.size:
         index = np.unravel_index(np.argmin(valid), valid.shape)
         found = f"{values[index]:g}".replace("inf", "infinity").replace("nan", "NaN")
-        where = position(index) if name in ("y", "Y", "sample_weight") else f"entry {sum(index)}"
+        where = (
+            position(index)
+            if name in ("y", "Y", "sample_weight", "offset")
+            else f"entry {sum(index)}"
+        )
         raise ValueError(f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.")
 
 

@@ -86,18 +86,18 @@ def _find_columns(wanted: Sequence, names: Sequence) -> list[int]:
     require_distinct("The model", wanted, "columns")  # saving can give two names one text
     places = {name: k for k, name in enumerate(names)}
     if any(name not in places for name in wanted):
-        places = {_as_saved(name): k for k, name in enumerate(names)}
-        wanted = list(map(_as_saved, wanted))
+        places = {as_saved(name): k for k, name in enumerate(names)}
+        wanted = list(map(as_saved, wanted))
     if missing := [name for name in wanted if name not in places]:
         shown = ", ".join(map(repr, missing[:5])) + (", ..." if missing[5:] else "")
         raise ValueError(f"X lacks {len(missing):,} of the model's columns: {shown}.")
     return [places[name] for name in wanted]
 
 
-def _as_saved(name: Any) -> Any:
+def as_saved(name: Any) -> Any:
     """A saved model holds dates and the like as text. NaN needs text too, to equal itself."""
     if isinstance(name, tuple):
-        return tuple(map(_as_saved, name))
+        return tuple(map(as_saved, name))
     plain = isinstance(name, str | int | float | np.number | np.bool_) and name == name
     return name if plain else str(name)
 

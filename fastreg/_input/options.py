@@ -5,10 +5,11 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
+from .._model import FamilyName
 from .._runtime import Array, running
 from .checks import flag, integer
 
@@ -19,11 +20,13 @@ Result = TypeVar("Result")
 class Options(TypedDict, total=False):
     """Each option is annotated with its default."""
 
+    family: Annotated[FamilyName, "gaussian"]
     l1_ratio: Annotated[float | Sequence[float], 1.0]
     fit_intercept: Annotated[bool, True]
     penalize_intercept: Annotated[bool, False]
     standardize: Annotated[bool, False]
     sample_weight: Annotated[ArrayLike | None, None]
+    offset: Annotated[ArrayLike | None, None]
     penalty_factor: Annotated[ArrayLike | Mapping[Any, float] | None, None]
     bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
     tol: Annotated[float, 1e-4]
@@ -41,7 +44,7 @@ class PathOptions(Options, total=False):
 class CvOptions(PathOptions, total=False):
     folds: Annotated[Any, 10]
     groups: Annotated[ArrayLike | None, None]
-    metric: Annotated[Literal["mse", "mae"] | Callable[[Array, Array], ArrayLike], "mse"]
+    metric: Annotated[str | Callable[[Array, Array], ArrayLike] | None, None]
     refine: Annotated[bool, False]
     random_state: Annotated[Any, 0]
 
@@ -51,11 +54,14 @@ DEFAULTS = {name: get_args(hint)[1] for name, hint in CvOptions.__annotations__.
 _OPTIONS_DOC = """
     Options
     -------
+    family : "gaussian" for numbers, "binomial" for two classes, "multinomial" for more, or
+        "poisson" for counts.
     l1_ratio : the L1 share of the penalty, from 0 (ridge) to 1 (lasso).
     fit_intercept : whether the model has an intercept.
     penalize_intercept : penalise the intercept like a coefficient.
     standardize : penalise each coefficient in units of its column's standard deviation.
     sample_weight : a non-negative weight for each row.
+    offset : a known part of each row's linear predictor, such as the log of its exposure.
     penalty_factor : a factor for each column, or a mapping from some columns' names or indices.
         0 leaves a column unpenalised and inf excludes it.
     bounds : (lower, upper), scalars or one for each column. Each interval contains 0.

@@ -13,7 +13,10 @@ from .checks import integer, require_length
 from .frames import require_same_rows
 
 
-def read_splits(options: Mapping[str, Any], X: Any, y: Array, weights: Array) -> Splits:
+def read_splits(
+    options: Mapping[str, Any], X: Any, y: Array, weights: Array, stratify: bool = False
+) -> Splits:
+    """With `stratify`, y holds codes of classes, which a count of folds shares out evenly."""
     folds, groups = options["folds"], options["groups"]
     n, live = len(weights), weights.nonzero()[0]
     if hasattr(folds, "split") and not isinstance(folds, str | bytes):
@@ -25,7 +28,11 @@ def read_splits(options: Mapping[str, Any], X: Any, y: Array, weights: Array) ->
     if isinstance(folds, numbers.Integral):
         count, rng = integer("folds", folds, 2), random_generator(options["random_state"])
         units = np.arange(n) if groups is None else _codes("groups", groups, n)
-        labels = _dealt(np.unique(units[live], return_inverse=True)[1], count, rng, groups is None)
+        units, strata = np.unique(units[live], return_inverse=True)[1], None
+        if stratify:
+            codes = y[live].round().reshape(len(live), -1)
+            strata = np.unique(codes, return_inverse=True, axis=0)[1].ravel()
+        labels = _dealt(units, strata, count, rng, groups is None)
         return _from_labels(np.bincount(live, labels, n).astype(int), live)
     if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
         forms = "a count, labels, a splitter, index pairs or 'loo'"
@@ -63,19 +70,35 @@ def _codes(name: str, labels: Any, n: int) -> Array:
     raise ValueError(f"{name} has missing or mixed labels. Give every row a label of one type.")
 
 
-def _dealt(units: Array, count: int, rng: np.random.Generator, are_rows: bool) -> Array:
-    """A fold for each row, keeping units whole and folds near equal in size."""
+def _dealt(
+    units: Array, strata: Array | None, count: int, rng: np.random.Generator, are_rows: bool
+) -> Array:
+    """A fold for each row, keeping units whole and folds near equal in size and in each stratum."""
     sizes = np.bincount(units)
     if count > len(sizes):
         what = "rows with weight" if are_rows else "groups"
         raise ValueError(f"folds={count} is more than the {len(sizes)} {what}. Use fewer folds.")
     shuffled = rng.permutation(len(sizes))
     if are_rows:
-        return shuffled % count
+        return (shuffled if strata is None else np.lexsort((shuffled, strata)).argsort()) % count
+    largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    if strata is not None:
+        return _dealt_by_stratum(units, strata, count, largest_first)
     fold_of, filled = np.empty(len(sizes), int), [(0, fold) for fold in range(count)]
-    for unit in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+    for unit in largest_first:
         size, fold_of[unit] = filled[0]
         heapq.heapreplace(filled, (size + sizes[unit], fold_of[unit]))
+    return fold_of[units]
+
+
+def _dealt_by_stratum(units: Array, strata: Array, count: int, order: Array) -> Array:
+    """Each unit joins the fold that has the least of its strata, or of those the smallest fold."""
+    shares = np.zeros((len(order), strata.max() + 1))
+    np.add.at(shares, (units, strata), 1 / np.bincount(strata)[strata])
+    fold_of, filled = np.empty(len(order), int), np.zeros((count, shares.shape[1]))
+    for unit in order:
+        fold_of[unit] = np.lexsort((filled.sum(axis=1), filled @ shares[unit]))[0]
+        filled[fold_of[unit]] += shares[unit]
     return fold_of[units]
 
 

@@ -112,7 +112,7 @@ def path_task(
 ) -> Task:
     """The task of a path on all of a loss's rows, with `lams` or else an automatic grid."""
     count = _require_few(integer("n_lams", options["n_lams"], 1))
-    rows, ratio, limit = loss.responses.rows, options["lam_min_ratio"], options["max_nonzero"]
+    rows, ratio, limit = loss.rows, options["lam_min_ratio"], options["max_nonzero"]
     ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
     limit = None if limit is None else integer("max_nonzero", limit, 0)
     if lams is None:

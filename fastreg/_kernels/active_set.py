@@ -6,6 +6,9 @@ gradients from the residual again.
 The residual is updated by the steps taken, never recomputed. It is thus the exact residual of a y
 perturbed by rounding, and its products with the columns are accurate beside its own norm, however
 small that is. This makes it a good dual point at any lam.
+
+With a likelihood as the `loss`, the Gram matrix is a frozen Hessian, and `proximal_newton` does
+each round's minimisation. It leaves its dual point in the residual's place.
 """
 
 import math
@@ -18,8 +21,10 @@ from .blas import fortran
 from .block import correlate, subtract
 from .gap import GAP_FLOOR, duality_gap, record
 from .gram import SparseScratch, grow_gram, replace_row, shortlist, swap_columns
-from .jit import kernel, spliced
+from .hessian import grow_hessian
+from .jit import helper, pruned_kernel
 from .newton import PRECISION, is_optimal, minimise
+from .proximal_newton import minimise_loss, start_loss
 from .scalars import larger, smaller
 
 # Supports up to this size are solved to PRECISION, whatever the tolerance.
@@ -77,7 +82,7 @@ class ActiveSet(NamedTuple):
     sparse_scratch: SparseScratch | None
 
 
-@spliced
+@helper
 def plan_round(state: Any, step: Any, support: int) -> tuple:
     """Set the precision; return the threshold for joining, and how far to extrapolate gradients."""
     lam, exact = step.lam, support <= EXACT_SUPPORT and step.asked
@@ -96,7 +101,7 @@ def plan_round(state: Any, step: Any, support: int) -> tuple:
     return threshold, lookahead
 
 
-@spliced
+@helper
 def queue_support(block: Any, active: Any) -> int:
     """Queue the non-zero columns to become active, set `steps` to the coefs, and count them."""
     state, columns, support = active.state[0], active.columns, 0
@@ -111,21 +116,20 @@ def queue_support(block: Any, active: Any) -> int:
     return support
 
 
-@spliced
-def activate(block: Any, rows: Any, active: Any, count: int) -> None:
-    """Activate the `count` columns listed in `indices`."""
+@helper
+def activate(block: Any, active: Any, count: int) -> int:
+    """Activate the `count` columns listed in `indices`. Returns the first that lacks a Gram row."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
     for k in range(count):
         swap_columns(block, columns, gradient, active.earlier, state.wanted, active.indices[k])
         state.wanted += 1
-    old, new, known = state.n_active, state.wanted, active.known
-    grow_gram(block, rows, columns, active.gram, old, new, known, active.sparse_scratch)
-    products = gradient.size + (new - old) * old
+    old, state.n_active = state.n_active, state.wanted
+    products = gradient.size + (state.n_active - old) * old
     state.work += products * block.values.size / larger(columns.size, 1)
-    state.n_active = new
+    return old
 
 
-@spliced
+@helper
 def deactivate(block: Any, active: Any, lam: float) -> None:
     """Take columns that have drifted far from the support out of the active set."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
@@ -138,7 +142,7 @@ def deactivate(block: Any, active: Any, lam: float) -> None:
                 active.order[columns[j].place] = j
 
 
-@spliced
+@helper
 def enter_step(active: Any, lam: float, lookahead: float) -> None:
     """Keep the gradients as the `earlier` ones, and extrapolate the inactive ones."""
     state, gradient, earlier = active.state[0], active.gradient, active.earlier
@@ -149,10 +153,10 @@ def enter_step(active: Any, lam: float, lookahead: float) -> None:
         gradient[j], earlier[j] = now + ahead * (now - earlier[j]), now
 
 
-@spliced
-def begin_round(active: Any, step: Any, rss: float, activated: int) -> None:
+@helper
+def begin_round(active: Any, step: Any, deviance: float, activated: int) -> None:
     """Note the active gradients, and count a stall if the last round gained nothing."""
-    state, objective, nonzero = active.state[0], 0.5 * rss, 0
+    state, objective, nonzero = active.state[0], 0.5 * deviance, 0
     for j in range(state.n_active):
         c = active.columns[j]
         objective += step.lam * (c.l1 * abs(c.coef) + 0.5 * c.l2 * c.coef * c.coef)
@@ -165,7 +169,7 @@ def begin_round(active: Any, step: Any, rss: float, activated: int) -> None:
     state.objective = smaller(state.objective, objective)
 
 
-@spliced
+@helper
 def update_doubt(
     state: Any, batch: Any, residual: Array, lookahead: float, noise: float, reach: float
 ) -> None:
@@ -186,22 +190,31 @@ def update_doubt(
     state.doubt = doubt if doubt < (1.0 - JOIN) * step.lam else 0.0
 
 
-@kernel
-def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first: int) -> int:
-    """Solve the batch from step `first` on. After PAUSED or GRAM_FULL, call again with RESUME."""
+@pruned_kernel
+def solve_batch(
+    block: Any, rows: Any, active: Any, loss: Any, batch: Any, y: Array, first: int
+) -> int:
+    """Solve the batch from step `first` on. After PAUSED or GRAM_FULL, call again with RESUME.
+
+    `loss` is None for squared error.
+    """
     state, factor, columns = active.state[0], active.factor[0], active.columns
     gradient, residual = active.gradient, active.residual
     state.work, least_l1, reach = 0.0, np.inf, 0.0
     for j in range(gradient.size):
-        least_l1 = smaller(least_l1, columns[j].l1)
-        reach = larger(reach, columns[j].norm / columns[j].l1)
+        if columns[j].l1 > 0.0 or columns[j].coef == 0.0:  # the others are always active
+            least_l1 = smaller(least_l1, columns[j].l1)
+            reach = larger(reach, columns[j].norm / columns[j].l1)
     if first != RESUME:
         state.done, state.earlier_lam, state.doubt = first, 0.0, 0.0
         if queue_support(block, active) > state.max_support:
             return GIVEN_UP
-        state.empty_objective = 0.5 * fortran("ddot", (y.size, y, 1, y, 1))
-        fortran("dcopy", (y.size, y, 1, residual, 1))
-        subtract(block, rows, columns, state.wanted, active.steps, residual)
+        if loss is None:
+            state.empty_objective = 0.5 * fortran("ddot", (y.size, y, 1, y, 1))
+            fortran("dcopy", (y.size, y, 1, residual, 1))
+            subtract(block, rows, columns, state.wanted, active.steps, residual)
+        else:
+            start_loss(block, rows, active, loss)
         correlate(block, rows, columns, gradient.size, residual, gradient)
     while state.done < batch.steps.size:
         step = batch.steps[state.done]
@@ -210,8 +223,11 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
             return PAUSED
         if larger(support, state.nonzero) > state.max_support:
             return GIVEN_UP
-        rss = fortran("ddot", (residual.size, residual, 1, residual, 1))
-        noise = state.rounding * math.sqrt(rss)
+        deviance = square = fortran("ddot", (residual.size, residual, 1, residual, 1))
+        noise, apart = state.rounding * math.sqrt(square), 0.0
+        if loss is not None:
+            own = loss.point.state[0]
+            deviance, square, apart, noise = own.deviance, 0.0, own.apart, noise + own.noise
 
         threshold, lookahead = plan_round(state, step, support)
         count = shortlist(
@@ -220,37 +236,40 @@ def solve_batch(block: Any, rows: Any, active: Any, batch: Any, y: Array, first:
         )  # fmt: skip
         if state.wanted + count >= active.order.size:
             return GRAM_FULL
-        activate(block, rows, active, count)
+        old, new = activate(block, active, count), state.n_active
+        if loss is None:
+            known, scratch = active.known, active.sparse_scratch
+            grow_gram(block, rows, columns, active.gram, old, new, known, scratch)
+        elif new > old:
+            grow_hessian(block, rows, active, loss, old, new)
 
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         quiet = count == 0 and not state.unfinished
         if state.rounds == 0:
             enter_step(active, lam, lookahead)
-        elif spent or (
-            quiet and is_optimal(columns, state.n_active, gradient, lam, state.precision, noise)
-        ):
-            checked = columns[: gradient.size if spent else state.n_active]
-            gap = duality_gap(
-                checked, gradient, lam, rss, rss, 0.0, state.rounding, state.empty_objective
-            )
+        elif spent or (quiet and is_optimal(columns, new, gradient, lam, state.precision, noise)):
+            checked, empty = columns[: gradient.size if spent else new], state.empty_objective
+            gap = duality_gap(checked, gradient, lam, deviance, square, apart, noise, empty)
             if gap <= step.tol or spent:
-                onward = record(batch, state.done, checked, residual, gap, rss)
+                onward = record(batch, state.done, checked, residual, gap, deviance)
                 state.done += 1
                 state.rounds = state.stalls = 0
                 if not onward:
                     break
-                if state.n_active > 32 + support + support // 4:
+                if new > 32 + support + support // 4:
                     deactivate(block, active, lam)
                 continue
             state.precision *= 0.01
 
-        begin_round(active, step, rss, count)
+        begin_round(active, step, deviance, count)
         deadline = state.work + 5 * WORK_BUDGET
-        minimise(active, step, noise, deadline)
-        subtract(block, rows, columns, state.n_active, active.steps, residual)
+        if loss is None:
+            minimise(active, step, noise, deadline)
+            subtract(block, rows, columns, new, active.steps, residual)
+        elif not minimise_loss(block, rows, active, loss, step, reach, deadline):
+            return GIVEN_UP
         update_doubt(state, batch, residual, lookahead, noise, reach)
-        exact = state.n_active if state.doubt else gradient.size
-        correlate(block, rows, columns, exact, residual, gradient)
+        correlate(block, rows, columns, new if state.doubt else gradient.size, residual, gradient)
         state.rounds += 1
         state.unfinished = state.work > deadline
     return FINISHED

@@ -3,7 +3,8 @@
 Column j is z_j = stored_j - offset_j * root, where `root` is the square root of the weights.
 A column of n entries is stored centred, without row numbers. Only the shorter, sparse ones have
 an offset. These helpers are all that a solver knows of the difference. They take the block's
-`rows` as an argument, None if it is dense, so that Numba compiles only the branch in use.
+`rows` as an argument, None if it is dense and has one output, so that Numba compiles only the
+branch in use. With several outputs, a column stands once for each, and has no offset.
 """
 
 from typing import Any, NamedTuple
@@ -28,7 +29,8 @@ COLUMN = np.dtype(
         ("coef", np.float64),
         ("checked", np.float64),  # its gradient when last taken from the residual
         ("place", np.int64),  # its row in the Cholesky factor, or -1
-        ("sentinel", np.int64),  # it scored so low that, if it enters, outside columns soon will
+        ("sentinel", np.int32),  # it scored so low that, if it enters, outside columns soon will
+        ("output", np.int32),  # the n values of a vector that it meets
     ],
     align=True,
 )
@@ -74,14 +76,15 @@ def stored_add(
 @pruned
 def correlate(block: Any, rows: Any, columns: Array, count: int, vector: Array, out: Array) -> None:
     """out[j] = z_j . vector, for the first `count` columns."""
-    n = vector.size
+    n = block.root.size
     if rows is None:
         fortran("dgemv T", (n, count, 1.0, block.values, n, vector, 1, 0.0, out, 1))
         return
     along = fortran("ddot", (n, block.root, 1, vector, 1))
     for j in range(count):
         c = columns[j]
-        out[j] = stored_dot(block.values, rows, c.start, c.length, vector) - c.offset * along
+        own = vector[c.output * n :][:n]
+        out[j] = stored_dot(block.values, rows, c.start, c.length, own) - c.offset * along
 
 
 @pruned
@@ -89,7 +92,7 @@ def subtract(
     block: Any, rows: Any, columns: Array, count: int, steps: Array, vector: Array
 ) -> None:
     """vector -= sum of steps[j] z_j, over the first `count` columns."""
-    n = vector.size
+    n = block.root.size
     if rows is None:
         fortran("dgemv N", (n, count, -1.0, block.values, n, steps, 1, 1.0, vector, 1))
         return
@@ -97,6 +100,6 @@ def subtract(
     for j in range(count):
         if steps[j] != 0.0:
             c = columns[j]
-            stored_add(block.values, rows, c.start, c.length, -steps[j], vector)
+            stored_add(block.values, rows, c.start, c.length, -steps[j], vector[c.output * n :][:n])
             along += steps[j] * c.offset
     fortran("daxpy", (n, along, block.root, 1, vector, 1))

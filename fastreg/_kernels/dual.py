@@ -34,7 +34,7 @@ from .dual_system import (
     update_matrix,
 )
 from .gap import duality_gap, record, soft_threshold
-from .jit import helper, inlined, kernel, spliced
+from .jit import helper, inlined, kernel
 from .newton import PRECISION, is_optimal
 from .scalars import larger, smaller
 
@@ -87,7 +87,7 @@ def extrapolate(rows: Array, of_last: float, of_earlier: float) -> None:
         rows[DUAL, i], rows[EARLIER, i] = of_last * last + of_earlier * rows[EARLIER, i], last
 
 
-@spliced
+@helper
 def predict(system: Any, lam: float) -> None:
     """Follow the line through the last two dual points, or else keep the last one's w(t)."""
     state, of_earlier = system.state[0], 0.0
@@ -125,7 +125,7 @@ def line_search(system: Any, lam: float) -> float:
     return t
 
 
-@spliced
+@helper
 def take_step(block: Any, rows: Any, system: Any, lam: float) -> None:
     """Move t along d, and update Z't.
 
@@ -170,7 +170,8 @@ def finished_gap(system: Any, step: Any, y: Array) -> float:
         return np.inf
     if exact and not is_optimal(columns, columns.size, gradient, step.lam, PRECISION, noise):
         return np.inf
-    gap = duality_gap(columns, gradient, step.lam, rss, square, apart, state.rounding, empty)
+    noise = state.rounding * math.sqrt(square)
+    gap = duality_gap(columns, gradient, step.lam, rss, square, apart, noise, empty)
     return gap if gap <= step.tol * (MARGIN if step.asked and progressing else 1.0) else np.inf
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._runtime import Array
 from .blas import fortran
 from .block import stored_add
-from .jit import helper, inlined, spliced
+from .jit import helper, inlined
 from .newton import PRECISION
 from .scalars import larger
 
@@ -54,7 +54,7 @@ def damping(state: Any, c: Any) -> float:
     return larger(c.l2, state.least_l2 * c.norm * c.norm)
 
 
-@spliced
+@helper
 def update_matrix(block: Any, system: Any) -> None:
     """Add or remove the last of the changed columns, as many as `joining` has room for."""
     state, joining, n = system.state[0], system.joining, block.root.size
@@ -92,7 +92,7 @@ def factor(system: Any, lam: float) -> bool:
     return fortran("dpotrf L", (n, upper, n, 0)) == 0.0
 
 
-@spliced
+@helper
 def newton_direction(system: Any, lam: float, precise: bool) -> None:
     """Solve (K + lam I) d = lam (r - t) by conjugate gradients, preconditioned by the factor."""
     vectors, upper, n = system.vectors, system.upper, len(system.upper)

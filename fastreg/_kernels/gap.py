@@ -29,7 +29,7 @@ STEP = np.dtype(
         ("lam", np.float64),
         ("tol", np.float64),
         ("gap", np.float64),
-        ("rss", np.float64),
+        ("deviance", np.float64),
         ("asked", np.bool_),  # else it is a continuation step: only a warm start
         ("sweeps", np.int64),
         ("max_sweeps", np.int64),
@@ -78,15 +78,17 @@ def duality_gap(
     rss: float,
     dual_square: float,
     apart_square: float,
-    rounding: float,
+    noise: float,
     empty_objective: float,
 ) -> float:
     """The least relative gap among a few multiples of t.
 
     The squares are |r|^2, |t|^2 and |r - t|^2. Shrinking t is required where h* is infinite, and
-    worth a try where it is merely steep.
+    worth a try where it is merely steep. `noise` is the rounding of a unit column's gradient.
+
+    A likelihood gives its deviance, 0 and twice its divergence. As that is convex in t, a multiple
+    of t has at most the mixture of the two.
     """
-    noise = rounding * math.sqrt(dual_square)
     objective = 0.5 * rss
     required = optional = 1.0
     for j in range(columns.size):
@@ -119,7 +121,9 @@ def duality_gap(
 
 
 @helper
-def record(batch: Any, index: int, columns: Array, dual: Array, gap: float, rss: float) -> bool:
+def record(
+    batch: Any, index: int, columns: Array, dual: Array, gap: float, deviance: float
+) -> bool:
     """Store the solution of one step, and say whether the batch should go on."""
     step = batch.steps[index]
     end = step.begin = batch.steps[index - 1].end if index else batch.first_entry
@@ -129,7 +133,7 @@ def record(batch: Any, index: int, columns: Array, dual: Array, gap: float, rss:
             sentinels += columns[j].sentinel
             batch.ids[end], batch.coefs[end] = columns[j].id, columns[j].coef
             end += 1
-    step.end, step.gap, step.rss = end, gap, rss
+    step.end, step.gap, step.deviance = end, gap, deviance
     fortran("dcopy", (dual.size, dual, 1, (batch.duals, index, 0), 1))
     missed = step.asked and gap > step.tol  # another method may do better from here on
     return end - step.begin <= batch.max_nonzero and sentinels < SENTINELS and not missed

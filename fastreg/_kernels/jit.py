@@ -14,6 +14,8 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
@@ -29,7 +31,30 @@ _OPTIONS: dict[str, Any] = {
     # Kernels own no memory, so reference counts would only cost time, at compilation too.
     "_nrt": False,
 }
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+class _LinkedOnly(JITCodeLibrary):
+    """A helper's code, which is optimised and turned into machine code only inside its kernels.
+
+    Numba would do both for the helper alone too, and again for each helper that calls it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        linkages = {self._shared_module: "linkonce_odr", self._final_module: "available_externally"}
+        for module, linkage in linkages.items():
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name != "internal":
+                    function.linkage = linkage
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
 
 _CONFIG: Any = numba.config
 # As resources, the files are also found inside a zip archive.
@@ -110,6 +135,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
+def pruned_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel of which only one branch of `if argument is None` is compiled."""
+    return kernel(function, no_rewrites=False)
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
     return _jit(function, **_HELPER_OPTIONS)
@@ -123,11 +153,6 @@ def pruned(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so short that a call would cost as much as its work."""
     return _jit(function, forceinline=True, **_HELPER_OPTIONS)
-
-
-def spliced(function: Callable[..., Any]) -> Any:
-    """A helper with one caller, compiled as part of it. Apart, both would be optimised twice."""
-    return _jit(function, inline="always", **_HELPER_OPTIONS)
 
 
 def exposed(compiled: Any) -> Any:

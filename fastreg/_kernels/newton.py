@@ -13,7 +13,7 @@ from .._runtime import Array
 from .blas import fortran
 from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
 from .gap import soft_threshold, violation
-from .jit import helper, spliced
+from .jit import helper
 from .scalars import larger, smaller
 from .triangular import solve_backward, solve_forward
 
@@ -74,7 +74,7 @@ def descend(active: Any, lam: float, noise: float) -> int:
     return moved
 
 
-@spliced
+@helper
 def update_factor(active: Any, lam: float) -> None:
     """Append the coefficients that have become free, to a new factor if this one is stale."""
     state, factor, columns, order = active.state[0], active.factor[0], active.columns, active.order
@@ -182,7 +182,7 @@ def is_optimal(
     return True
 
 
-@spliced
+@helper
 def minimise(active: Any, step: Any, noise: float, deadline: float) -> None:
     """Alternate the two until the active set is optimal, or the work reaches the `deadline`."""
     state, columns, lam, moved = active.state[0], active.columns, step.lam, 1

@@ -6,6 +6,7 @@ its product with z_j lies between the anchors', give or take |z_j| |e|. A column
 under 1 by that bound is *screened*: zero is optimal for it. The others get exact products.
 
 For each batch: `scale_duals`, `screen`, `check_exactly` and `accept`. `ws` is a `Workspace`.
+With several outputs, a dual point has n values for each, and its products p values for each.
 """
 
 import math
@@ -39,7 +40,7 @@ def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
 
     Times the weights' root, to meet raw X, they also follow the anchors in `vectors`.
     """
-    state, root, n = ws.state[0], ws.root, ws.root.size
+    state, root, n = ws.state[0], ws.root, ws.anchor.size
     steps, duals, state.binding, count = batch.steps, batch.duals, 0, 0
     for index in range(solved):
         state.binding |= steps[index].asked
@@ -48,11 +49,13 @@ def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
         # A batch of continuation steps alone is still swept, to score the columns.
         if steps[index].asked or (not state.binding and index >= solved - 2):
             source, dual, vector = duals[index], duals[count], vectors[ANCHORS + count]
-            along = state.centered * fortran("ddot", (n, root, 1, source, 1))
             inverse = 1.0 / steps[index].lam
-            for i in range(n):
-                dual[i] = (source[i] - along * root[i]) * inverse
-                vector[i] = dual[i] * root[i]
+            for start in range(0, n, root.size):
+                along = state.centered * fortran("ddot", (root.size, root, 1, (source, start), 1))
+                for i in range(root.size):
+                    cell = np.uint64(start + i)
+                    dual[cell] = (source[cell] - along * root[i]) * inverse
+                    vector[cell] = dual[cell] * root[i]
             square = larger(square, fortran("ddot", (n, dual, 1, dual, 1)))
             ws.steps[count] = index
             count += 1
@@ -63,13 +66,13 @@ def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
 
 
 @inlined
-def distance_to_chord(point: Array, left: Array, right: Array) -> float:
+def distance_to_chord(point: Array, left: Array, right: Array, start: int, stop: int) -> float:
     along = span = square = 0.0
-    for i in range(point.size):
+    for i in range(np.uint64(start), np.uint64(stop)):
         along += (point[i] - left[i]) * (right[i] - left[i])
         span += (right[i] - left[i]) * (right[i] - left[i])
     share = smaller(along / span, 1.0) if along > 0.0 else 0.0
-    for i in range(point.size):
+    for i in range(np.uint64(start), np.uint64(stop)):
         error = point[i] - left[i] - share * (right[i] - left[i])
         square += error * error
     return math.sqrt(square)
@@ -79,25 +82,30 @@ def distance_to_chord(point: Array, left: Array, right: Array) -> float:
 def screen(ws: Any, duals: Array, products: Array, working_set: Array) -> int:
     """Bound each column's ratio along the batch, in `ws.scores`. Returns how many need a check."""
     state, scores, rise, fall, reach = ws.state[0], ws.scores, ws.rise, ws.fall, ws.reach
-    left, left_products, first = ws.anchor, ws.products, 0
+    left, left_products, first, n = ws.anchor, ws.products, 0, ws.root.size
+    p = products.shape[1] * n // left.size
     for a in range(len(products)):
         last = anchor_index(state.checked, a)
-        right, right_products, radius = duals[last], products[a], 0.0
-        for index in range(first, last):
-            radius = larger(radius, distance_to_chord(duals[index], left, right))
-        radius += state.rounding * state.norm
+        right, right_products = duals[last], products[a]
         if first >= last:  # no dual point lies on this chord
             left_products = right_products
         keep = 1.0 if a else 0.0  # the first chord replaces the old scores, which may be infinite
-        for j in range(scores.size):
-            up = larger(left_products[j], right_products[j]) * rise[j]
-            down = -smaller(left_products[j], right_products[j]) * fall[j]
-            scores[j] = larger(larger(up, down) + radius * reach[j], keep * smaller(scores[j], 2.0))
+        for k in range(left.size // n):
+            radius = 0.0
+            for index in range(first, last):
+                distance = distance_to_chord(duals[index], left, right, k * n, k * n + n)
+                radius = larger(radius, distance)
+            radius += state.rounding * state.norm
+            for j in range(np.uint64(k * p), np.uint64(k * p + p)):
+                up = larger(left_products[j], right_products[j]) * rise[j]
+                down = -smaller(left_products[j], right_products[j]) * fall[j]
+                bound = larger(up, down) + radius * reach[j]
+                scores[j] = larger(bound, keep * smaller(scores[j], 2.0))
         left, left_products, first = right, right_products, last + 1
     for k in range(working_set.size):
         scores[working_set[k]] = 0.0
     unscreened = 0
-    for j in range(scores.size):
+    for j in range(products.shape[1]):
         unscreened += scores[j] > 1.0
     return unscreened if state.binding else 0
 
@@ -127,7 +135,9 @@ def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
     last = products[len(products) - 1]
     before = products[len(products) - 2] if len(products) > 1 else ws.products
     l1, violated = ws.l1, 1.0 if failed else np.inf
-    for j in range(scores.size):
+    for j in range(last.size, scores.size):  # a likelihood's intercepts
+        scores[j] = np.inf
+    for j in range(last.size):
         ahead = last[j] + LOOKAHEAD * (last[j] - before[j])
         up, down = larger(last[j], ahead) * rise[j], -smaller(last[j], ahead) * fall[j]
         score = larger(up, down) + noise * reach[j]
@@ -137,6 +147,6 @@ def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
         index = anchor_index(state.checked, a)
         if index < state.proven:
             fortran("dcopy", (ws.anchor.size, (duals, index, 0), 1, ws.anchor, 1))
-            fortran("dcopy", (scores.size, (products, a, 0), 1, ws.products, 1))
+            fortran("dcopy", (last.size, (products, a, 0), 1, ws.products, 1))
             break
     return ws.steps[state.proven] if failed else solved

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Array
-from .jit import kernel, spliced
+from .jit import helper, kernel
 from .scalars import larger, smaller
 
 # Scores are clipped below this. The search for a threshold runs from its inverse up to it.
@@ -37,7 +37,7 @@ class Workspace(NamedTuple):
     root: Array  # of the row weights
     anchor: Array  # the latest dual point that was proven feasible, over its lam
     steps: Array  # the step of the batch that each checked dual point belongs to
-    # The rest have one value for each column of X. The bounds are empty if there are none.
+    # The rest have one value for each unknown. The bounds are empty if there are none.
     norms: Array
     l1: Array
     l2: Array
@@ -83,7 +83,7 @@ def start_path(ws: Any, residual: Array, gradient: Array, shifts: Array, y_norm:
     return largest
 
 
-@spliced
+@helper
 def threshold_for(scores: Array, wanted: int) -> float:
     """One that about `wanted` scores pass, and no more. Bisection on counts beats a sort."""
     low, high, middle = 0.0, TOP_SCORE, 0.6  # most thresholds are a little above or below that
@@ -123,7 +123,7 @@ def choose_working_set(ws: Any, columns: Array, ids: Array, kept: int, wanted: i
     low = threshold + SENTINEL_SHARE * excess / larger(size - kept, 1)
     for k in range(size):
         c = columns[k]
-        c.start, c.length, c.offset = k * n, n, 0.0
+        c.start, c.length, c.offset, c.output = k * n, n, 0.0, 0
         c.sentinel = k >= kept and scores[c.id] < low
         scores[c.id] = 0.0
     return size

@@ -1,65 +1,109 @@
 """Losses. A task minimises half its loss's weighted mean deviance, plus its penalty."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from .._runtime import Array, Selection, lazy
+from .families import FAMILIES, Family
 from .rows import Rows
 
 
-class Responses:
-    """Responses that are present on the same rows. `Y` holds one in each of its K rows.
+class Loss(ABC):
+    """A family with its data. Predictors have shape (rows, models, K), and lack the offset.
 
-    With a free intercept, each has its mean taken off as a `baseline`, and linear predictors leave
-    it out too. That way a y near 1e12 costs them no digits.
+    With a free intercept they may lack a `baseline` too.
     """
 
-    def __init__(self, Y: Array, rows: Rows, centered: bool) -> None:
-        self.given, self.rows, self.centered = Y, rows, centered
+    family: Family
+    rows: Rows  # those on which y is present
+    Y: Array  # what the predictors are to fit, one output a row
+    given: Array  # the caller's y
+    baselines: Array
+    offset: Array | None  # in the shape of Y
+    classes: Array | None = None
+
+    @abstractmethod
+    def null_model(self, rows: Rows) -> tuple[Array, Array]:
+        """The K intercepts of the model without columns, and its (K, n) residuals."""
+
+    @abstractmethod
+    def null_deviance(self, rows: Rows) -> Array:
+        """The mean deviance with nothing but the offset and a free intercept."""
+
+    @abstractmethod
+    def deviances(self, rows: Selection, predictors: Array) -> Array:
+        """Twice the loss of each of these rows' predictors."""
+
+    @abstractmethod
+    def errors(self, rows: Selection, predictors: Array) -> Array:
+        """The predictions less y."""
+
+    def curvature(self, rows: Rows) -> float:
+        """The mean second derivative at the null model."""
+        return 1.0
+
+    def observed(self, rows: Selection) -> Array:
+        """These rows of Y, shaped to meet predictors."""
+        return self.Y.T[rows, None]
+
+    def links(self, rows: Selection, predictors: Array) -> Array:
+        offset = 0.0 if self.offset is None else self.offset.T[rows, None]
+        return np.minimum(predictors + self.baselines + offset, self.family.largest_link)
+
+    def predictions(self, rows: Selection, predictors: Array) -> Array:
+        return self.family.mean(self.links(rows, predictors))
+
+
+class Responses:
+    """Numeric responses that are present on the same rows, one in each of the K rows of `given`.
+
+    `Y` is without the offset and, with a free intercept, without its mean, the baseline. That way
+    a y near 1e12 costs the predictors no digits.
+    """
+
+    def __init__(
+        self, given: Array, rows: Rows, centered: bool, offset: Array | None = None
+    ) -> None:
+        self.given, self.rows, self.centered, self.offset = given, rows, centered, offset
+        Y = given if offset is None else given - offset
         means, deviations = rows.center(Y)
         self.baselines: Array = means if centered else np.zeros(len(Y))
         self.Y = deviations if centered else Y
         self.variances = rows.mean_squares(deviations)
 
 
-@dataclass(frozen=True, eq=False)
-class SquaredError:
-    """The loss of some `outputs` of the `responses`. Predictors have shape (rows, models, K)."""
+class SquaredError(Loss):
+    """The loss of some `outputs` of the `responses`. Each output has a deviance of its own."""
 
-    responses: Responses
-    outputs: Selection
+    family = FAMILIES["gaussian"]
+
+    def __init__(self, responses: Responses, outputs: Selection) -> None:
+        self.responses, self.outputs, self.rows = responses, outputs, responses.rows
+        self.Y, self.baselines = responses.Y[outputs], responses.baselines[outputs]
+        self.offset = None if responses.offset is None else responses.offset[outputs]
 
     @lazy
-    def Y(self) -> Array:
-        return self.responses.Y[self.outputs]
+    def given(self) -> Array:  # type: ignore[override]
+        return self.responses.given[self.outputs][0]
 
     def null_model(self, rows: Rows) -> tuple[Array, Array]:
-        """The K intercepts of the model without columns, and its (K, n) residuals."""
-        if self.responses.centered and rows is not self.responses.rows:
+        if self.responses.centered and rows is not self.rows:
             return rows.center(self.Y)
         return np.zeros(len(self.Y)), self.Y
 
     def null_deviance(self, rows: Rows) -> Array:
-        """The mean deviance of each output with nothing but a free intercept."""
-        if rows is self.responses.rows:
+        if rows is self.rows:
             return self.responses.variances[self.outputs]
         return rows.mean_squares(rows.center(self.Y)[1])
 
-    def observed(self, rows: Selection) -> Array:
-        """These rows' y less its baseline, shaped to meet predictors."""
-        return self.Y.T[rows, None]
-
     def deviances(self, rows: Selection, predictors: Array) -> Array:
-        """Twice the loss of each of these rows' predictors."""
-        errors = predictors - self.observed(rows)
-        return np.square(errors, out=errors)
+        return self.family.deviances(self.observed(rows), predictors)
+
+    def errors(self, rows: Selection, predictors: Array) -> Array:
+        return predictors - self.observed(rows)
 
     def separated(self) -> list["SquaredError"]:
         """Losses that add up to this one and share no coefficients."""
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
         return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]
-
-
-# Code that says Loss uses only the methods above, so that other losses can join this name.
-Loss = SquaredError

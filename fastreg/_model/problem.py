@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..exceptions import ConvergenceWarning
 from .loss import Loss
 from .rows import Rows
 from .solution import WarmStart
+
+AnyLoss = TypeVar("AnyLoss", bound=Loss)
 
 # Below this L1 share the first model lies so high that the default grid must be made longer.
 SMALL_L1_RATIO = 0.01
@@ -103,13 +105,13 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Task(Generic[AnyLoss]):
     """One path: minimise the loss on these rows plus lam times the penalty, for each lam.
 
     A fold is a task on fewer rows. Responses and values of `l1_ratio` are tasks too.
     """
 
-    loss: Loss
+    loss: AnyLoss
     rows: Rows
     penalty: Penalty
     grid: Grid

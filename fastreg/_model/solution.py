@@ -35,6 +35,16 @@ class Coefs:
         values.ravel()[starts + places[ids]] = entries
         return cls(columns, values, width)
 
+    def unstacked(self, outputs: int) -> "Coefs":
+        """Models of one output, read as `outputs` outputs one after another."""
+        if outputs == 1:
+            return self
+        owners, ids = np.divmod(self.columns, self.width // outputs)
+        columns, places = np.unique(ids, return_inverse=True)
+        values = np.zeros((len(self.values), outputs, len(columns)))
+        values[:, owners, places] = self.values[:, 0]
+        return Coefs(columns, values, self.width // outputs)
+
     def __getitem__(self, index: Any) -> "Coefs":
         """Some models, or some models and outputs."""
         return Coefs(self.columns, self.values[index], self.width)
@@ -83,7 +93,7 @@ class Coefs:
 
 class WarmStart(NamedTuple):
     lam: float
-    columns: Array
+    columns: Array  # with several outputs, one output after another
     coefs: Array
 
 
@@ -96,7 +106,7 @@ class Solution:
 
     lams: Array
     coefs: Coefs
-    intercepts: Array  # this and the next three have shape (L, K)
+    intercepts: Array  # (L, K), as are the next three; those are (L, 1) for a multinomial
     deviance: Array  # its weighted mean over the training rows
     gaps: Array
     n_iter: Array

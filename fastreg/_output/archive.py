@@ -10,13 +10,14 @@ import dataclasses
 import functools
 import io
 import json
+import math
 import os
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import IO, Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import scipy.sparse
@@ -25,7 +26,7 @@ from .._input import label_array
 from .._model import Coefs
 from .._runtime import Array
 
-VERSION = 2
+VERSION = 3
 File = str | os.PathLike | IO[bytes]
 
 
@@ -42,7 +43,8 @@ class Layout:
     def admits(self, value: Any, lengths: dict[str, int]) -> bool:
         if self.dtype is int:
             return type(value) is int and 0 <= value < lengths[self.axes]
-        axes, shape = self.axes.split(), value.shape
+        axes = self.axes.split()
+        shape = (value.shape[0], value.width) if isinstance(value, Coefs) else value.shape
         fits = len(shape) == len(axes) and shape == tuple(map(lengths.setdefault, axes, shape))
         return fits and np.issubdtype(value.dtype, self.dtype)
 
@@ -100,13 +102,15 @@ def _csr(data: Array, indices: Array, pointers: Array, shape: list[int]) -> Any:
     return matrix
 
 
-def _coefs(matrix: Any) -> Coefs:
+def _coefs(matrix: Any, outputs: int) -> Coefs:
+    if matrix.shape[1] % outputs:
+        raise ValueError("its _coefs has the wrong type or size")
     if not scipy.sparse.issparse(matrix):
-        return Coefs.from_dense(matrix[:, None, :])
+        return Coefs.from_dense(matrix[:, None, :]).unstacked(outputs)
     columns = np.unique(matrix.indices).astype(np.int64)
     compact = matrix.data, np.searchsorted(columns, matrix.indices), matrix.indptr
     values = scipy.sparse.csr_array(compact, (matrix.shape[0], len(columns))).toarray()
-    return Coefs(columns, values[:, None], matrix.shape[1])
+    return Coefs(columns, values[:, None], matrix.shape[1]).unstacked(outputs)
 
 
 _annotations: Any = functools.cache(functools.partial(get_type_hints, include_extras=True))
@@ -120,12 +124,16 @@ def _matches(value: Any, annotation: Any, lengths: dict[str, int]) -> bool:
         return isinstance(value, kind) and arguments[1].admits(value, lengths)
     if origin in (Union, UnionType):
         return any(_matches(value, option, lengths) for option in arguments)
+    if origin is Literal:
+        return type(value) is str and value in arguments
     if origin is tuple:
         return type(value) is tuple and all(_matches(item, arguments[0], {}) for item in value)
     if type(value) is annotation and dataclasses.is_dataclass(value):
         for name, expected in _annotations(annotation).items():
             if not _matches(getattr(value, name), expected, lengths):
                 raise ValueError(f"its {name} has the wrong type or size")
+        if not value._is_consistent():  # type: ignore[union-attr]
+            raise ValueError("its shapes do not fit its family and classes")
     if annotation is float and type(value) is int:
         return abs(value) <= 2**53
     return type(value) is annotation
@@ -151,7 +159,8 @@ def unpack(arrays: Mapping[str, Array], results: Any, source: object) -> Any:
             case {"kind": kind, "fields": fields}:
                 values = {name: decode(value) for name, value in fields.items()}
                 if "_coefs" in values:
-                    values["_coefs"] = _coefs(values["_coefs"])
+                    outputs = math.prod(np.shape(values["intercepts"])[1:])
+                    values["_coefs"] = _coefs(values["_coefs"], outputs)
                 return kinds[kind](**values)
             case {"items": list(items)}:
                 return tuple(map(decode, items))

@@ -13,6 +13,7 @@ from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
 from .standard_form import standardise
+from .surrogates import Surrogates
 
 Method = Callable[[list[Task]], list[Solution]]
 
@@ -31,6 +32,7 @@ class Solver:
     def __init__(self, problem: Problem, folds: Mapping[Rows, Folds] | None = None) -> None:
         self.problem, self._folds = problem, folds or {}
         self._shortcuts: dict[object, Shortcuts] = {}
+        self._surrogates = Surrogates(problem, Solver)
 
     def shortcuts(self, task: Task) -> Shortcuts | None:
         """The gate to everything that holds for squared error alone."""
@@ -48,6 +50,8 @@ class Solver:
         for task in tasks:
             if known[task] is None and (shortcuts := self.shortcuts(task)):
                 known[task] = shortcuts.lams(task)
+            elif known[task] is None and not task.penalty.l1_ratio:
+                known[task] = self._surrogates.ridge_lams(task)
         for group in self._groups(task for task in tasks if known[task] is None):
             paths = start_paths(self.problem, standardise(self.problem, group))[0]
             known.update(zip(group, (path.lams for path in paths), strict=True))
@@ -77,12 +81,17 @@ class Solver:
         shortcuts, lams = self.shortcuts(task), task.grid.lams
         if shortcuts and shortcuts.takes_as_ridge(task):
             return shortcuts.ridge.solve
-        if len(task.loss.Y) > 1:
+        if shortcuts and len(task.loss.Y) > 1:
             return self._output_by_output
         # A path does not reach lam = 0, and it cannot find ridge's grid by itself.
         if not task.penalty.l1_ratio if lams is None else lams[0] > lams[-1] == 0:
             return self._grid_by_grid
-        return (shortcuts and shortcuts.method(task)) or self._follow_paths
+        if shortcuts:
+            return shortcuts.method(task) or self._follow_paths
+        if task.grid.is_zero:
+            return self._surrogates.maximum_likelihood
+        wide_ridge = self._surrogates.takes_as_ridge(task)
+        return self._surrogates.wide_ridge if wide_ridge else self._follow_paths
 
     def _output_by_output(self, tasks: list[Task]) -> list[Solution]:
         parts = ([replace(task, loss=loss) for loss in task.loss.separated()] for task in tasks)
@@ -135,7 +144,8 @@ class Solver:
         (n, p), shortcuts = self.problem.design.shape, self.shortcuts(task)
         if shortcuts and shortcuts.takes_as_ridge(task):  # its coefficients are the result
             return n if shares_rows else 4 * min(n, p) ** 2 + 110 * p + 2 * n
-        duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n
+        duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n * len(task.loss.Y)
+        n, p = n * len(task.loss.Y), p * len(task.loss.Y)
         return 3 * min(n, p, 4000) ** 2 + 16 * p + duals + 2 * n
 
     def _limited(self, task: Task, solution: Solution) -> Solution:

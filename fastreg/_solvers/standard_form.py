@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._designs import reject_columns, reject_tiny_columns
-from .._model import Coefs, Penalty, Problem, Task
+from .._model import Coefs, Likelihood, Penalty, Problem, Task
 from .._runtime import Array
 
 
@@ -46,16 +46,46 @@ class Columns(NamedTuple):
 
 
 class StandardForm(NamedTuple):
-    """A task of one output, with its null model: the one that has no columns."""
+    """A task with its null model: the one that has no columns.
+
+    Solvers see one *unknown* for each column and output, one output after another. A likelihood's
+    free intercepts follow as unknowns too. `columns` and the bounds describe them all.
+    """
 
     task: Task
     columns: Columns
     root: Array
-    centered: bool  # the columns and the residual are orthogonal to `root`
+    centered: bool  # each output's residual is orthogonal to `root`
     intercept: Array
-    residual: Array  # times `root`
+    residual: Array  # times `root`, one output after another
     gradient: Array  # its product with each z
+    bounds: tuple[Array, Array] | None
     gram: Array = np.empty((0, 0))  # of all the z, where it is known already
+    outputs: int = 1
+    n_intercepts: int = 0
+
+    @property
+    def n_coefs(self) -> int:
+        return len(self.gradient) - self.n_intercepts
+
+    @property
+    def p(self) -> int:
+        return self.n_coefs // self.outputs
+
+    def columns_of(self, ids: Array) -> Array:
+        """The unknowns' columns of X. An intercept gets any one."""
+        return ids if self.outputs == 1 and not self.n_intercepts else ids % self.p
+
+    def models(self, unknowns: Coefs) -> tuple[Coefs, Array]:
+        """The coefficients, and the intercepts about the columns' origins."""
+        coefs, intercepts = unknowns, self.intercept
+        if self.n_intercepts:
+            coefs = unknowns.first(self.n_coefs)
+            intercepts = np.zeros((len(coefs.values), self.outputs))
+            used = slice(len(coefs.columns), None)
+            intercepts[:, unknowns.columns[used] - self.n_coefs] = unknowns.values[:, 0, used]
+        coefs = coefs.unstacked(self.outputs)
+        return _centre_classes(coefs, self.task.penalty), self.columns.intercepts(intercepts, coefs)
 
 
 def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
@@ -64,8 +94,8 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
     Their penalties may differ in `l1_ratio` alone.
     """
     null_models = [task.loss.null_model(task.rows) for task in tasks]
-    weights = np.array([task.rows.weights for task in tasks])
-    weighted = weights * np.array([residuals[0] for _, residuals in null_models])
+    weights = np.array([task.rows.weights for task in tasks for _ in task.loss.Y])
+    weighted = weights * np.concatenate([residuals for _, residuals in null_models])
     sums = problem.design.moments(weights, weighted)
     origins, offsets, squares, gradients = sums[:, 0], sums[:, 1], sums[:, 2], sums[:, 3]
     reject_columns(problem.design, squares, problem.names)
@@ -73,12 +103,53 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
         gradients += origins * weighted.sum(axis=1)[:, None]
     squares -= offsets**2
     every = Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares)
-    forms = []
-    for k, task in enumerate(tasks):
-        (intercept, residuals), root = null_models[k], task.rows.root
-        columns, null_model = (
-            [field[k] for field in every],
-            (intercept, root * residuals[0], gradients[k]),
-        )
-        forms.append(StandardForm(task, Columns(*columns), root, problem.centered, *null_model))
+    forms, end = [], 0
+    for task, (intercept, residuals) in zip(tasks, null_models, strict=True):
+        own, root = slice(end, end := end + len(residuals)), task.rows.root
+        columns = Columns(*[field[own].ravel() for field in every])
+        null_model = intercept, (root * residuals).ravel(), gradients[own].ravel()
+        form = StandardForm(task, columns, root, problem.centered, *null_model, task.penalty.bounds)
+        forms.append(_of_likelihood(problem, form) if isinstance(task.loss, Likelihood) else form)
     return forms
+
+
+def _of_likelihood(problem: Problem, form: StandardForm) -> StandardForm:
+    """Under changing curvature no centring removes the intercepts, so they become unknowns."""
+    outputs, (origin, offset, norms, *_) = len(form.intercept), form.columns
+    count, columns, bounds = outputs * problem.centered, form.columns, form.bounds
+    if problem.design.sparse:  # then sparse columns need no centring at all
+        left = offset * (origin == 0)
+        columns = columns._replace(offset=offset - left, norms=np.hypot(norms, left))
+
+    def extended(values: Array, of_intercept: float) -> Array:
+        return np.concatenate([values, [of_intercept] * count])
+
+    # An origin makes a sparse design leave room for a full column.
+    columns = Columns(*map(extended, columns, (1.0, 0.0, 1.0, 1.0, 0.0, 0.0)))
+    if bounds:
+        lower, upper = (np.tile(end, outputs) for end in bounds)
+        bounds = extended(lower, -np.inf), extended(upper, np.inf)
+    if outputs > 1:
+        # Only differences between classes matter, so the last one's free unknowns stay at zero.
+        p, last = problem.design.shape[1], np.zeros(len(columns.l1), bool)
+        last[(outputs - 1) * p : outputs * p], last[len(last) - min(count, 1) :] = True, True
+        last &= (columns.l1 == 0) & (np.isinf(bounds).all(axis=0) if bounds else True)
+        columns.l1[last] = columns.l2[last] = np.inf
+    gradient = extended(form.gradient, 0.0)
+    return form._replace(
+        columns=columns, gradient=gradient, bounds=bounds, outputs=outputs, n_intercepts=count
+    )
+
+
+def _centre_classes(coefs: Coefs, penalty: Penalty) -> Coefs:
+    """Of equal optima over classes: free columns sum to zero, and the lasso's have median zero."""
+    values, used, classes = coefs.values, coefs.columns, coefs.values.shape[1]
+    ties = penalty.l1_ratio == 1 and classes % 2 == 0
+    if classes == 1 or not (ties or penalty.factor is not None):
+        return coefs
+    shifts = np.median(values, axis=1) if ties else np.zeros_like(values[:, 0])
+    if penalty.factor is not None:
+        shifts = np.where(penalty.factor[used] == 0, values.mean(axis=1), shifts)
+    lower, upper = (end[used] for end in penalty.bounds) if penalty.bounds else (-np.inf, np.inf)
+    shifts = np.clip(shifts, values.max(axis=1) - upper, values.min(axis=1) - lower)
+    return Coefs(used, np.clip(values - shifts[:, None], lower, upper), coefs.width)

@@ -28,7 +28,7 @@ from .._input import (
     read_splits,
     running_with,
 )
-from .._model import Folds, Grid, Problem, Task
+from .._model import Folds, Grid, Problem, SquaredError, Task
 from .._runtime import running
 from .._solvers.dispatch import Solver
 from . import _scoring
@@ -122,7 +122,7 @@ class Ridge(MultiOutputMixin, LinearModel):
         if alphas is None or len(alphas) not in (1, outputs):
             raise ValueError(f"alpha must be one value, or one for each of the {outputs} outputs.")
         problem, _, losses = read_data(X, y, options, joint=len(alphas) == 1)
-        penalty, rows = read_penalty(problem, options), losses[0].responses.rows
+        penalty, rows = read_penalty(problem, options), losses[0].rows
         lams = alphas / _total_weight(sample_weight, len(y))
         tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
         self._adopt(problem, solved := solve_tasks(problem, tasks), y)
@@ -152,7 +152,7 @@ class ElasticNetCV(_Descent, Tuned):
         X, y, options = self._prepare(X, y, sample_weight, groups)
         problem, Y, (loss,) = read_data(X, y, options)
         penalties = read_penalties(problem, options)
-        rows, shares = loss.responses.rows, [penalty.l1_ratio for penalty in penalties]
+        rows, shares = loss.rows, [penalty.l1_ratio for penalty in penalties]
         splits = read_splits(options | {"folds": self._splitter(groups)}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows)
         automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
@@ -221,7 +221,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         alphas, total = read_lams(self.alphas, "alphas"), _total_weight(sample_weight, len(y))
         splitter = "loo" if self.cv is None else self._splitter(groups)
         splits = read_splits(options | {"folds": splitter}, X, y, problem.weights)
-        folds = Folds(splits, problem.weights, rows := loss.responses.rows)
+        folds = Folds(splits, problem.weights, rows := loss.rows)
         weights = None if sample_weight is None else rows.weights * total
         lams = None if alphas is None else alphas / total
         # Scores other than the squared error are taken to be of order one.
@@ -234,6 +234,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             trial = Trial(path_task(problem, some, penalty, lams, options), folds, fixed_alpha=True)
             return Search([trial], score, scale, grows)
 
+        assert isinstance(loss, SquaredError)
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
         run_searches(Solver(problem, {rows: folds}), searches)
         self._adopt(problem, _best_models(problem, searches), y)

@@ -15,7 +15,7 @@ from .. import exceptions
 from .._fitting import Solved, coefs_and_intercepts
 from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
 from .._model import Coefs, Problem
-from .._output.prediction import predict
+from .._output.prediction import multiply
 from .._runtime import Array
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
@@ -40,7 +40,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         values = np.atleast_2d(self.coef_)
         used = np.flatnonzero(values.any(axis=0))
         coefs = Coefs(used, values[None, :, used], values.shape[1])
-        predictions = predict(X, coefs, self._column_names)[:, 0] + self.intercept_
+        predictions = multiply(X, coefs, self._column_names)[:, 0] + self.intercept_
         return predictions if self.coef_.ndim == 2 else predictions[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

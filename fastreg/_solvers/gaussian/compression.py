@@ -8,7 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from ..._designs import DenseDesign
 from ..._kernels.gap import EPS
-from ..._model import Problem, Rows, Solution, Task
+from ..._model import Problem, Rows, Solution, SquaredError, Task
 from ..._runtime import Array, lazy
 from ..linalg import centered, is_trusted, triangle_of, trusted_cholesky
 from ..path.driver import follow_paths
@@ -22,7 +22,9 @@ DEPENDENT = 1e-10
 class Compressed:
     """The statistics of one set of rows, and on request a triangle R with R'R = Z'Z."""
 
-    def __init__(self, problem: Problem, task: Task, rows: Rows, grams: Grams) -> None:
+    def __init__(
+        self, problem: Problem, task: Task[SquaredError], rows: Rows, grams: Grams
+    ) -> None:
         self.problem, self.rows, self._Y = problem, rows, grams.responses.Y
         _, origin, offset, covariance, self.y_squares = grams.of(rows)
         included, p = grams.columns, len(grams.columns)
@@ -53,7 +55,8 @@ class Compressed:
             X = np.zeros((len(Z), p), order="F")
             X[:, self.used] = Z
         columns = self.columns._replace(origin=zeros, offset=zeros)
-        form = StandardForm(task, columns, np.ones(len(y)), False, zeros[:1], y, y @ X)
+        null_model = zeros[:1], y, y @ X
+        form = StandardForm(task, columns, np.ones(len(y)), False, *null_model, task.penalty.bounds)
         if self._from_gram and len(self.used) == p:
             form = form._replace(gram=self._covariance)
         return replace(self.problem, design=DenseDesign(np.asfortranarray(X))), [form]

@@ -99,7 +99,7 @@ def _slab_grams(
 
 def _about_means(origin: Array, squares: Array, products: Array, Y: Array, root: Array) -> Any:
     """Y is about its origin, and times the `root` of the weights."""
-    total, p = root @ root, len(squares)
+    total, p = float(root @ root), len(squares)
     if not total:
         return None
     x_offset, y_offset = products[-1] / total, Y @ root / total

@@ -36,9 +36,11 @@ FACTOR_TOL = 1e-15
 class Ridge:
     """For the tasks that share this one's responses. `compress` gives rows' `Compressed`."""
 
-    def __init__(self, problem: Problem, task: Task, folds: Folds | None, compress: Any) -> None:
+    def __init__(
+        self, problem: Problem, task: Task[SquaredError], folds: Folds | None, compress: Any
+    ) -> None:
         self._problem, self._task, self._folds, self._compress = problem, task, folds, compress
-        self._rows, design = task.loss.responses.rows, problem.design
+        self._rows, design = task.loss.rows, problem.design
         self._width = len(task.penalty.included(design.shape[1]))
         self._side = side = min(self._rows.size, self._width)
         refits = len(folds or ()) * PATH_ITERATIONS * (4 * design.entries + 20 * side) * ENTRY_COST
@@ -46,15 +48,15 @@ class Ridge:
         self._decomposed = not design.sparse or side <= CHEAP_SIDE or repaid
 
     def lams(self, task: Task) -> Array:
-        return task.grid.spanning(*self._extremes) if task.grid.lams is None else task.grid.lams
+        return task.grid.spanning(*self.extremes) if task.grid.lams is None else task.grid.lams
 
     def can_solve(self, task: Task) -> bool:
         if task.penalty.bounds is not None:
             return False
         if self._decomposed or not (lams := self.lams(task)).any():
             return True
-        assert isinstance(self._full_system, IterativeRidge)
-        return bool(lams[lams > 0][-1] > self._full_system.least_lam)
+        assert isinstance(self.full_system, IterativeRidge)
+        return bool(lams[lams > 0][-1] > self.full_system.least_lam)
 
     def solve(self, tasks: list[Task]) -> list[Solution]:
         count, outputs = len(tasks[0].grid), sum(len(task.loss.Y) for task in tasks)
@@ -88,7 +90,7 @@ class Ridge:
 
     def predict_folds(self, tasks: list[Task], shrink: bool) -> tuple[list[Array], Array]:
         """Held-out predictors for tasks on one grid, and the folds to refit nonetheless."""
-        system, (loss, outputs) = self._full_system, _joined(tasks)
+        system, (loss, outputs) = self.full_system, _joined(tasks)
         assert self._folds and not isinstance(system, IterativeRidge)
         formula = FoldFormula(system, self._folds, self.lams(tasks[0]), shrink)
         predictors, doubtful = formula.predictors(loss)
@@ -106,7 +108,7 @@ class Ridge:
             needs_dof &= not some[0].penalty.l1_ratio
             joint = self._try_iterating(loss, rows, lams) if not (needs_dof or system) else None
             if joint is None:
-                system = system or (self._full_system if rows is self._rows else self._system(rows))
+                system = system or (self.full_system if rows is self._rows else self._system(rows))
                 joint = _solve(system, loss, rows, lams, needs_dof)
             solutions += map(joint.of_outputs, outputs) if some[1:] else [joint]
         return solutions
@@ -120,7 +122,7 @@ class Ridge:
         factoring += SPARSE_GRAM_COST * entries**2 / max(rows.size, self._width)
         iteration = ENTRY_COST * (2 * entries + 10 * rows.size) + CALL_COST
         most = int(factoring / (len(loss.Y) * iteration))
-        if len(lams) > 1 or not lams[0] or most < FEW_ITERATIONS or "_full_system" in vars(self):
+        if len(lams) > 1 or not lams[0] or most < FEW_ITERATIONS or "full_system" in vars(self):
             return None
         hasty = replace(problem, tol=FACTOR_TOL, max_iter=min(most, problem.max_iter))
         solution = _solve(IterativeRidge(hasty, rows, self._columns(rows)), loss, rows, lams, False)
@@ -138,12 +140,12 @@ class Ridge:
         return standardise(self._problem, [one])[0].columns
 
     @lazy
-    def _full_system(self) -> RidgeSystem:
+    def full_system(self) -> RidgeSystem:
         return self._system(self._rows)
 
     @lazy
-    def _extremes(self) -> tuple[float, float]:
-        return self._full_system.extremes()
+    def extremes(self) -> tuple[float, float]:
+        return self.full_system.extremes()
 
 
 def _joined(tasks: list[Task]) -> tuple[SquaredError, list[slice]]:

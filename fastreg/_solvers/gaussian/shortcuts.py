@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._designs import DenseDesign
-from ..._model import Folds, Problem, Rows, Solution, Task
+from ..._model import Folds, Problem, Rows, Solution, SquaredError, Task
 from ..._runtime import Array, lazy, parallel_map
 from ..path.driver import finish_paths, follow_paths, start_paths
 from ..path.pace import work_of_path
@@ -37,7 +37,9 @@ COPY_COST, GROWTH_COST, PASS_COST = 75, 3, 40
 class Shortcuts:
     """For the tasks that share this one's responses and, but for `l1_ratio`, its penalty."""
 
-    def __init__(self, problem: Problem, task: Task, folds: Folds | None, solver: type) -> None:
+    def __init__(
+        self, problem: Problem, task: Task[SquaredError], folds: Folds | None, solver: type
+    ) -> None:
         self._problem, self._task, self._folds, self._solver = problem, task, folds, solver
         self._kept: dict[Rows, Compressed] = {}
 
@@ -139,7 +141,7 @@ class Shortcuts:
 
     def _compressed(self, rows: Rows) -> Compressed:
         data = self._kept.get(rows) or Compressed(self._problem, self._task, rows, self._grams)
-        if rows is self._task.loss.responses.rows:  # the full data's serves every grid
+        if rows is self._task.loss.rows:  # the full data's serves every grid
             self._kept[rows] = data
         return data
 

@@ -4,13 +4,10 @@ import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import Batch
-from ..._model import Problem
-from ..._runtime import Array
-from ..standard_form import StandardForm
 from .covariance import CovarianceSolver
 from .descent import DescentSolver
 from .dual_newton import DualNewtonSolver
-from .exposure import EXPOSED, Exposure
+from .exposure import Exposure
 from .orthogonal import ROUNDING, OrthogonalSolver
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
@@ -27,18 +24,14 @@ GRAM_ROWS, LEAST_GRAM = 1.2, 100
 EXACT_STRETCH = 1.25
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
-# Rounding may hide this share of the objective before a batch is solved again.
-NEGLIGIBLE = 1e-10
 
 
 class InnerSolvers:
-    """One path's current inner solver."""
+    """One path's current inner solver, for least squares on n rows."""
 
-    def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
-        """`noise` is the most that rounding adds to a gradient at y, over its L1 weight."""
-        n, l1_ratio = len(form.root), form.task.penalty.l1_ratio
-        self._n, self._has_l2, self._deflates = n, l1_ratio < 1, True
-        self._prefers_descent = problem.design.sparse and n > EXACT_SUPPORT
+    def __init__(self, n: int, has_l2: bool, sparse: bool, noise: float) -> None:
+        self._n, self._has_l2, self._deflates = n, has_l2, True
+        self._prefers_descent = sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
         stretched = min(EXACT_STRETCH * GRAM_ROWS * n, EXACT_SUPPORT)
@@ -46,15 +39,15 @@ class InnerSolvers:
         self._largest_gram = beside_rows if self._by_rows else LARGEST_FACTOR
         self._gram_limit = EXACT_SUPPORT if self._prefers_descent else self._largest_gram
         self._solver = self._covariance()
-        self._exposure, self._may_orthogonalise = Exposure(), True
-        self._safe_lam = noise / EXPOSED  # above it no column is exposed
+        self._exposure, self._may_orthogonalise = Exposure(noise), True
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
         while not self._solver.solve(sub, batch):
             self._change(int(np.count_nonzero(sub.columns["coef"])))
             sub.columns["place"] = -1
-        spoilt = self._first_spoilt_step(sub, batch.steps[: sub.done])
+        rounding = ROUNDING if isinstance(self._solver, OrthogonalSolver) else sub.rounding
+        spoilt = self._exposure.first_spoilt_step(sub, batch.steps[: sub.done], rounding)
         if spoilt is not None and self._may_orthogonalise:
             self._may_orthogonalise, self._solver = False, OrthogonalSolver()
             sub.done, sub.columns["place"] = spoilt, -1
@@ -66,17 +59,14 @@ class InnerSolvers:
         self._prefers_descent, self._gram_limit = True, EXACT_SUPPORT
         self._solver = self._iterative()
 
-    def _first_spoilt_step(self, sub: Subproblem, steps: Array) -> int | None:
-        """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
-        # A step that misses its tolerance ends the batch.
-        if steps["lam"][-1] > self._safe_lam and steps["gap"][-1] <= steps["tol"][-1]:
-            return None
-        rounding = ROUNDING if isinstance(self._solver, OrthogonalSolver) else sub.rounding
-        hidden = self._exposure.hidden_gains(sub, steps, rounding)
-        steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)
-        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
-        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
-        return int(spoilt.argmax()) if spoilt.any() else None
+    def forget_columns(self) -> None:
+        """The next batch has other values in its columns, so keep only the choice of method."""
+        if isinstance(self._solver, DescentSolver):
+            self._solver.forget_solutions()
+        elif isinstance(self._solver, DualNewtonSolver):
+            self._solver = DualNewtonSolver(self._n)
+        elif isinstance(self._solver, CovarianceSolver):
+            self._solver = CovarianceSolver(self._n, self._gram_limit, self._has_l2)
 
     def _change(self, support: int) -> None:
         if isinstance(self._solver, DualNewtonSolver):

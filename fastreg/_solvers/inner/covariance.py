@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from ..._kernels import active_set
-from ..._kernels.active_set import FINISHED, GRAM_FULL, PAUSED, RESUME, STATE, ActiveSet
+from ..._kernels.active_set import (
+    FINISHED,
+    GRAM_FULL,
+    PAUSED,
+    RESUME,
+    STATE,
+    ActiveSet,
+    solve_batch,
+)
 from ..._kernels.cholesky import FACTOR, JITTER
 from ..._kernels.gap import Batch, rounding_level
 from ..._kernels.gram import LINK, SparseScratch
+from ..._kernels.hessian import FrozenLoss
+from ..._kernels.likelihood import LossPoint
 from ..._runtime import checkpoint, factoring, require_memory
 from .subproblem import Subproblem, enlarged
 
@@ -17,21 +26,27 @@ LINKS = 80_000
 
 
 class CovarianceSolver:
-    """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`."""
+    """Keeps its Gram matrix and factor from batch to batch, up to a support of `max_support`.
+
+    `point` is given for a likelihood.
+    """
 
     _gram = _upper = np.empty((0, 0))
     _order = np.empty(0, np.int64)
 
-    def __init__(self, n: int, max_support: int, has_l2: bool) -> None:
+    def __init__(
+        self, n: int, max_support: int, has_l2: bool, point: LossPoint | None = None
+    ) -> None:
         self._state = np.zeros(1, STATE)
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
+        self._point, self._frozen = point, None if point is None else np.empty((4, len(point.y)))
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         count, first = len(sub.columns), sub.done
         steps, earlier = np.empty(count), np.empty(count)
-        scratch = _sparse_scratch(len(sub.y)) if sub.sparse else None
+        scratch = None if sub.rows is None else _sparse_scratch(len(sub.block.root))
         status = PAUSED if len(self._order) else GRAM_FULL
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
@@ -43,8 +58,9 @@ class CovarianceSolver:
                 np.empty((3, length)), np.empty(length, np.int64), scratch,
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
+            loss = self._frozen_loss(sub)
             with factoring(side):
-                status = active_set.solve_batch(sub.block, sub.rows, active, batch, sub.y, first)
+                status = solve_batch(sub.block, sub.rows, active, loss, batch, sub.y, first)
             first = RESUME
             checkpoint()
         sub.done = self._state["done"].item()
@@ -52,6 +68,15 @@ class CovarianceSolver:
 
     def keep(self, sub: Subproblem) -> int:
         return self._state["n_active"].item()
+
+    def _frozen_loss(self, sub: Subproblem) -> FrozenLoss | None:
+        if self._point is None or self._frozen is None:
+            return None
+        block, capacity, (within, between, move, trial) = sub.block, len(self._order), self._frozen
+        room = len(block.values) if sub.sparse else capacity * len(block.root)
+        cross = np.empty((capacity if len(sub.y) > len(block.root) else 0,) * 2)
+        scaled = block._replace(values=np.empty(room))
+        return FrozenLoss(self._point, within, between, scaled, cross, move, trial)
 
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()

@@ -58,6 +58,9 @@ class DescentSolver(StepwiseSolver):
         self._metric = Preconditioner(n, deflates)
         self._crawlers = np.zeros(0, np.int64)  # columns of X that may need subspace correction
 
+    def forget_solutions(self) -> None:
+        self._predictor = Predictor()
+
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
         self._lengths, self._l1 = self.columns["length"].copy(), self.columns["l1"].copy()

@@ -20,6 +20,8 @@ EXPOSED = 1e-7
 SAFE_PIVOT = 1e-5
 # More exposed columns than this are not factored: the gap then covers the worst case.
 LARGEST_CHECK = 6000
+# Rounding may hide this share of the objective before a batch is solved again.
+NEGLIGIBLE = 1e-10
 
 
 class Exposure:
@@ -27,10 +29,25 @@ class Exposure:
 
     _ids, _weakest = np.zeros(0, np.int64), 1.0
 
-    def hidden_gains(self, sub: Subproblem, steps: Array, rounding: float) -> Array | float:
+    def __init__(self, noise: float, curvature: float = 1.0) -> None:
+        """`noise` is the most that rounding adds to a gradient at y, over its L1 weight."""
+        self._safe_lam, self._curvature = noise / EXPOSED, curvature
+
+    def first_spoilt_step(self, sub: Subproblem, steps: Array, rounding: float) -> int | None:
+        """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
+        # A step that misses its tolerance ends the batch.
+        if steps["lam"][-1] > self._safe_lam and steps["gap"][-1] <= steps["tol"][-1]:
+            return None
+        hidden = self._hidden_gains(sub, steps, rounding)
+        steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)
+        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
+        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
+        return int(spoilt.argmax()) if spoilt.any() else None
+
+    def _hidden_gains(self, sub: Subproblem, steps: Array, rounding: float) -> Array | float:
         """For each step, the most that gradients with this rounding hide, over the objective."""
-        c, lams = sub.columns, steps["lam"]
-        noise, spans = rounding * c["norm"], np.sqrt(steps["rss"]) / lams
+        c, lams = sub.columns, steps["lam"] / self._curvature
+        noise, spans = rounding * c["norm"], np.sqrt(steps["deviance"] / self._curvature) / lams
         by_l1 = noise * spans.max() > EXPOSED * c["l1"]
         exposed = (by_l1 & (noise**2 > EXPOSED * lams.min() * c["l2"])).nonzero()[0]
         if len(exposed) < 2:
@@ -47,7 +64,7 @@ class Exposure:
 
 def _least_singular_value(sub: Subproblem, which: Array) -> float:
     """About that of these columns at unit norm, leaving out exact dependence."""
-    if min(len(which), len(sub.y)) > LARGEST_CHECK:
+    if min(len(which), len(sub.block.root)) > LARGEST_CHECK:
         return EPS
     stored, offsets = sub.stored_columns(which)
     inverse, root = 1 / sub.columns["norm"][which], sub.block.root

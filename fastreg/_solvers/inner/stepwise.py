@@ -62,7 +62,7 @@ class StepwiseSolver(ABC):
         self._dual, rss = dual, sub.residual @ sub.residual
         self._gap = duality_gap(
             self.columns, sub.gradient, lam, rss, dual @ dual, apart @ apart,
-            sub.rounding, sub.y @ sub.y / 2,
+            sub.rounding * np.sqrt(dual @ dual), sub.y @ sub.y / 2,
         )  # fmt: skip
         return self._gap
 

@@ -33,7 +33,7 @@ class Subproblem:
 
     @property
     def rows(self) -> Array | None:
-        return self.block.rows if self.sparse else None
+        return self.block.rows if self.sparse or len(self.y) > len(self.block.root) else None
 
     @property
     def rounding(self) -> float:
@@ -64,7 +64,7 @@ class Subproblem:
         """These columns as the rows of a dense or sparse array, and their offsets."""
         chosen = self.columns[which]
         if not self.sparse:
-            return self.block.values.reshape(-1, len(self.y))[which], chosen["offset"]
+            return self.block.values.reshape(-1, len(self.block.root))[which], chosen["offset"]
         starts = np.append(0, np.cumsum(chosen["length"]))
         where = np.repeat(chosen["start"] - starts[:-1], chosen["length"]) + np.arange(starts[-1])
         block = Block(self.block.values[where], self.block.rows[where], self.block.root)
@@ -79,10 +79,15 @@ class Subproblem:
 def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -> Subproblem:
     """Copy the working set out of X."""
     (origin, offset, *_), y = form.columns, form.residual
-    block, starts, offsets = store.local.gather(store.slots(ids), ids, origin, offset, form.root)
+    slots = store.slots(form.columns_of(ids))
+    block, starts, offsets = store.local.gather(slots, ids, origin, offset, form.root)
     if starts is not None:
         records["start"], records["length"] = starts[:-1], np.diff(starts)
         records["offset"] = offsets
+    if form.outputs > 1:
+        records["output"] = np.where(ids < form.n_coefs, ids // form.p, ids - form.n_coefs)
+    for start in records["start"][ids >= form.n_coefs] if form.n_intercepts else ():
+        block.values[start : start + len(form.root)] = form.root
     residual, gradient = np.empty(len(y)), np.empty(len(ids))
     return Subproblem(block, records, y, residual, gradient, form.centered, form.gram)
 

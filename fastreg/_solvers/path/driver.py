@@ -40,14 +40,14 @@ def start_paths(
 ) -> tuple[list[PathState], ColumnStore, Array]:
     """Paths that know their grids, the columns that they read, and the center of their passes."""
     store, columns = ColumnStore(problem.design), forms[0].columns
-    center = problem.design.center_near(columns.origin + columns.offset)
+    center = problem.design.center_near((columns.origin + columns.offset)[: forms[0].p])
     paths = [PathState(problem, form, center) for form in forms]
     # A path starts from the residual of its unpenalised columns, where there are any.
-    if fitted := [path for path in paths if path.n_unpenalised]:
+    if fitted := [path for path in paths if path.has_unpenalised_columns]:
         store.fetch([path.choose_unpenalised() for path in fitted])
         vectors = [path.fit_unpenalised(store) for path in fitted]
         for path, gradient in zip(fitted, _multiply_x(store, vectors, center), strict=True):
-            path.start_from_fit(gradient[0])
+            path.start_from_fit(gradient)
     for path in paths:
         path.plan()
     return paths, store, center

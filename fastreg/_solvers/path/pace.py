@@ -104,15 +104,15 @@ def work_of_path(entries: float, lams: int) -> float:
     return entries * (lams + 15)
 
 
-def working_set_size(design: Design, support: int, least: int, steps: int) -> int:
+def working_set_size(design: Design, outputs: int, support: int, least: int, steps: int) -> int:
     """For a path with so many `steps` to go, from this support."""
-    n, p = design.shape
+    n, p = design.shape[0], outputs * design.shape[1]
     spare = SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
     size = COLUMNS_PER_NONZERO * support + (spare if steps > 1 else min(spare, 8 + p // 16))
     if design.sparse:
         size += min(4 * COLUMNS_PER_NONZERO * support, SPARE_SPARSE_COLUMNS)
     size = max(size, least)
-    return p if 3 * size >= 2 * p or design.entries <= UNSCREENED_ENTRIES else size
+    return p if 3 * size >= 2 * p or outputs * design.entries <= UNSCREENED_ENTRIES else size
 
 
 def batch_end(

@@ -8,9 +8,10 @@ from ..._designs import ColumnStore
 from ..._kernels import screen, workspace
 from ..._kernels.block import COLUMN
 from ..._kernels.gap import Batch, rounding_level
-from ..._model import Coefs, Problem, Solution, WarmStart
+from ..._model import Coefs, Likelihood, Problem, Solution, WarmStart
 from ..._runtime import Array, checkpoint
 from ..inner.choice import InnerSolvers
+from ..inner.likelihood import LikelihoodSolvers
 from ..inner.subproblem import enlarged, gather
 from ..standard_form import StandardForm
 from .pace import (
@@ -35,27 +36,32 @@ class PathState:
         self._problem, self._form, self._center = problem, form, center
         self._ws, self._y_norm = _make_workspace(form), math.sqrt(form.residual.dot(form.residual))
         self._lam_max = self._anchor_on(form.residual, form.gradient)
-        self.n_unpenalised = len(form.columns.l1) - int(np.count_nonzero(form.columns.l1))
+        self._n_free = len(form.columns.l1) - int(np.count_nonzero(form.columns.l1))
+        self.has_unpenalised_columns = (
+            self._n_free > 0 and not form.columns.l1[: form.n_coefs].all()
+        )
         reach = self._ws.state["most_reach"].item() * (self._y_norm or 1.0)
-        self._inner = InnerSolvers(problem, form, rounding_level(len(form.root)) * reach)
+        self._inner = _inner_solvers(problem, form, rounding_level(len(form.root)) * reach)
         # The working set's records. The first `_kept` carry on from the last batch.
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
         self._entry_ids, self._entries, self._n_entries = _NO_IDS, _NO_FLOATS, 0
         self._support = self._least_size = self._position = 0
         self.has_all_columns = self.finished = False
+        if form.n_intercepts:
+            self._start_from(_NO_IDS, _NO_FLOATS)
 
     def choose_unpenalised(self) -> Array:
-        return self._choose(self.n_unpenalised)
+        return self._form.columns_of(self._choose(self._n_free - self._kept))
 
     def fit_unpenalised(self, store: ColumnStore) -> Array:
         """Solve the model that the path starts from, and return its residual, to meet raw X."""
         self._solve(store, make_schedule(self._problem, 1.0, np.ones(1)), len(self._ids))
-        return self._form.root * self._batch.duals
+        return self._form.root * self._by_output(self._batch.duals)
 
     def start_from_fit(self, gradient: Array) -> None:
-        self._lam_max = self._anchor_on(self._batch.duals[0], gradient)
-        self._support = self.n_unpenalised
+        gradient = np.append(gradient, np.zeros(self._form.n_intercepts))
+        self._lam_max, self._support = self._anchor_on(self._batch.duals[0], gradient), self._n_free
 
     def plan(self) -> None:
         """Fix the grid and the steps to take."""
@@ -63,9 +69,11 @@ class PathState:
         self.lams = task.grid.below(first, task.penalty.l1_ratio)
         if not task.penalty.l1_ratio:  # no ridge model is empty: start where each column is halved
             first = np.max(ws.norms**2 / np.where(ws.l2 > 0, ws.l2, np.inf))
+            first *= task.loss.curvature(task.rows)
         start, from_first = task.start, False
         size = np.inf if start is None else ws.norms[start.columns] @ np.abs(start.coefs)
-        if start is not None and self.lams[0] < first and size <= LARGEST_START * self._y_norm:
+        usable = isinstance(task.loss, Likelihood) or size <= LARGEST_START * self._y_norm
+        if start is not None and self.lams[0] < first and usable:
             self._start_from(start.columns, start.coefs)
             # Solve again at the start's own lam, so that its gradients pick the first working set.
             first = min(start.lam, first)
@@ -80,20 +88,21 @@ class PathState:
         self._schedule = make_schedule(self._problem, first, self.lams, from_first)
         self._step_lams = self._schedule["lam"].tolist()
         limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
-        self._limit = limit + self._problem.ones
+        self._limit = (limit + self._problem.ones) * self._form.outputs + self._form.n_intercepts
 
     def expected_support(self) -> int:
         return self._approach(self.lams[-1]).support
 
     def choose_working_set(self) -> Array:
         """The columns kept from the last batch, then those that are likeliest to enter."""
-        design, p = self._problem.design, len(self._ws.scores)
-        steps = len(self._step_lams) - self._position
-        size = self._size = working_set_size(design, self._support, self._least_size, steps)
+        form, steps = self._form, len(self._step_lams) - self._position
+        size = self._size = working_set_size(
+            self._problem.design, form.outputs, self._support, self._least_size, steps
+        )
         # Without an L1 term no column can be ruled out.
-        self.has_all_columns |= size == p or not self._form.task.penalty.l1_ratio
-        wanted = max(size - self._kept, size // 4) + self.n_unpenalised
-        return self._choose(p if self.has_all_columns else wanted)
+        self.has_all_columns |= size == form.n_coefs or not form.task.penalty.l1_ratio
+        wanted = max(size - self._kept, size // 4) + self._n_free
+        return form.columns_of(self._choose(len(form.gradient) if self.has_all_columns else wanted))
 
     def solve_batch(self, store: ColumnStore) -> None:
         """Solve the next steps on the working set, and prepare the vectors that will prove them."""
@@ -101,19 +110,24 @@ class PathState:
         end = batch_end(store.design, self._step_lams, first, len(self._ids), complete, self._kept)
         self._solve(store, self._schedule[first:end], self._limit)
         if not complete:
-            vectors = np.empty((screen.ANCHORS + self._solved, len(self._form.root)))
+            vectors = np.empty((screen.ANCHORS + self._solved, len(self._form.residual)))
             checked = screen.scale_duals(self._ws, self._batch, self._solved, vectors)
-            self.anchors = vectors[: min(checked, screen.ANCHORS)]
-            self.vectors = vectors[screen.ANCHORS : screen.ANCHORS + checked]
+            self.anchors = self._by_output(vectors[: min(checked, screen.ANCHORS)])
+            self.vectors = self._by_output(vectors[screen.ANCHORS : screen.ANCHORS + checked])
 
     def screen(self, products: Array) -> Array:
         """Take the anchors' products with all of X, and return the columns left unscreened."""
-        self._products = products
-        count = screen.screen(self._ws, self._batch.duals, products, self._ids)
-        return (self._ws.scores > 1).nonzero()[0] if count else _NO_IDS
+        form = self._form
+        self._products: Array = products.reshape(-1, form.n_coefs)
+        if not screen.screen(self._ws, self._batch.duals, self._products, self._ids):
+            return _NO_IDS
+        unscreened = self._ws.scores[: form.n_coefs] > 1
+        return np.flatnonzero(unscreened.reshape(form.outputs, -1).any(axis=0))
 
     def check_exactly(self, products: Array, columns: Array) -> None:
-        screen.check_exactly(self._ws, products, columns)
+        if (outputs := self._form.outputs) > 1:
+            columns = np.add.outer(self._form.p * np.arange(outputs), columns).ravel()
+        screen.check_exactly(self._ws, products.reshape(-1, len(columns)), columns)
 
     def accept(self) -> None:
         """Keep the steps up to the first that a column outside the working set violates.
@@ -138,30 +152,33 @@ class PathState:
     def solution(self) -> Solution:
         """The steps that were asked for. The last may be the first that is over `max_nonzero`."""
         steps, form, count = self._schedule[: self._position], self._form, self._n_entries
-        sizes, p = steps["end"] - steps["begin"], len(form.gradient)
-        coefs = Coefs.from_entries(sizes, self._entry_ids[:count], self._entries[:count], p)
+        sizes, width = steps["end"] - steps["begin"], len(form.gradient)
+        found = Coefs.from_entries(sizes, self._entry_ids[:count], self._entries[:count], width)
         if len(self._step_lams) > len(self.lams):
-            steps, coefs = steps[steps["asked"]], coefs[steps["asked"]]
+            steps, found = steps[steps["asked"]], found[steps["asked"]]
         lams, steps = self.lams[: len(steps)], steps[:, None]
         return Solution(
             lams,
-            coefs,
-            form.columns.intercepts(form.intercept, coefs),
-            steps["rss"].copy(),
+            *form.models(found),
+            steps["deviance"].copy(),
             steps["gap"].copy(),
             steps["sweeps"].copy(),
-            form.columns.origin,
-            form.columns.scales,
-            end=WarmStart(lams[-1], coefs.columns, coefs.values[-1, 0].copy()),
+            form.columns.origin[: form.p],
+            form.columns.scales[: form.p],
+            end=WarmStart(lams[-1], found.columns, found.values[-1, 0].copy()),
         )
+
+    def _by_output(self, vectors: Array) -> Array:
+        return vectors.reshape(-1, len(self._form.root))
 
     def _approach(self, lam: float) -> Approach:
         l1_ratio = self._form.task.penalty.l1_ratio
         return plan_approach(self._problem.design, self._ws, l1_ratio, self._lam_max, lam)
 
     def _anchor_on(self, residual: Array, gradient: Array) -> float:
-        shifts = self._form.columns.origin - self._center
-        shifts += self._form.columns.offset
+        form, shifts = self._form, self._form.columns.origin.copy()
+        shifts[: form.n_coefs].reshape(form.outputs, -1)[:] -= self._center
+        shifts += form.columns.offset
         return workspace.start_path(self._ws, residual, gradient, shifts, self._y_norm)
 
     def _choose(self, wanted: int) -> Array:
@@ -178,7 +195,7 @@ class PathState:
         if (room := used + len(steps) * len(ids)) > len(self._entries):
             self._entry_ids = enlarged(self._entry_ids, used, room + used)
             self._entries = enlarged(self._entries, used, room + used)
-        duals = np.empty((len(steps), len(self._form.root)))
+        duals = np.empty((len(steps), len(self._form.residual)))
         self._batch = Batch(steps, duals, self._entry_ids, self._entries, used, limit)
         sub = gather(self._form, store, ids, self._columns[: len(ids)])
         self._kept = self._inner.solve(sub, self._batch)
@@ -186,7 +203,8 @@ class PathState:
 
     def _start_from(self, ids: Array, coefs: Array) -> None:
         """Start from these coefficients, as far as the exclusions and bounds allow."""
-        ws, values = self._ws, np.zeros(len(self._ws.scores))
+        ws, form, values = self._ws, self._form, np.zeros(len(self._ws.scores))
+        values[form.n_coefs :] = form.intercept[: form.n_intercepts]
         values[ids] = np.clip(coefs, ws.lower[ids], ws.upper[ids]) if ws.lower.size else coefs
         # Choosing with scores that single these columns out appends their records.
         scores, ws.scores[:] = ws.scores.copy(), values != 0
@@ -197,12 +215,21 @@ class PathState:
         kept["coef"] = values[kept["id"]]
 
 
+def _inner_solvers(
+    problem: Problem, form: StandardForm, noise: float
+) -> InnerSolvers | LikelihoodSolvers:
+    if isinstance(form.task.loss, Likelihood):
+        return LikelihoodSolvers(problem, form, noise)
+    has_l2 = form.task.penalty.l1_ratio < 1
+    return InnerSolvers(len(form.root), has_l2, problem.design.sparse, noise)
+
+
 def _make_workspace(form: StandardForm) -> workspace.Workspace:
-    columns, penalty, n, p = form.columns, form.task.penalty, len(form.root), len(form.gradient)
-    record = 0, 0, 0, form.centered, penalty.l1_ratio, rounding_level(n), 0.0, 0.0
-    (lower, upper), rise = penalty.bounds or (_NO_FLOATS, _NO_FLOATS), np.empty(p)
+    columns, l1_ratio, p = form.columns, form.task.penalty.l1_ratio, len(form.gradient)
+    record = 0, 0, 0, form.centered, l1_ratio, rounding_level(len(form.root)), 0.0, 0.0
+    (lower, upper), rise = form.bounds or (_NO_FLOATS, _NO_FLOATS), np.empty(p)
     return workspace.Workspace(
-        np.array([record], workspace.SCREENING), form.root, np.empty(n),
+        np.array([record], workspace.SCREENING), form.root, np.empty(len(form.residual)),
         np.empty(BATCH_STEPS, np.int64), columns.norms, columns.l1, columns.l2, lower, upper,
-        rise, np.empty(p) if penalty.bounds else rise, np.empty(p), np.empty(p), np.empty(p),
+        rise, np.empty(p) if form.bounds else rise, np.empty(p), np.empty(p), np.empty(p),
     )  # fmt: skip

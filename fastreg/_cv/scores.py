@@ -1,0 +1,37 @@
+"""Metrics that compare rows with each other. Each takes y, values (rows, L) and weights."""
+
+import numpy as np
+
+from .._runtime import Array
+
+
+def auc(shares: Array, values: Array, weights: Array) -> Array:
+    """The chance that a row of the second class outranks one of the first. Ties count a half."""
+    positive, negative = weights * shares, weights * (1 - shares)
+    if not (positive.any() and negative.any()):
+        raise ValueError(
+            "metric='auc' needs both classes among the rows that it scores, in every fold. "
+            "Use fewer folds, or another metric."
+        )
+    order = np.argsort(values, axis=0)
+    ranked, upto = np.take_along_axis(values, order, 0), np.cumsum(negative[order], axis=0)
+    # Spread the weight below a run of ties, and that up to its end, over the run.
+    tied, below = ranked[1:] == ranked[:-1], np.zeros_like(upto)
+    below[1:] = np.where(tied, 0.0, upto[:-1])
+    upto[:-1][tied] = np.inf
+    beaten = np.maximum.accumulate(below) + np.minimum.accumulate(upto[::-1])[::-1]
+    return np.sum(positive[order] * beaten, axis=0) / (2 * positive.sum() * negative.sum())
+
+
+def correlation(y: Array, values: Array, weights: Array) -> Array:
+    """Pearson's, and 0 for constant predictions."""
+    both = np.column_stack([y, values])
+    both -= both[0].copy()  # so that a constant becomes exactly zero
+    both -= weights @ both / weights.sum()
+    norms = np.sqrt(weights @ both**2)
+    if not norms[0]:
+        raise ValueError(
+            "metric='correlation' needs y to vary among the rows that it scores, in every fold. "
+            "Use fewer folds, or another metric."
+        )
+    return (weights * both[:, 0] / norms[0]) @ both[:, 1:] / np.where(norms[1:], norms[1:], 1.0)

@@ -1,0 +1,124 @@
+"""From y and the offset to a loss for each response."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._designs import LARGEST_VALUE
+from .._model import FAMILIES, Family, Likelihood, Loss, Responses, Rows, SquaredError
+from .._runtime import Array, require_memory
+from .checks import require, require_length, responses
+from .frames import real_values
+from .labels import Labels, label_columns, read_labels
+
+
+class Outcomes(NamedTuple):
+    """`values` has one response a row, with NaN where it is missing, and classes as codes."""
+
+    family: Family
+    values: Array
+    labels: list[Labels]  # empty unless the family has classes
+
+
+def read_family(name: Any) -> Family:
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {name!r}.")
+    return FAMILIES[name]
+
+
+def read_outcomes(
+    Y: Any, family: Family, weights: Array, nan_policy: str | None, classes: Array | None = None
+) -> Outcomes:
+    """Without a `nan_policy`, Y is one response. `classes` are those of a fitted model."""
+    name, n, omit, labels = "Y" if nan_policy else "y", len(weights), nan_policy == "omit", []
+    if Y is None:
+        raise TypeError(f"{name} is None. Pass one response for each row of X.")
+    if family.has_classes:
+        columns, binary = label_columns(name, Y, n), family.name == "binomial"
+        _require_one(len(columns), nan_policy, "Pass one label for each row, or use")
+        labels = [read_labels(name, column, weights > 0, binary, classes) for column in columns]
+        values = np.array([some.codes for some in labels])
+        _require_rows(name, values, omit | (values == values), "must have a label in every row")
+        return Outcomes(family, values, labels)
+    values = responses(name, _numbers(name, Y), n, omit)
+    _require_one(len(values), nan_policy, "Use")
+    if family.name == "poisson":
+        _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
+    return Outcomes(family, values, labels)
+
+
+def _numbers(name: str, Y: Any) -> Array:
+    try:
+        return real_values(name, Y)
+    except TypeError as error:
+        raise TypeError(f"{error} For classes, pass family='binomial' or 'multinomial'.") from None
+
+
+def _require_one(count: int, nan_policy: str | None, advice: str) -> None:
+    if nan_policy is None and count > 1:
+        raise ValueError(f"y has {count:,} columns. {advice} fit_each, path_each or cv_each.")
+
+
+def _require_rows(name: str, values: Array, valid: Array, rule: str) -> None:
+    shown = (0,) if name == "y" else (slice(None),)
+    require(name, values[shown].T, valid[shown].T, rule)
+
+
+def read_offset(value: Any, n: int, outputs: int, shared: bool = True) -> Array | None:
+    """An array (outputs, n). One vector may serve all outputs if it is `shared`."""
+    if value is None:
+        return None
+    offset = np.array(real_values("offset", value), float)
+    require("offset", offset, np.abs(offset) <= LARGEST_VALUE, "must be finite")
+    if offset.ndim:
+        require_length("offset", len(offset), n, "rows")
+        if offset.shape[1:] != (outputs,) and not (shared and offset.shape[1:] in ((), (1,))):
+            wanted = "one value" if outputs == 1 else f"{outputs} values"
+            raise ValueError(f"offset has shape {offset.shape}. Pass {wanted} for each row.")
+    return np.broadcast_to(offset.T, (outputs, n)).copy()
+
+
+def make_losses(
+    outcomes: Outcomes, offset: Any, weights: Array, centered: bool, joint: bool = False
+) -> list[Loss]:
+    """A loss for each response, on the rows where it is present; or one `joint` squared error."""
+    (family, values, labels), n = outcomes, len(weights)
+    offsets = None if family.name == "multinomial" else read_offset(offset, n, len(values))
+    losses: dict[int, Loss] = {}
+    for indices, Y, rows in _by_missing_rows(values, weights):
+        own = None if offsets is None else offsets[indices]
+        if family.name == "gaussian":
+            loss = SquaredError(Responses(Y, rows, centered, own), slice(0, len(Y)))
+            if joint or len(values) == 1:
+                return [loss]
+            losses.update(zip(indices, loss.separated(), strict=True))
+            continue
+        for k, index in enumerate(indices):
+            y, shift = Y[[k]], None if own is None else own[[k]]
+            _, classes, given = labels[index] if labels else (None, None, Y[k])
+            if family.name == "multinomial" and classes is not None:
+                y, shift = _indicators(y, len(classes)), read_offset(offset, n, len(classes), False)
+            losses[index] = Likelihood(family, y, given, classes, rows, centered, shift)
+    return [losses[index] for index in range(len(values))]
+
+
+def _indicators(codes: Array, count: int) -> Array:
+    require_memory(20 * count * codes.size, f"{count:,} classes", "Is y a label, not an amount?")
+    return (codes == np.arange(count)[:, None]).astype(float)
+
+
+def _by_missing_rows(values: Array, weights: Array) -> list[tuple[list[int], Array, Rows]]:
+    """Responses that lack the same rows: their places, their values without NaN, and the rows."""
+    if not np.isnan(values.sum()):
+        return [(list(range(len(values))), values, Rows(weights))]
+    alike: dict[bytes, list[int]] = {}
+    for index, gaps in enumerate(missing := np.isnan(values)):
+        if not weights[~gaps].any():
+            raise ValueError(f"Y's column {index} is missing in every row that has weight.")
+        alike.setdefault(gaps.tobytes(), []).append(index)
+    groups = []
+    for indices in alike.values():
+        some, present = values[indices], ~missing[indices[0]]
+        rows = Rows(weights, None if present.all() else present.astype(int))
+        groups.append((indices, np.where(present, some, some[:, [present.argmax()]]), rows))
+    return groups

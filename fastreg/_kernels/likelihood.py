@@ -1,0 +1,131 @@
+"""A likelihood at some linear predictors: its means, its residual and its distance to a dual point.
+
+Vectors hold n values for each output, one output after another. The residual is root (y - mean),
+so that its product with a column z is minus the loss's gradient. A family supplies only its means.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime import Array
+from .gap import EPS
+from .jit import helper, inlined
+from .scalars import larger
+
+BINOMIAL, MULTINOMIAL, POISSON = range(3)
+# Means stop falling at the exponential of this, where they add nothing but can still be squared.
+LEAST_LOG = -300.0
+# Under this relative difference, a series gives the relative entropy to rounding.
+SERIES = 1e-4
+
+STATE = np.dtype(
+    [
+        ("family", np.int64),
+        ("deviance", np.float64),
+        ("empty_objective", np.float64),
+        ("apart", np.float64),  # twice the divergence of the dual point
+        ("noise", np.float64),  # the rounding of the residual's product with a unit column
+        ("scale", np.float64),  # the frozen Hessian over the one whose Gram matrix is kept
+        ("waste", np.float64),  # the work that the frozen Hessian has cost, beside a fresh one
+    ],
+    align=True,
+)
+
+
+class LossPoint(NamedTuple):
+    state: Array
+    root: Array  # this and its inverse, which is 0 for a row without weight, have n values
+    inverse_root: Array
+    y: Array
+    offset: Array
+    predictors: Array
+    mean: Array
+    complement: Array  # the curvature over the mean. For classes it is 1 - mean, to full precision
+    residual: Array
+
+
+@helper
+def binomial_means(point: Any, predictors: Array) -> None:
+    for i in range(predictors.size):
+        odds = math.exp(larger(-abs(predictors[i]), LEAST_LOG))
+        likelier = 1.0 / (1.0 + odds)
+        point.mean[i] = likelier if predictors[i] > 0.0 else odds * likelier
+        point.complement[i] = odds * likelier if predictors[i] > 0.0 else likelier
+
+
+@helper
+def multinomial_means(point: Any, predictors: Array) -> None:
+    mean, complement, n = point.mean, point.complement, point.root.size
+    for i in range(n):
+        top, others = i, 0.0
+        for cell in range(i, predictors.size, n):
+            top = cell if predictors[cell] > predictors[top] else top
+        for cell in range(i, predictors.size, n):
+            mean[cell] = math.exp(larger(predictors[cell] - predictors[top], LEAST_LOG))
+            others += mean[cell] if cell != top else 0.0
+        share = 1.0 / (1.0 + others)
+        for cell in range(i, predictors.size, n):
+            mean[cell] *= share
+            complement[cell] = 1.0 - mean[cell]
+        complement[top] = others * share
+
+
+@helper
+def poisson_means(point: Any, predictors: Array) -> None:
+    for i in range(predictors.size):
+        point.mean[i], point.complement[i] = math.exp(larger(predictors[i], LEAST_LOG)), 1.0
+
+
+@helper
+def evaluate(point: Any, predictors: Array) -> None:
+    """Set the means and the residual at these predictors."""
+    state, root = point.state[0], point.root
+    if state.family == BINOMIAL:
+        binomial_means(point, predictors)
+    elif state.family == MULTINOMIAL:
+        multinomial_means(point, predictors)
+    else:
+        poisson_means(point, predictors)
+    counts, square = state.family == POISSON, 0.0
+    for start in range(0, predictors.size, root.size):
+        for i in range(root.size):
+            cell = np.uint64(start + i)
+            y, mean, complement = point.y[cell], point.mean[cell], point.complement[cell]
+            point.residual[cell] = root[i] * (y * complement - (1.0 if counts else 1.0 - y) * mean)
+            blur = root[i] * mean * complement * (1.0 + abs(predictors[cell]))
+            square += blur * blur
+    state.noise = 4.0 * EPS * math.sqrt(square)
+
+
+@inlined
+def relative_entropy(mean: float, excess: float, slack: float) -> float:
+    """q log(q / mean) - q + mean, for q = mean + excess. Rounding may leave q at -`slack`."""
+    share = excess / mean
+    if abs(share) < SERIES:
+        return 0.5 * excess * share * (1.0 - share / 3.0 + share * share / 6.0)
+    if share <= -1.0:
+        return mean if mean + excess >= -slack else np.inf
+    return (mean + excess) * math.log1p(share) - excess
+
+
+@helper
+def divergence(point: Any, dual: Array, times: float) -> float:
+    """The loss's term of the duality gap at `times` * `dual`. At zero it is the loss itself.
+
+    The dual point stands for the means y - dual / root. The term is their relative entropy to the
+    model's means, and is infinite if one of them is negative.
+    """
+    root, two_cells, total = point.root, point.state[0].family == BINOMIAL, 0.0
+    for start in range(0, dual.size, root.size):
+        for i in range(root.size):
+            cell = np.uint64(start + i)
+            residual = point.residual[cell]
+            excess = (residual - times * dual[cell]) * point.inverse_root[i]
+            slack = 8.0 * EPS * abs(residual) * point.inverse_root[i]
+            term = relative_entropy(point.mean[cell], excess, slack)
+            if two_cells:
+                term += relative_entropy(point.complement[cell], -excess, slack)
+            total += root[i] * root[i] * term
+    return total

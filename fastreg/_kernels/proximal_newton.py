@@ -1,0 +1,151 @@
+"""Minimising a likelihood over the active set, by a sequence of least-squares problems.
+
+Each takes the true gradient and the frozen Hessian, and `newton.minimise` solves it. Its residual
+meets the optimality conditions of the unpenalised columns exactly, so that is the dual point.
+`active` is an `active_set.ActiveSet`, and `loss` a `hessian.FrozenLoss`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .blas import fortran
+from .block import correlate, subtract
+from .gap import GAP_FLOOR
+from .hessian import freeze, grow_hessian, linearised_residual
+from .jit import helper
+from .likelihood import divergence, evaluate
+from .newton import PRECISION, is_optimal, minimise
+from .scalars import larger, smaller
+
+# Steps at one lam after which another method should try.
+MOST_STEPS = 150
+# The share of `tol` that the loss's term of the gap may take.
+MARGIN = 0.01
+# A short step is kept if the slope has turned by up to this multiple of what was predicted.
+OVERSHOOT = 1.5
+# Under this multiple, the frozen Hessian is too strong to be worth keeping.
+UNDERSHOOT = 0.3
+HALVINGS = 600
+# The steps that a fresh Hessian would need too, at each lam.
+FREE_STEPS = 2
+# Costs in multiply-adds of a matrix-vector product: one of a matrix product, and a mean.
+PRODUCT_COST, MEAN_COST = 0.3, 40.0
+
+
+@helper
+def start_loss(block: Any, rows: Any, active: Any, loss: Any) -> None:
+    """Evaluate the loss at the coefficients in `active.steps`."""
+    point = loss.point
+    find_move(block, rows, active, loss, active.state[0].wanted)
+    fortran("dcopy", (point.y.size, point.offset, 1, point.predictors, 1))
+    try_step(loss, 1.0)
+    fortran("dcopy", (point.y.size, loss.trial, 1, point.predictors, 1))
+    fortran("dcopy", (point.y.size, point.residual, 1, active.residual, 1))
+    point.state[0].deviance = 2.0 * divergence(point, active.residual, 0.0)
+    active.state[0].empty_objective = point.state[0].empty_objective
+    if point.state[0].scale == 0.0:
+        freeze(active, loss)
+
+
+@helper
+def find_move(block: Any, rows: Any, active: Any, loss: Any, count: int) -> None:
+    for cell in range(loss.move.size):
+        loss.move[cell] = 0.0
+    subtract(block, rows, active.columns, count, active.steps, loss.move)
+
+
+@helper
+def try_step(loss: Any, share: float) -> float:
+    """Evaluate the loss after this share of the move. Returns the largest change of a predictor."""
+    point, n, largest = loss.point, loss.point.root.size, 0.0
+    for start in range(0, loss.move.size, n):
+        for i in range(n):
+            cell = np.uint64(start + i)
+            change = share * loss.move[cell] * point.inverse_root[i]
+            loss.trial[cell], largest = (
+                point.predictors[cell] - change,
+                larger(largest, abs(change)),
+            )
+    evaluate(point, loss.trial)
+    return largest
+
+
+@helper
+def line_search(active: Any, loss: Any) -> float:
+    """Halve the step until the slope shows that it gains. Returns the share that is kept.
+
+    The loss is convex, so the objective has fallen if the slope has turned less than predicted.
+    Slopes keep their digits where a difference of two objectives would not.
+    """
+    point, move, size, share = loss.point, loss.move, loss.move.size, 1.0
+    start = fortran("ddot", (size, point.residual, 1, move, 1))
+    noise = point.state[0].noise * math.sqrt(fortran("ddot", (size, move, 1, move, 1)))
+    noise += 1e-14 * abs(start)
+    predicted = fortran("ddot", (size, active.residual, 1, move, 1)) - start
+    for _ in range(HALVINGS):
+        short = try_step(loss, share) < 1.0
+        turned = fortran("ddot", (size, point.residual, 1, move, 1)) - start
+        if turned <= (OVERSHOOT if short else 1.0) * predicted + noise:
+            break
+        share *= 0.5
+    if share < 1.0 or turned < UNDERSHOOT * predicted - noise:
+        point.state[0].waste = np.inf
+    fortran("dcopy", (size, loss.trial, 1, point.predictors, 1))
+    for j in range(active.state[0].n_active if share < 1.0 else 0):
+        c = active.columns[j]
+        c.coef = smaller(larger(c.coef - (1.0 - share) * active.steps[j], c.lower), c.upper)
+    return share
+
+
+@helper
+def solve_model(active: Any, step: Any, scale: float, noise: float, deadline: float) -> None:
+    """Minimise the quadratic model, whose Hessian is `scale` times the Gram matrix."""
+    for j in range(active.state[0].n_active):
+        active.gradient[j] /= scale
+        active.columns[j].checked, active.steps[j] = active.gradient[j], 0.0
+    lam = step.lam
+    step.lam = lam / scale
+    minimise(active, step, noise / scale, deadline)
+    step.lam = lam
+
+
+@helper
+def minimise_loss(
+    block: Any, rows: Any, active: Any, loss: Any, step: Any, reach: float, deadline: float
+) -> bool:
+    """Take steps until the active set is optimal or the work reaches the `deadline`.
+
+    The dual point is left in `active.residual`. False asks for another method.
+    """
+    state, point, own = active.state[0], loss.point, loss.point.state[0]
+    count, size, exact = state.n_active, point.y.size, state.precision <= PRECISION
+    entries = count * block.values.size / larger(active.columns.size, 1)
+    step_cost = 2.0 * (entries + count * count) + MEAN_COST * size
+    products = (1.0 if loss.cross.size else 0.5) * count * entries + count * count * count / 6.0
+    allowed = MARGIN * step.tol * larger(state.objective, GAP_FLOOR * state.empty_objective)
+    for turn in range(MOST_STEPS):
+        correlate(block, rows, active.columns, count, point.residual, active.gradient)
+        norm = math.sqrt(fortran("ddot", (size, point.residual, 1, point.residual, 1)))
+        noise = state.rounding * norm + own.noise
+        # Unpenalised columns are allowed the error of the least penalised ones.
+        slack = noise + 0.5 * PRECISION * smaller(0.01 * norm, step.lam / reach)
+        optimal = is_optimal(active.columns, count, active.gradient, step.lam, PRECISION, slack)
+        spent = step.sweeps >= step.max_sweeps or state.work > deadline
+        if turn and (optimal or spent or not exact):
+            own.apart = 2.0 * divergence(point, active.residual, 1.0)
+            if own.apart <= 2.0 * allowed or spent:
+                own.deviance = 2.0 * divergence(point, active.residual, 0.0)
+                return True
+        own.waste += step_cost if turn >= FREE_STEPS else 0.0
+        if own.waste > PRODUCT_COST * products + step_cost and (turn or own.waste == np.inf):
+            freeze(active, loss)
+            grow_hessian(block, rows, active, loss, np.int64(0), count)
+            state.work += 0.1 * products
+        solve_model(active, step, own.scale, noise, deadline)
+        find_move(block, rows, active, loss, count)
+        linearised_residual(loss, active.residual)
+        line_search(active, loss)
+        state.work += step_cost
+    return False

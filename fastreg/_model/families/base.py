@@ -1,0 +1,33 @@
+"""What a family supplies. The solvers take its means from `_kernels.likelihood`, by its `code`."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+import numpy as np
+
+from ..._runtime import Array
+
+FamilyName = Literal["gaussian", "binomial", "multinomial", "poisson"]
+
+
+class Family(ABC):
+    """Arrays have the K outputs along their last axis. A *link* is a whole linear predictor."""
+
+    name: FamilyName
+    code: int
+    has_classes = False
+    largest_link = np.inf  # held-out links are cut off here, so that their errors stay finite
+
+    @abstractmethod
+    def mean(self, links: Array) -> Array: ...
+
+    @abstractmethod
+    def link(self, means: Array) -> Array: ...
+
+    @abstractmethod
+    def deviances(self, Y: Array, links: Array) -> Array:
+        """Twice each row's loss, with a last axis of length one."""
+
+    @abstractmethod
+    def hessian(self, means: Array, weights: Array) -> Array:
+        """That of the K intercepts."""

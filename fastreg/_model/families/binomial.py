@@ -1,0 +1,26 @@
+"""Two classes. y is the share of the second, and the link its log odds."""
+
+import numpy as np
+from scipy.special import entr, expit, logit
+
+from ..._kernels.likelihood import BINOMIAL
+from ..._runtime import Array
+from .base import Family
+
+
+class Binomial(Family):
+    name, code, has_classes = "binomial", BINOMIAL, True
+
+    def mean(self, links: Array) -> Array:
+        return expit(links)
+
+    def link(self, means: Array) -> Array:
+        return logit(means)
+
+    def deviances(self, Y: Array, links: Array) -> Array:
+        # Neither term cancels, however large the link.
+        losses = np.log1p(np.exp(-np.abs(links))) + links * ((links > 0) - Y)
+        return 2 * (losses - (entr(Y) + entr(1 - Y)))
+
+    def hessian(self, means: Array, weights: Array) -> Array:
+        return (weights * means.T) @ (1 - means)

@@ -1,0 +1,24 @@
+"""K classes. Y is 1 in a row's own class, and the links are log probabilities up to a constant."""
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from ..._kernels.likelihood import MULTINOMIAL
+from ..._runtime import Array
+from .base import Family
+
+
+class Multinomial(Family):
+    name, code, has_classes = "multinomial", MULTINOMIAL, True
+
+    def mean(self, links: Array) -> Array:
+        return softmax(links, axis=-1)
+
+    def link(self, means: Array) -> Array:
+        return np.log(means)
+
+    def deviances(self, Y: Array, links: Array) -> Array:
+        return -2 * np.sum(Y * log_softmax(links, axis=-1), axis=-1, keepdims=True)
+
+    def hessian(self, means: Array, weights: Array) -> Array:
+        return np.diag(weights @ means) - (weights * means.T) @ means

@@ -1,0 +1,68 @@
+"""Which inner solver takes a batch of a likelihood."""
+
+import numpy as np
+
+from ..._kernels.active_set import EXACT_SUPPORT
+from ..._kernels.gap import Batch
+from ..._model import Problem
+from ..standard_form import StandardForm
+from .choice import LARGEST_FACTOR, InnerSolvers
+from .covariance import CovarianceSolver
+from .exposure import Exposure
+from .loss_point import deviance_at, make_loss_point
+from .reweighting import ReweightingSolver
+from .separation import require_finite_optimum
+from .subproblem import Subproblem
+
+# With an L2 term, past this multiple of the rows the dual's matrix is cheaper to renew.
+GRAM_ROWS = 2
+
+
+class LikelihoodSolvers:
+    """The covariance solver on a frozen Hessian, and for what that gives up, reweighting."""
+
+    def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
+        n, cells, has_l2 = len(form.root), len(form.residual), form.task.penalty.l1_ratio < 1
+        self._problem, self._form, self._point = problem, form, make_loss_point(form)
+        limit = (
+            min(max(GRAM_ROWS * cells, EXACT_SUPPORT), LARGEST_FACTOR) if has_l2 else LARGEST_FACTOR
+        )
+        limit = EXACT_SUPPORT if problem.design.sparse and n > EXACT_SUPPORT else limit
+        self._covariance: CovarianceSolver | None = CovarianceSolver(n, limit, has_l2, self._point)
+        self._least_squares = InnerSolvers(cells, has_l2, problem.design.sparse, noise)
+        self._reweighting = ReweightingSolver(form, self._point, self._least_squares)
+        self._exposure = Exposure(noise, form.task.loss.curvature(form.task.rows))
+
+    def solve(self, sub: Subproblem, batch: Batch) -> int:
+        """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
+        self._drop_bad_start(sub)
+        if self._covariance:
+            finished = self._covariance.solve(sub, batch)
+            self._check_optimum(sub)
+            steps = batch.steps[: sub.done]
+            spoilt = (
+                self._exposure.first_spoilt_step(sub, steps, sub.rounding) if sub.done else None
+            )
+            if finished and spoilt is None:
+                return self._covariance.keep(sub)
+            self._covariance, sub.done = None, sub.done if spoilt is None else spoilt
+        self._reweighting.solve(sub, batch)
+        self._check_optimum(sub)
+        return sub.put_first(sub.columns["coef"] != 0)
+
+    def start_with_descent(self, well_conditioned: bool) -> None:
+        self._covariance = None
+        self._least_squares.start_with_descent(well_conditioned)
+
+    def _drop_bad_start(self, sub: Subproblem) -> None:
+        """A warm start from other data may fit worse than no model, or overflow."""
+        if self._form.task.start and not self._point.state["deviance"].item():
+            empty = 2 * self._point.state["empty_objective"].item()
+            if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= 2 * empty:
+                start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)
+                sub.columns["coef"] = start[sub.columns["id"]]
+
+    def _check_optimum(self, sub: Subproblem) -> None:
+        """Only the unpenalised columns can lack one, and they are solved first, on their own."""
+        if not (sub.columns["l1"].any() or sub.columns["l2"].any()):
+            require_finite_optimum(self._problem, self._form, sub, self._point)

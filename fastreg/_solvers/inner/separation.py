@@ -1,0 +1,91 @@
+"""Whether the unpenalised columns have a finite optimum.
+
+They have none if some direction lowers a mean whose y is zero, and makes no row's fit worse. A
+*margin* is how far a direction lowers such a mean's predictor, beside that of the row's own class.
+Every fit runs along such a direction, so only the means that a fit has driven near zero can have a
+positive margin, and a linear program decides on those.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.optimize import linprog
+
+from ..._kernels.likelihood import BINOMIAL, POISSON, LossPoint
+from ..._model import Problem
+from ..._runtime import Array
+from ..standard_form import StandardForm
+from .subproblem import Subproblem
+
+# A mean has vanished under this share of the mean of y.
+VANISHED = 1e-6
+# Unit columns are dependent on some rows if their Gram matrix there has an eigenvalue under this.
+DEPENDENT = 1e-12
+NAMED = 5
+
+
+def require_finite_optimum(
+    problem: Problem, form: StandardForm, sub: Subproblem, point: LossPoint
+) -> None:
+    margins = _margins(form, sub, point, used := sub.columns["coef"].nonzero()[0])
+    direction = None if margins is None else _direction(*margins, sub.columns[used])
+    if direction is None:
+        return
+    ranked = np.argsort(-np.abs(direction))[: np.sum(np.abs(direction) > 1e-6)]
+    ids, names = sub.columns["id"][used[ranked]], problem.names
+    columns = dict.fromkeys((ids[ids < form.n_coefs] % problem.design.shape[1]).tolist())
+    labels = [j if names is None else names[j] for j in columns if j < problem.width]
+    shown = ", ".join(map(repr, labels[:NAMED])) + f" and {len(labels) - NAMED:,} more" * (
+        len(labels) > NAMED
+    )
+    what = "the counts of 0" if point.state["family"].item() == POISSON else "the classes"
+    where = "" if form.task.rows is form.task.loss.rows else " in a fold's training part"
+    raise ValueError(
+        f"There is no finite optimum: without a penalty, column{'s' * (len(labels) > 1)} {shown} "
+        f"can separate {what}{where}, wholly or in part. Use a lam and a penalty_factor above 0."
+    )
+
+
+def _margins(
+    form: StandardForm, sub: Subproblem, point: LossPoint, used: Array
+) -> tuple[list[Any], list[Any]] | None:
+    """Matrices that give the margins of the vanished means, and those that must be zero."""
+    family, live, outputs = point.state["family"].item(), form.root > 0, sub.columns["output"][used]
+    Y, means = point.y.reshape(form.outputs, -1), point.mean.reshape(form.outputs, -1)
+    if family == BINOMIAL:  # a first class of its own, which has no coefficients
+        Y, means, outputs = np.vstack([1 - Y, Y]), np.vstack([point.complement, means]), outputs + 1
+    vanished = live & (Y == 0) & (means < VANISHED * (Y @ form.root**2)[:, None])
+    if not (vanished.any() and used.size):
+        return None
+    own = np.full(len(live), -1) if family == POISSON else Y.argmax(axis=0)
+    rows = sub.stored_columns(used)[0].T * point.inverse_root[:, None]
+    rows = rows.tocsr() if sub.sparse else rows
+    free, fixed = [], []
+    for c in np.unique(own):
+        for k in set(range(len(Y))) - {c}:
+            signs = ((outputs == c) * 1.0 - (outputs == k)) / sub.columns["norm"][used]
+            free.append(rows[(own == c) & vanished[k]] * signs)
+            fixed.append(rows[(own == c) & live & ~vanished[k]] * signs)
+    return free, fixed
+
+
+def _direction(free: list[Any], fixed: list[Any], columns: Array) -> Array | None:
+    """One of the unit columns, whose largest entry is 1 in size; None if there is none."""
+    gram: Any = sum(part.T @ part for part in fixed)
+    gram /= max(sum(part.shape[0] for part in fixed), 1)
+    values, vectors = np.linalg.eigh(gram.toarray() if scipy.sparse.issparse(gram) else gram)
+    basis = vectors[:, values < DEPENDENT]
+    margins = np.vstack([part @ basis for part in free])
+    # Directions in which the columns are dependent on all rows change nothing.
+    _, strengths, turn = np.linalg.svd(margins, full_matrices=False)
+    if not (moving := strengths > np.sqrt(DEPENDENT * len(margins))).any():
+        return None
+    rises = np.vstack([basis[columns["lower"] > -np.inf], -basis[columns["upper"] < np.inf]])
+    turn = np.eye(basis.shape[1]) if rises.size else turn[moving].T
+    total, limits = margins.sum(axis=0) @ turn, np.vstack([margins, rises]) @ turn
+    found = linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
+    if not found.success or -found.fun < 1e-5:
+        return None
+    direction = basis @ (turn @ found.x)
+    return direction / np.abs(direction).max()

@@ -1,0 +1,111 @@
+"""What a likelihood borrows from squared error: ridge's grid and basis, and least norms.
+
+Ridge, under any loss, gives the coefficients of least penalty among those with its predictors.
+So once the predictors are known, squared error's ridge finds the coefficients.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._designs import DenseDesign
+from .._kernels.active_set import EXACT_SUPPORT
+from .._model import Coefs, Grid, Penalty, Problem, Responses, Rows, Solution, SquaredError, Task
+from .._runtime import Array, parallel_map
+from .gaussian.ridge import Ridge
+from .gaussian.shortcuts import Shortcuts
+
+
+class Surrogates:
+    """For the tasks of one call. `solver` is the class `Solver`."""
+
+    def __init__(self, problem: Problem, solver: Any) -> None:
+        self._problem, self._solver = problem, solver
+        self._kept: dict[Rows, Ridge] = {}
+
+    def ridge_lams(self, task: Task) -> Array:
+        curvature = task.loss.curvature(task.rows)
+        return task.grid.spanning(*(curvature * value for value in self._ridge(task).extremes))
+
+    def takes_as_ridge(self, task: Task) -> bool:
+        """Whether this is ridge on fewer rows than columns, whose n x n matrix is affordable."""
+        design, (l1_ratio, _, _, bounds), n = self._problem.design, task.penalty, task.rows.size
+        if l1_ratio or bounds or (design.sparse and n > EXACT_SUPPORT):
+            return False
+        return n < len(task.penalty.included(design.shape[1]))
+
+    def wide_ridge(self, tasks: list[Task]) -> list[Solution]:
+        return parallel_map(self._on_principal_components, tasks, np.inf)
+
+    def maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
+        """lam = 0 is any lam on unpenalised columns."""
+        solutions, p = [], self._problem.design.shape[1]
+        for task in tasks:
+            factor = np.full(p, np.inf)
+            factor[task.penalty.included(p)] = 0.0
+            free = task.penalty._replace(l1_ratio=1.0, factor=factor)
+            (solved,) = self._solver(self._problem).solve(
+                [Task(task.loss, task.rows, free, Grid(np.ones(1)))]
+            )
+            refit = self._refit(task, solved.predictors(self._problem.design, slice(None)), 0.0)
+            (least,) = self._solver(self._problem).solve([refit])
+            solutions.append(_with_coefs_of(least, refit, replace(solved, lams=np.zeros(1))))
+        return solutions
+
+    def _on_principal_components(self, task: Task) -> Solution:
+        (n, p), rows, ridge = self._problem.design.shape, task.rows, self._ridge(task)
+        assert task.grid.lams is not None
+        lam, live = task.grid.lams[-1] / task.loss.curvature(rows), rows.root.nonzero()[0]
+        system: Any = ridge.full_system
+        values, at_rows, _ = system.eigenbasis(lam)
+        kept, free = (values > 0) & (values < np.inf), (system.columns.l2 == 0).nonzero()[0]
+        # A last column of zeros is there for an X that has no other.
+        X, count = np.zeros((n, len(free) + kept.sum() + 1), order="F"), len(free)
+        X[:, :count] = self._problem.design.take(free).T
+        X[live, count:-1] = at_rows(live)[:, kept] * np.sqrt(values[kept]) / rows.root[live, None]
+        names = np.arange(p) if self._problem.names is None else self._problem.names
+        labels = np.append(names, ["(intercept)"])[free] if self._problem.ones else names[free]
+        small = replace(
+            self._problem, design=DenseDesign(X), ones=False, names=labels.astype(object)
+        )
+        penalty = Penalty(0.0, factor=1.0 * (np.arange(X.shape[1]) >= count))
+        (solved,) = self._solver(small).solve([Task(task.loss, rows, penalty, task.grid)])
+
+        # Squared error's ridge shrinks each component, so its targets are stretched by as much.
+        stretch = np.concatenate([np.zeros(count), lam / values[kept], [0.0]])
+        used, found = solved.coefs.columns, solved.coefs.values
+        targets = solved.predictors(small.design, slice(None))
+        targets += np.tensordot(X[:, used] * stretch[used], found, (1, 2))
+        refit = self._refit(task, targets, lam)
+        return _with_coefs_of(ridge.solve([refit])[0], refit, solved)
+
+    def _refit(self, task: Task, predictors: Array, lam: float) -> Task:
+        """Ridge with one response for each model and output of these predictors."""
+        Y = np.ascontiguousarray(predictors.reshape(len(predictors), -1).T)
+        loss = SquaredError(Responses(Y, task.rows, self._problem.centered), slice(None))
+        return Task(loss, task.rows, task.penalty._replace(l1_ratio=0.0), Grid(np.array([lam])))
+
+    def _ridge(self, task: Task) -> Ridge:
+        stand_in = self._refit(task, np.zeros((len(task.rows.root), 1)), 1.0)
+        ridge = (
+            self._kept.get(task.rows)
+            or Shortcuts(self._problem, stand_in, None, self._solver).ridge
+        )
+        if task.rows is task.loss.rows:  # the full data's serves its grid and then its path
+            self._kept = {task.rows: ridge}
+        return ridge
+
+
+def _with_coefs_of(least: Solution, refit: Task, solved: Solution) -> Solution:
+    shape, found = solved.intercepts.shape, least.coefs
+    coefs = Coefs(found.columns, found.values.reshape(*shape, len(found.columns)), found.width)
+    intercepts = (least.intercepts + refit.loss.baselines).reshape(shape)
+    return replace(
+        solved,
+        coefs=coefs,
+        intercepts=intercepts,
+        center=least.center,
+        scales=least.scales,
+        end=None,
+    )
