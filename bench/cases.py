@@ -90,11 +90,12 @@ def standardized(name):
     X, y = raw(name)
     y = (y - y.mean()) / y.std()
     if scipy.sparse.issparse(X):
-        scale = np.sqrt(np.asarray(X.multiply(X).mean(axis=0)).ravel())
+        scale = np.sqrt(np.asarray(X.astype(float).power(2).mean(axis=0)).ravel())
         return (X @ scipy.sparse.diags(1 / np.where(scale > 0, scale, 1))).tocsc(), y
     X = np.array(X, float, order="F")
     X -= X.mean(axis=0)
-    X /= np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+    scale = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+    X /= np.where(scale > 0, scale, 1)
     return X, y
 
 

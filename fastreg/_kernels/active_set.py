@@ -32,6 +32,8 @@ EXACT_SUPPORT = 500
 # Shares of the threshold at which to join the Gram matrix (sooner if the support is large), and
 # to leave it. Wider margins save passes over the working set and cost Gram entries.
 JOIN, EARLY_JOIN, LEAVE = 0.99, 0.98, 0.88
+# A Hessian is renewed again and again, so its columns leave sooner.
+EARLY_LEAVE = 0.98
 # Past this support, a wasted round costs less than activating columns without a forecast.
 WARY_SUPPORT = 100
 # Rounds without a lower objective, after which rounding is all that is left.
@@ -130,11 +132,11 @@ def activate(block: Any, active: Any, count: int) -> int:
 
 
 @helper
-def deactivate(block: Any, active: Any, lam: float) -> None:
+def deactivate(block: Any, active: Any, least: float) -> None:
     """Take columns that have drifted far from the support out of the active set."""
     state, columns, gradient = active.state[0], active.columns, active.gradient
     for j in range(state.n_active - 1, -1, -1):
-        if columns[j].coef == 0.0 and abs(gradient[j]) < LEAVE * lam * columns[j].l1:
+        if columns[j].coef == 0.0 and abs(gradient[j]) < least * columns[j].l1:
             last = state.wanted = state.n_active = state.n_active - 1
             swap_columns(block, columns, gradient, active.earlier, j, last)
             replace_row(active.gram, j, last)
@@ -256,8 +258,10 @@ def solve_batch(
                 state.rounds = state.stalls = 0
                 if not onward:
                     break
-                if new > 32 + support + support // 4:
-                    deactivate(block, active, lam)
+                if loss is not None:
+                    deactivate(block, active, EARLY_LEAVE * lam)
+                elif new > 32 + support + support // 4:
+                    deactivate(block, active, LEAVE * lam)
                 continue
             state.precision *= 0.01
 

@@ -112,8 +112,13 @@ def grow_gram(
         first = old
         while first < new:
             first = sparse_products(block, columns, gram, first, new, scratch)
+    mirror_rows(gram, old, new)
+
+
+@helper
+def mirror_rows(gram: Array, old: int, new: int) -> None:
     for k in range(new):
-        for j in range(larger(old, k + 1), new):
+        for j in range(np.uint64(larger(old, k + 1)), np.uint64(new)):
             gram[k, j] = gram[j, k]
 
 

@@ -2,7 +2,7 @@
 
 Two columns of one output have the entry sum_i z_i z'_i h_i, with h the curvature. Columns of the
 classes k and k' have -sum_i z_i z'_i p_ik p_ik'. Either is a plain Gram matrix of rescaled rows.
-The matrix is kept over the mean curvature, so that it has the size of squared error's.
+The matrix is kept over the mean curvature, and each step multiplies it by the present mean.
 """
 
 import math
@@ -11,15 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Array
+from .blas import fortran
 from .block import Block
 from .cholesky import JITTER
-from .gram import grow_gram
+from .gram import grow_gram, mirror_rows
 from .jit import helper, pruned
 from .likelihood import LossPoint
-from .scalars import smaller
-
-# Rows of the Gram matrix that are computed together. Fewer waste less above the diagonal.
-PANEL = 64
 
 
 class FrozenLoss(NamedTuple):
@@ -54,8 +51,12 @@ def scaled_gram(block: Any, rows: Any, active: Any, gram: Array, old: int, new: 
         if rows.size:
             grow_gram(block, rows, columns, gram, old, new, known, scratch)
             return
-    for first in range(old, new, PANEL):
-        grow_gram(block, None, columns, gram, first, smaller(first + PANEL, new), known, None)
+    if old:
+        grow_gram(block, None, columns, gram, old, new, known, None)
+        return
+    n = block.root.size
+    fortran("dsyrk UT", (new, n, 1.0, block.values, n, 0.0, gram, gram.shape[1]))
+    mirror_rows(gram, old, new)
 
 
 @helper
@@ -76,12 +77,8 @@ def grow_hessian(block: Any, rows: Any, active: Any, loss: Any, old: int, new: i
 @helper
 def freeze(active: Any, loss: Any) -> None:
     """Take the curvature at the present point, and discard the factor of the old one."""
-    point, factor, root, total = loss.point, active.factor[0], loss.point.root, 0.0
-    for start in range(0, point.y.size, root.size):
-        for i in range(root.size):
-            total += root[i] * root[i] * point.mean[start + i] * point.complement[start + i]
-    scale = point.state[0].scale = total * root.size / point.y.size
-    inverse = 1.0 / math.sqrt(scale)
+    point, factor = loss.point, active.factor[0]
+    inverse = 1.0 / math.sqrt(point.state[0].curvature)
     for cell in range(point.y.size):
         loss.within[cell] = inverse * math.sqrt(point.mean[cell] * point.complement[cell])
         loss.between[cell] = inverse * point.mean[cell]
@@ -95,7 +92,7 @@ def freeze(active: Any, loss: Any) -> None:
 def linearised_residual(loss: Any, out: Array) -> None:
     """The residual after the last step, as the frozen Hessian predicts it."""
     point, move, within, between = loss.point, loss.move, loss.within, loss.between
-    scale, n = point.state[0].scale, point.root.size
+    scale, n = point.state[0].curvature, point.root.size
     for cell in range(out.size):
         out[cell] = point.residual[cell] + scale * within[cell] * within[cell] * move[cell]
     for i in range(n if loss.cross.size else 0):

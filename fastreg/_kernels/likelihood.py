@@ -27,8 +27,11 @@ STATE = np.dtype(
         ("empty_objective", np.float64),
         ("apart", np.float64),  # twice the divergence of the dual point
         ("noise", np.float64),  # the rounding of the residual's product with a unit column
-        ("scale", np.float64),  # the frozen Hessian over the one whose Gram matrix is kept
-        ("waste", np.float64),  # the work that the frozen Hessian has cost, beside a fresh one
+        ("curvature", np.float64),  # its weighted mean
+        (
+            "waste",
+            np.float64,
+        ),  # the work that the frozen Hessian has cost; negative if there is none
     ],
     align=True,
 )
@@ -88,15 +91,16 @@ def evaluate(point: Any, predictors: Array) -> None:
         multinomial_means(point, predictors)
     else:
         poisson_means(point, predictors)
-    counts, square = state.family == POISSON, 0.0
+    counts, square, total = state.family == POISSON, 0.0, 0.0
     for start in range(0, predictors.size, root.size):
         for i in range(root.size):
             cell = np.uint64(start + i)
             y, mean, complement = point.y[cell], point.mean[cell], point.complement[cell]
             point.residual[cell] = root[i] * (y * complement - (1.0 if counts else 1.0 - y) * mean)
             blur = root[i] * mean * complement * (1.0 + abs(predictors[cell]))
-            square += blur * blur
+            square, total = square + blur * blur, total + root[i] * root[i] * mean * complement
     state.noise = 4.0 * EPS * math.sqrt(square)
+    state.curvature = total * root.size / predictors.size
 
 
 @inlined

@@ -31,7 +31,7 @@ HALVINGS = 600
 # The steps that a fresh Hessian would need too, at each lam.
 FREE_STEPS = 2
 # Costs in multiply-adds of a matrix-vector product: one of a matrix product, and a mean.
-PRODUCT_COST, MEAN_COST = 0.3, 40.0
+PRODUCT_COST, MEAN_COST = 0.6, 40.0
 
 
 @helper
@@ -45,7 +45,7 @@ def start_loss(block: Any, rows: Any, active: Any, loss: Any) -> None:
     fortran("dcopy", (point.y.size, point.residual, 1, active.residual, 1))
     point.state[0].deviance = 2.0 * divergence(point, active.residual, 0.0)
     active.state[0].empty_objective = point.state[0].empty_objective
-    if point.state[0].scale == 0.0:
+    if point.state[0].waste < 0.0:
         freeze(active, loss)
 
 
@@ -139,11 +139,13 @@ def minimise_loss(
                 own.deviance = 2.0 * divergence(point, active.residual, 0.0)
                 return True
         own.waste += step_cost if turn >= FREE_STEPS else 0.0
-        if own.waste > PRODUCT_COST * products + step_cost and (turn or own.waste == np.inf):
+        if own.waste > PRODUCT_COST * products + FREE_STEPS * step_cost and (
+            turn or own.waste == np.inf
+        ):
             freeze(active, loss)
             grow_hessian(block, rows, active, loss, np.int64(0), count)
             state.work += 0.1 * products
-        solve_model(active, step, own.scale, noise, deadline)
+        solve_model(active, step, own.curvature, noise, deadline)
         find_move(block, rows, active, loss, count)
         linearised_residual(loss, active.residual)
         line_search(active, loss)

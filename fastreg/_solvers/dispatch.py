@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.active_set import EXACT_SUPPORT
 from .._model import Folds, Grid, Problem, Rows, Solution, SquaredError, Task, concatenate
 from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
+from .sections import sectioning
 from .standard_form import standardise
 from .surrogates import Surrogates
 
@@ -20,9 +20,6 @@ Method = Callable[[list[Task]], list[Solution]]
 # A group's working memory, in floats: this many, or this share of X's entries if that is more.
 GROUP_FLOATS, GROUP_SHARE = 1 << 24, 0.3
 LARGEST_GROUP = 256
-# A lone sparse path is cut in two from this size of X and length of grid on. The late steps cost
-# the most, so the first section has this share of them.
-SECTIONED_ENTRIES, SECTIONED_STEPS, FIRST_SECTION = 100_000, 32, 0.85
 
 
 class Solver:
@@ -60,7 +57,7 @@ class Solver:
     def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
         """Solve the tasks in order, holding only a bounded number of them at a time."""
         if isinstance(tasks, Sequence) and len(tasks) == 1:
-            yield self._limited(tasks[0], concatenate(self._solve_together(self._sections(*tasks))))
+            yield self._limited(tasks[0], self._solve_alone(tasks[0]))
             return
         for group in self._groups(tasks):
             yield from map(self._limited, group, self._solve_together(group))
@@ -115,16 +112,15 @@ class Solver:
     def _cut(self, task: Task, *places: int) -> list[Task]:
         return [replace(task, grid=Grid(lams)) for lams in np.split(self.lams([task])[0], places)]
 
-    def _sections(self, task: Task) -> list[Task]:
-        """Descent keeps no factor, so a second thread can start far down the path.
-
-        One thread takes the same sections: within `tol`, descent's answer depends on its start.
-        """
-        design, long = self.problem.design, len(task.grid) >= SECTIONED_STEPS
-        large = min(design.shape) > EXACT_SUPPORT and design.entries > SECTIONED_ENTRIES
-        plain = design.sparse and large and long and task.max_nonzero is None
-        gains = plain and self._method(task) == self._follow_paths
-        return self._cut(task, int(FIRST_SECTION * len(task.grid))) if gains else [task]
+    def _solve_alone(self, task: Task) -> Solution:
+        cut = sectioning(self.problem.design, task)
+        if not cut or self._method(task) != self._follow_paths:
+            return self._solve_together([task])[0]
+        sections = [[replace(task, grid=Grid(lams))] for lams in cut(self.lams([task])[0])]
+        solution = concatenate(
+            [part for (part,) in parallel_map(self._follow_paths, sections, np.inf)]
+        )
+        return solution[np.argsort(-solution.lams)]
 
     def _groups(self, tasks: Iterable[Task]) -> Iterator[list[Task]]:
         group: list[Task] = []

@@ -14,7 +14,7 @@ from ..._kernels.likelihood import LossPoint
 from ..._runtime import Array
 from ..standard_form import StandardForm
 from .choice import InnerSolvers
-from .subproblem import Subproblem
+from .subproblem import Subproblem, copy_records
 
 # A mean under this share of its y is raised to it, so that no row's residual dwarfs all others.
 LEAST_MEAN = 1e-10
@@ -26,10 +26,10 @@ class Expansion:
     """What the expansions on one working set share. A lone intercept is removed by centring."""
 
     def __init__(self, form: StandardForm, sub: Subproblem) -> None:
-        self.sub, self.outputs = sub, form.outputs
+        self.sub, self.outputs, self.unknowns = sub, form.outputs, len(form.gradient)
         self.centered = form.centered and self.outputs == 1
         self.included = (sub.columns["id"] < form.n_coefs) | (not self.centered)
-        self.records = sub.columns[self.included]
+        self.records = copy_records(sub.columns, self.included)
         stored, n = sub.stored_columns(self.included.nonzero()[0])[0], len(form.root)
         lengths, owners = self.records["length"].copy(), self.records["output"].copy()
         self.records["length"] = self.outputs * lengths
@@ -71,7 +71,7 @@ class Quadratic:
         self, expansion: Expansion, block: Block, roots: Array, residual: Array, along: float
     ) -> None:
         self._expansion, self._roots, self._along = expansion, roots, along
-        records, n = expansion.records.copy(), len(residual)
+        records, n = copy_records(expansion.records), len(residual)
         records["coef"] = self._start = expansion.sub.columns["coef"][expansion.included]
         vectors = np.empty(n), np.empty(len(records))
         self._sub = sub = Subproblem(
@@ -115,10 +115,9 @@ class Quadratic:
         inner.solve(sub, batch)
         step["sweeps"], count, dual = steps["sweeps"][0], steps["end"][0], batch.duals[0]
 
-        order, new = np.argsort(ids), np.zeros(len(ids))
-        new[order[np.searchsorted(ids, batch.ids[:count], sorter=order)]] = batch.coefs[:count]
-        coefs = expansion.sub.columns["coef"].copy()
-        coefs[expansion.included] = new
+        by_id, coefs = np.zeros(expansion.unknowns), expansion.sub.columns["coef"].copy()
+        by_id[batch.ids[:count]] = batch.coefs[:count]
+        new = coefs[expansion.included] = by_id[ids]
         if expansion.centered:
             shift = self._mean_residual - self._means @ (new - self._start)
             coefs[~expansion.included] += shift / self._along

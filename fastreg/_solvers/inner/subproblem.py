@@ -7,13 +7,14 @@ import numpy as np
 
 from ..._designs import ColumnStore, Gathered
 from ..._kernels import block as block_kernels
-from ..._kernels.block import Block
+from ..._kernels.block import COLUMN, Block
 from ..._kernels.gap import rounding_level
 from ..._kernels.jit import exposed
-from ..._runtime import Array
+from ..._runtime import Array, Selection
 from ..standard_form import StandardForm
 
 correlate, subtract = exposed(block_kernels.correlate), exposed(block_kernels.subtract)
+_RECORD = f"V{COLUMN.itemsize}"  # as which NumPy copies it whole, and not field by field
 
 
 @dataclass
@@ -55,14 +56,13 @@ class Subproblem:
 
     def put_first(self, chosen: Array) -> int:
         """Move the records under this mask to the front, over the others, and count them."""
-        records = self.columns.view(f"V{self.columns.itemsize}")  # or NumPy copies field by field
         count = int(np.count_nonzero(chosen))
-        records[:count] = records[chosen]
+        self.columns.view(_RECORD)[:count] = self.columns.view(_RECORD)[chosen]
         return count
 
     def stored_columns(self, which: Array) -> tuple[Any, Array]:
         """These columns as the rows of a dense or sparse array, and their offsets."""
-        chosen = self.columns[which]
+        chosen = copy_records(self.columns, which)
         if not self.sparse:
             return self.block.values.reshape(-1, len(self.block.root))[which], chosen["offset"]
         starts = np.append(0, np.cumsum(chosen["length"]))
@@ -90,6 +90,10 @@ def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -
         block.values[start : start + len(form.root)] = form.root
     residual, gradient = np.empty(len(y)), np.empty(len(ids))
     return Subproblem(block, records, y, residual, gradient, form.centered, form.gram)
+
+
+def copy_records(columns: Array, which: Selection = slice(None)) -> Array:
+    return np.array(columns.view(_RECORD)[which]).view(COLUMN)
 
 
 def enlarged(array: Array, used: int, length: int) -> Array:
