@@ -1,7 +1,8 @@
-"""Ridge, lasso and elastic-net regression for wide data, with a certificate for every model.
+"""Ridge, lasso and elastic nets for numbers, classes and counts, each with a certificate.
 
 `fit` solves one model, `path` a sequence of them, and `cv` chooses among them. The scikit-learn
-estimators (`Lasso`, `ElasticNet`, `Ridge` and their CV forms) need the `sklearn` extra.
+estimators (`Lasso`, `ElasticNet`, `Ridge`, `LogisticRegression`, their CV forms and
+`PoissonRegressor`) need the `sklearn` extra.
 """
 
 import importlib
@@ -34,10 +35,11 @@ __all__ = [
     "path_each",
     "textbook_penalty",
 ]
+_ESTIMATORS = ("Lasso", "ElasticNet", "Ridge", "LogisticRegression", "PoissonRegressor")
 
 
 def __getattr__(name: str) -> Any:
-    if name.removesuffix("CV") in ("Lasso", "ElasticNet", "Ridge"):
+    if name.removesuffix("CV") in _ESTIMATORS:
         import_extra("sklearn", "sklearn")
         return getattr(importlib.import_module(".estimators", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

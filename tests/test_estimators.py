@@ -42,7 +42,7 @@ def test_scikit_learn_checks(estimator, check):
 def test_every_parameter_is_accepted(name):
     ours, theirs = (getattr(module, name)().get_params() for module in (fastreg, linear_model))
     theirs.pop("n_alphas", None)  # deprecated there
-    assert ours.keys() - theirs.keys() == {"standardize", "penalty_factor", "bounds"}
+    assert ours.keys() - theirs.keys() - {"rule"} == {"standardize", "penalty_factor", "bounds"}
     assert theirs.keys() <= ours.keys()
 
 

@@ -209,7 +209,7 @@ def places(node):
 
 def use(result):
     repr(result)
-    assert len(result.predict(X)) == len(X)
+    assert len(result.predict(X, offset=0)) == len(X)
     if isinstance(result, fastreg.CrossValidation):
         use(result.best_1se), use(result.path)
     if isinstance(result, fastreg.RegularizationPath):

@@ -30,6 +30,7 @@ class Trial:
     folds: Folds
     # Hold lam times the training weight fixed across folds, as scikit-learn's ridge does.
     fixed_alpha: bool = False
+    keeps_models: bool = False  # the folds' own, whatever their size
     # Each fold's last model, and under None the full data's: where a longer grid goes on from.
     ends: dict[int | None, WarmStart | None] = field(default_factory=dict)
     certificates: list[Certificates] = field(default_factory=list)  # of every fold's models
@@ -56,7 +57,7 @@ class HeldOut:
 
     def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
-        self._models: list[Solution] = []  # the folds', where they are kept
+        self.models: list[Solution] = []  # the folds', where they are kept
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
 
     @lazy
@@ -135,7 +136,7 @@ class KeptModels(HeldOut):
     """For tall data, where models are smaller. Predictors are computed on request."""
 
     def _keep(self, fold: int, solution: Solution) -> None:
-        self._models.append(solution)
+        self.models.append(solution)
 
     def predictors(self, models: slice = slice(None)) -> Array:
         folds, count = self.trial.folds, len(self.lams[models])
@@ -144,7 +145,7 @@ class KeptModels(HeldOut):
         for some in split(len(folds), -(-len(folds) * count // MODELS_AT_ONCE)):
             tested = np.zeros(len(folds.times_tested), bool)
             tested[folds.rows[folds.starts[some.start] : folds.starts[some.stop]]] = True
-            joined = concatenate([solution[models] for solution in self._models[some]])
+            joined = concatenate([solution[models] for solution in self.models[some]])
             everything = joined.predictors(self.solver.problem.design, tested.nonzero()[0])
             ranks = tested.cumsum() - 1
             for k, places in enumerate(map(folds.places, range(some.start, some.stop))):
@@ -155,7 +156,7 @@ class KeptModels(HeldOut):
     def fold_deviances(self) -> Array:
         task = self.trial.on(None, self.lams)
         shortcuts = self.solver.shortcuts(task)
-        deviances = shortcuts.fold_deviances(task, self._models) if shortcuts else None
+        deviances = shortcuts.fold_deviances(task, self.models) if shortcuts else None
         return super().fold_deviances() if deviances is None else deviances
 
     def pooled_deviances(self) -> Array:
@@ -174,7 +175,8 @@ def hold_out(solver: Solver, requests: Requests) -> list[HeldOut]:
         if trial in by_formula:
             result, folds = by_formula[trial]
         else:
-            kind = KeptModels if n >= 3 * p and len(trial.folds) <= FEW_FOLDS else HeldOut
+            small = n >= 3 * p and len(trial.folds) <= FEW_FOLDS
+            kind = KeptModels if small or trial.keeps_models else HeldOut
             result, folds = kind(solver, trial, lams), range(len(trial.folds))
             full.append((result, None))
         results.append(result)

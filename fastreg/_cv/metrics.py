@@ -49,7 +49,7 @@ class Metric:
     def _errors(self, loss: Loss, rows: Array, predictors: Array) -> Array:
         """One for each row and model."""
         if self.is_deviance:
-            return loss.deviances(rows, predictors)[..., 0]
+            return loss.deviances(rows, predictors).sum(axis=2)
         if callable(self._metric):
             return _by_function(self._metric, loss.given[rows], loss.predictions(rows, predictors))
         if self.name == "error_rate":
@@ -77,7 +77,7 @@ class Metric:
         (result,) = results
         folds, loss = result.trial.folds, result.trial.task.loss
         if self.is_deviance and _independent_folds(folds):
-            return _table(folds, result.fold_deviances()[..., 0], None)
+            return _table(folds, result.fold_deviances().sum(axis=2), None)
         parts = map(result.predictors, result.few_models())
         return np.hstack([self._table_of(folds, loss, predictors) for predictors in parts])
 

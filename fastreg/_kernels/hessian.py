@@ -27,6 +27,7 @@ class FrozenLoss(NamedTuple):
     cross: Array  # room for the entries between outputs; empty if there is one output
     move: Array  # minus the last step's change of the predictors, times the weights' root
     trial: Array  # predictors along that step
+    start: Array  # the active coefficients before it
 
 
 @helper

@@ -95,20 +95,23 @@ def line_search(active: Any, loss: Any) -> float:
     fortran("dcopy", (size, loss.trial, 1, point.predictors, 1))
     for j in range(active.state[0].n_active if share < 1.0 else 0):
         c = active.columns[j]
-        c.coef = smaller(larger(c.coef - (1.0 - share) * active.steps[j], c.lower), c.upper)
+        c.coef = smaller(larger(loss.start[j] + share * active.steps[j], c.lower), c.upper)
     return share
 
 
 @helper
-def solve_model(active: Any, step: Any, scale: float, noise: float, deadline: float) -> None:
-    """Minimise the quadratic model, whose Hessian is `scale` times the Gram matrix."""
+def solve_model(active: Any, loss: Any, step: Any, noise: float, deadline: float) -> None:
+    """Minimise the quadratic model, whose Hessian is the mean curvature times the Gram matrix."""
+    columns, lam, scale = active.columns, step.lam, loss.point.state[0].curvature
     for j in range(active.state[0].n_active):
         active.gradient[j] /= scale
-        active.columns[j].checked, active.steps[j] = active.gradient[j], 0.0
-    lam = step.lam
+        columns[j].checked, active.steps[j] = active.gradient[j], 0.0
+        loss.start[j] = columns[j].coef
     step.lam = lam / scale
     minimise(active, step, noise / scale, deadline)
     step.lam = lam
+    for j in range(active.state[0].n_active):  # without the rounding of large steps that cancelled
+        active.steps[j] = columns[j].coef - loss.start[j]
 
 
 @helper
@@ -145,7 +148,7 @@ def minimise_loss(
             freeze(active, loss)
             grow_hessian(block, rows, active, loss, np.int64(0), count)
             state.work += 0.1 * products
-        solve_model(active, step, own.curvature, noise, deadline)
+        solve_model(active, loss, step, noise, deadline)
         find_move(block, rows, active, loss, count)
         linearised_residual(loss, active.residual)
         line_search(active, loss)

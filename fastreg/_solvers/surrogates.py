@@ -11,10 +11,34 @@ import numpy as np
 
 from .._designs import DenseDesign
 from .._kernels.active_set import EXACT_SUPPORT
-from .._model import Coefs, Grid, Penalty, Problem, Responses, Rows, Solution, SquaredError, Task
+from .._model import (
+    Coefs,
+    Grid,
+    Penalty,
+    Problem,
+    Responses,
+    Rows,
+    Solution,
+    SquaredError,
+    Task,
+    concatenate,
+)
 from .._runtime import Array, parallel_map
 from .gaussian.ridge import Ridge
+from .gaussian.ridge_wide import REFINABLE
 from .gaussian.shortcuts import Shortcuts
+from .linalg import MAX_CONDITION
+from .path.driver import follow_paths
+from .standard_form import standardise
+
+# A coefficient whose distance to its bound moves the predictors by less than this is on it.
+AT_BOUND = 1e-11
+# If the terms of a refit differ by less than this, the optimum is unique, and is kept as solved.
+UNIQUE = 1e-7
+# Models up to this ratio of lam apart share one refit. Further apart, the smaller lose digits.
+BAND = 1e5
+# These models cannot be refined from X, so their basis must serve a lam that is this much smaller.
+UNREFINED = MAX_CONDITION / REFINABLE
 
 
 class Surrogates:
@@ -45,40 +69,60 @@ class Surrogates:
             factor = np.full(p, np.inf)
             factor[task.penalty.included(p)] = 0.0
             free = task.penalty._replace(l1_ratio=1.0, factor=factor)
-            (solved,) = self._solver(self._problem).solve(
-                [Task(task.loss, task.rows, free, Grid(np.ones(1)))]
-            )
-            refit = self._refit(task, solved.predictors(self._problem.design, slice(None)), 0.0)
-            (least,) = self._solver(self._problem).solve([refit])
-            solutions.append(_with_coefs_of(least, refit, replace(solved, lams=np.zeros(1))))
+            forms = standardise(self._problem, [Task(task.loss, task.rows, free, Grid(np.ones(1)))])
+            solved = replace(follow_paths(self._problem, forms)[0], lams=np.zeros(1), end=None)
+            solutions.append(self._of_least_norm(task, solved, forms[0].columns.norms[:p]))
         return solutions
+
+    def _of_least_norm(self, task: Task, solved: Solution, norms: Array) -> Solution:
+        refit = self._refit(task, solved.predictors(self._problem.design, slice(None)), 0.0)
+        (least,) = self._solver(self._problem).solve([refit])
+        values = least.coefs.on(np.arange(len(norms)))
+        for end in task.penalty.bounds or ():
+            near = np.abs(values - end) * np.where(norms > 0, norms, 1.0) < AT_BOUND
+            values = np.where(near, end, values)
+        moved = np.abs(values - solved.coefs.on(np.arange(len(norms)))) @ norms
+        if moved.max() < UNIQUE or (task.penalty.bounds and least.deviance.max() > AT_BOUND**2):
+            return solved
+        return _with_coefs_of(replace(least, coefs=Coefs.from_dense(values)), refit, solved)
 
     def _on_principal_components(self, task: Task) -> Solution:
         (n, p), rows, ridge = self._problem.design.shape, task.rows, self._ridge(task)
-        assert task.grid.lams is not None
-        lam, live = task.grid.lams[-1] / task.loss.curvature(rows), rows.root.nonzero()[0]
+        lams, curvature, live = task.grid.lams, task.loss.curvature(rows), rows.root.nonzero()[0]
+        assert lams is not None
         system: Any = ridge.full_system
-        values, at_rows, _ = system.eigenbasis(lam)
+        values, at_rows, _ = system.eigenbasis(UNREFINED * lams[-1] / curvature)
         kept, free = (values > 0) & (values < np.inf), (system.columns.l2 == 0).nonzero()[0]
         # A last column of zeros is there for an X that has no other.
         X, count = np.zeros((n, len(free) + kept.sum() + 1), order="F"), len(free)
         X[:, :count] = self._problem.design.take(free).T
-        X[live, count:-1] = at_rows(live)[:, kept] * np.sqrt(values[kept]) / rows.root[live, None]
+        vectors, root = at_rows(live), rows.root[live, None]
+        X[live, count:-1] = vectors[:, kept] * np.sqrt(values[kept]) / root
         names = np.arange(p) if self._problem.names is None else self._problem.names
         labels = np.append(names, ["(intercept)"])[free] if self._problem.ones else names[free]
         small = replace(
             self._problem, design=DenseDesign(X), ones=False, names=labels.astype(object)
         )
         penalty = Penalty(0.0, factor=1.0 * (np.arange(X.shape[1]) >= count))
-        (solved,) = self._solver(small).solve([Task(task.loss, rows, penalty, task.grid)])
+        (solved,) = follow_paths(
+            small, standardise(small, [Task(task.loss, rows, penalty, task.grid)])
+        )
 
-        # Squared error's ridge shrinks each component, so its targets are stretched by as much.
-        stretch = np.concatenate([np.zeros(count), lam / values[kept], [0.0]])
-        used, found = solved.coefs.columns, solved.coefs.values
-        targets = solved.predictors(small.design, slice(None))
-        targets += np.tensordot(X[:, used] * stretch[used], found, (1, 2))
-        refit = self._refit(task, targets, lam)
-        return _with_coefs_of(ridge.solve([refit])[0], refit, solved)
+        def lifted(some: Solution) -> Solution:
+            """Squared error's ridge shrinks each component, so its targets are stretched."""
+            lam, used = some.lams[-1] / curvature, some.coefs.columns
+            stretch = np.concatenate([np.zeros(count), lam / values[kept], [0.0]])
+            targets = some.predictors(small.design, slice(None))
+            if (lost := vectors[:, values == 0]).size:  # rounding hides their small eigenvalues
+                residuals = task.loss.errors(live, targets[live]) * (-lam / some.lams[:, None])
+                along = np.tensordot(lost * root, residuals, (0, 0))
+                targets[live] += np.tensordot(lost / root, along, 1)
+            targets += np.tensordot(X[:, used] * stretch[used], some.coefs.values, (1, 2))
+            refit = self._refit(task, targets, lam)
+            return _with_coefs_of(ridge.solve([refit])[0], refit, some)
+
+        bands = np.log(lams / lams[-1]) // np.log(BAND)
+        return concatenate([lifted(solved[bands == band]) for band in np.unique(bands)[::-1]])
 
     def _refit(self, task: Task, predictors: Array, lam: float) -> Task:
         """Ridge with one response for each model and output of these predictors."""

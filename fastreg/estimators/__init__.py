@@ -1,8 +1,9 @@
 """Estimators with scikit-learn's parameters, objectives and attributes.
 
-All six also take `standardize`, `penalty_factor` and `bounds`. `tol` is the largest relative
-duality gap and `max_iter` the most sweeps for each alpha. Parameters that only pick a method
-(`precompute`, `selection`, `solver`, `gcv_mode`, `copy_X`, `random_state`) have no effect.
+All also take `standardize`, `penalty_factor` and `bounds`. `tol` is the largest relative duality
+gap and `max_iter` the most sweeps for each alpha. The CV forms take `rule="1se"`, for the strongest
+penalty within one standard error of the best. Parameters that only pick a method, such as
+`precompute`, `selection`, `solver` and `random_state`, have no effect.
 """
 
 import numbers
@@ -14,7 +15,7 @@ import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
 from .._cv import Search, Trial, run_searches
-from .._fitting import Solved, fit_all, solve_tasks, warn_unless_converged
+from .._fitting import fit_all, solve_tasks
 from .._input import (
     DEFAULTS,
     floats,
@@ -28,23 +29,26 @@ from .._input import (
     read_splits,
     running_with,
 )
-from .._model import Folds, Grid, Problem, SquaredError, Task
+from .._model import Folds, Grid, SquaredError, Task
 from .._runtime import running
 from .._solvers.dispatch import Solver
 from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
-from ._base import LinearModel, Tuned
+from ._base import LinearModel, Tuned, models_at
+from ._logistic import LogisticRegression, LogisticRegressionCV
+from ._poisson import PoissonRegressor
 
-__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "Ridge", "RidgeCV"]
-
-
-def _best_models(problem: Problem, searches: list[Search], trial: int = 0) -> Solved:
-    """Each search's model on all the data, at its best lam."""
-    located = [search.locate(search.best, trial) for search in searches]
-    models = [result.model(place) for result, place in located]
-    of_folds = [c for search in searches for each in search.trials for c in each.certificates]
-    warn_unless_converged(problem, models + of_folds)
-    return [(result.trial.task, model) for (result, _), model in zip(located, models, strict=True)]
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "PoissonRegressor",
+    "Ridge",
+    "RidgeCV",
+]
 
 
 def _total_weight(sample_weight: Any, n: int) -> float:
@@ -77,11 +81,8 @@ class ElasticNet(MultiOutputMixin, _Descent):
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
-        starts = getattr(self, "_models", None) if self.warm_start else None
-        if starts and (len(starts), len(starts[0].coef)) != (y[:1].size, X.shape[1]):
-            starts = None
         lam = number("alpha", self.alpha, 0.0)
-        self._models = models = fit_all(X, y, lam, starts, options)
+        self._models = models = fit_all(X, y, lam, self._starts(X, y[:1].size), options)
         coefs, intercepts = np.array([m.coef for m in models]), [m.intercept for m in models]
         self._set_model(coefs, np.array(intercepts), models[0].feature_names, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
@@ -146,6 +147,7 @@ class ElasticNetCV(_Descent, Tuned):
     cv: Any = None
     verbose: Any = 0
     n_jobs: int | None = None
+    rule: str = "min"
 
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -163,24 +165,24 @@ class ElasticNetCV(_Descent, Tuned):
         ratio = None if eps == 1 else number("eps", eps, 0.0, strict=True)
         options |= {"n_lams": count if ratio else 1, "lam_min_ratio": ratio}
         trials = [Trial(path_task(problem, loss, each, lams, options), folds) for each in penalties]
-        search = Search(trials, _scoring.mean_over_folds, float(np.var(Y)), automatic)
+        search = Search(trials, _scoring.mean_squared_errors, float(np.var(Y)), automatic)
         with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
-            errors = search.table[1:].reshape(len(shares), len(folds), -1).transpose(0, 2, 1)
-            winner = int(errors[:, search.best].mean(axis=1).argmin())
-            ((_, model),) = best = _best_models(problem, [search], winner)
+            errors = search.table[1:].reshape(len(shares), len(folds), -1)
+            winner, index = self._choose(errors)
+            ((_, model),) = best = models_at(problem, [(search, index)], winner)
         self._adopt(problem, best, y)
         self.dual_gap_, self.n_iter_ = model.gaps[0, 0], model.n_iter.item()
-        self.alpha_ = search.lams[winner, search.best]
+        self.alpha_ = search.lams[winner, index]
         if "l1_ratio" in self.get_params(deep=False):
             self.l1_ratio_ = shares[winner]
         self.alphas_ = search.lams if automatic and shares[1:] else search.lams[0]
         if lams is not None:  # with any repeated values
             self.alphas_ = np.sort(lams)[::-1]
-            errors = errors[:, np.searchsorted(-search.lams[0], -self.alphas_)]
+            errors = errors[..., np.searchsorted(-search.lams[0], -self.alphas_)]
         elif eps == 1:
-            self.alphas_, errors = self.alphas_.repeat(count, axis=-1), errors.repeat(count, axis=1)
-        self.mse_path_ = np.squeeze(errors)
+            self.alphas_, errors = self.alphas_.repeat(count, axis=-1), errors.repeat(count, axis=2)
+        self.mse_path_ = np.squeeze(errors.transpose(0, 2, 1))
         return self
 
 
@@ -207,6 +209,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
     gcv_mode: str | None = None
     store_cv_results: bool = False
     alpha_per_target: bool = False
+    rule: str = "min"
 
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -237,13 +240,14 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         assert isinstance(loss, SquaredError)
         searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
         run_searches(Solver(problem, {rows: folds}), searches)
-        self._adopt(problem, _best_models(problem, searches), y)
-        best = np.array([s.lams[0, s.best] for s in searches]) * total
+        chosen = [(s, self._by_rule(s.table[0], s.table[-1, s.best], s.best)) for s in searches]
+        self._adopt(problem, models_at(problem, chosen), y)
+        best = np.array([s.lams[0, index] for s, index in chosen]) * total
         if alphas is None:
             alphas = np.unique(np.hstack([s.lams[0] for s in searches])) * total
         else:  # the caller's own values, not their round trip through lam
             best = alphas[np.abs(alphas - best[:, None]).argmin(axis=1)]
-        scores = np.array([-s.table[0, s.best] for s in searches])
+        scores = np.array([-s.table[0, index] for s, index in chosen])
         self.alpha_: Any = best if separate else best[0]
         self.best_score_: Any = scores if self.alpha_per_target and y.ndim == 2 else scores[0]
         self.alphas_ = alphas

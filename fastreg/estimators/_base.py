@@ -2,21 +2,23 @@
 
 import numbers
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import sklearn.exceptions
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .. import exceptions
-from .._fitting import Solved, coefs_and_intercepts
+from .._cv import Search
+from .._fitting import Solved, coefs_and_intercepts, warn_unless_converged
 from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
 from .._model import Coefs, Problem
 from .._output.prediction import multiply
 from .._runtime import Array
+from ._scoring import standard_error
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
 
@@ -26,27 +28,28 @@ class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.Conve
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LinearModel(RegressorMixin, BaseEstimator):
+class Linear(BaseEstimator):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
     bounds: Any = None
     # A frame's column names of any type: `feature_names_in_` holds only text.
-    _column_names = None
+    _column_names = cast(Array | None, None)
 
-    def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        X = self._checked(X, reset=False)
-        values = np.atleast_2d(self.coef_)
+    def _links(self, X: Any) -> Array:
+        """The linear predictors, with one column an output."""
+        check_is_fitted(self, "coef_")
+        X, fitted = self._checked(X, reset=False), vars(self)
+        values = np.atleast_2d(fitted["coef_"])
         used = np.flatnonzero(values.any(axis=0))
         coefs = Coefs(used, values[None, :, used], values.shape[1])
-        predictions = multiply(X, coefs, self._column_names)[:, 0] + self.intercept_
-        return predictions if self.coef_.ndim == 2 else predictions[:, 0]
+        return multiply(X, coefs, self._column_names)[:, 0] + fitted["intercept_"]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R^2 of the predictions for X."""
-        require_same_rows(X=X, y=y, sample_weight=sample_weight)
-        return super().score(X, real_values("y", y), sample_weight)
+    def _starts(self, X: Any, responses: int) -> Any:
+        """The last fit's models, if they are wanted as warm starts and have the right shape."""
+        models = getattr(self, "_models", []) if vars(self)["warm_start"] else []
+        fitting = len(models) == responses and models[0].coef.shape[-1] == X.shape[1]
+        return models if fitting else None
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Record or compare X's columns. Frames and real matrices stay as they are stored."""
@@ -65,10 +68,12 @@ class LinearModel(RegressorMixin, BaseEstimator):
         X = self._checked(X, reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
+        return X, self._targets(y), self._options() | {"sample_weight": weights, "groups": groups}
+
+    def _targets(self, y: Any) -> Array:
         y = real_values("y", y)
-        if y.ndim != 1 and not (y.ndim == 2 and isinstance(self, MultiOutputMixin)):
-            y = column_or_1d(y, warn=True)
-        return X, y, self._options() | {"sample_weight": weights, "groups": groups}
+        several = y.ndim == 2 and isinstance(self, MultiOutputMixin)
+        return y if y.ndim == 1 or several else column_or_1d(y, warn=True)
 
     def _options(self) -> Any:
         flags = {name: flag(name, getattr(self, name)) for name in _FLAGS if name in vars(self)}
@@ -76,7 +81,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         sweeps, jobs = getattr(self, "max_iter", None), getattr(self, "n_jobs", None)
         verbose = getattr(self, "verbose", False)
         level = isinstance(verbose, numbers.Integral)
-        shared = {each.name: getattr(self, each.name) for each in fields(LinearModel)}
+        shared = {each.name: getattr(self, each.name) for each in fields(Linear)}
         own = {
             "l1_ratio": getattr(self, "l1_ratio", 0.0),
             "tol": tol or 1e-12,  # scikit-learn allows 0
@@ -88,6 +93,23 @@ class LinearModel(RegressorMixin, BaseEstimator):
             "warning": ConvergenceWarning,
         }
         return DEFAULTS | flags | shared | own
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LinearModel(RegressorMixin, Linear):
+    def predict(self, X: Any) -> Array:
+        predictions = self._links(X)
+        return predictions if self.coef_.ndim == 2 else predictions[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R^2 of the predictions for X."""
+        require_same_rows(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, real_values("y", y), sample_weight)
 
     def _adopt(self, problem: Problem, solved: Solved, y: Array) -> None:
         """Set the attributes from solutions of one model each, which cover the outputs."""
@@ -103,11 +125,6 @@ class LinearModel(RegressorMixin, BaseEstimator):
         if not self.fit_intercept:
             self.intercept_ = 0.0
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
 
 def _is_real_matrix(X: Any) -> bool:
     dtype, shape = getattr(X, "dtype", None), getattr(X, "shape", ())
@@ -115,18 +132,43 @@ def _is_real_matrix(X: Any) -> bool:
 
 
 class Tuned(BaseEstimator):
-    """The splitter of a CV estimator, and the routing of `groups` to it."""
+    """The splitter of a CV estimator, the routing of `groups` to it, and its `rule`."""
 
     cv: Any
+    rule: str
     # Unless the user asks otherwise, `groups` is routed here only if the splitter wants it.
     __metadata_request__fit: ClassVar = {"groups": False}
 
-    def _splitter(self, groups: Any) -> Any:
-        splitter = check_cv(self.cv)
-        counted = self.cv is None or isinstance(self.cv, numbers.Integral)
-        return GroupKFold(splitter.n_splits) if counted and groups is not None else splitter
+    def _splitter(self, groups: Any, classes: Array | None = None) -> Any:
+        splitter = check_cv(self.cv, classes, classifier=classes is not None)
+        if groups is None or not (self.cv is None or isinstance(self.cv, numbers.Integral)):
+            return splitter
+        return (GroupKFold if classes is None else StratifiedGroupKFold)(splitter.n_splits)
+
+    def _choose(self, errors: Array) -> tuple[int, int]:
+        """The l1_ratio and the lam that `rule` picks from errors by l1_ratio, fold and lam."""
+        means = errors.mean(axis=1)
+        best, winner = divmod(int(means.T.argmin()), len(means))
+        return winner, self._by_rule(means[winner], standard_error(errors[winner])[best], best)
+
+    def _by_rule(self, errors: Array, spread: float, best: int) -> int:
+        return int((errors <= errors[best] + spread).argmax()) if self._wants_1se() else best
+
+    def _wants_1se(self) -> bool:
+        if self.rule not in ("min", "1se"):
+            raise ValueError(f"rule must be 'min' or '1se', not {self.rule!r}.")
+        return self.rule == "1se"
 
     def get_metadata_routing(self) -> MetadataRouter:
         router = MetadataRouter(owner=self).add_self_request(self)
         mapping = MethodMapping().add(caller="fit", callee="split")
         return router.add(splitter=self.cv, method_mapping=mapping)
+
+
+def models_at(problem: Problem, chosen: list[tuple[Search, int]], trial: int = 0) -> Solved:
+    """Each search's model on all the data, at the lam with this index."""
+    located = [search.locate(index, trial) for search, index in chosen]
+    models = [result.model(place) for result, place in located]
+    of_folds = [c for search, _ in chosen for each in search.trials for c in each.certificates]
+    warn_unless_converged(problem, models + of_folds)
+    return [(result.trial.task, model) for (result, _), model in zip(located, models, strict=True)]

@@ -12,17 +12,27 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 
-from .._cv import HeldOut, Search
+from .._cv import HeldOut, Metric, Search
 from .._fitting import r_squared
 from .._model import Folds, Rows
 from .._runtime import Array
 from ..exceptions import _warn
 
+# Held-out rows that are scored all at once are cut into this many parts for a standard error.
+PARTS = 10
 
-def mean_over_folds(results: list[HeldOut]) -> Array:
-    """`ElasticNetCV`'s table: the least unweighted mean among the l1_ratios, then every fold's."""
-    errors = np.array([result.fold_deviances()[..., 0] for result in results])
-    return np.vstack([errors.mean(axis=1).min(axis=0), *errors])
+
+def mean_over_folds(errors: list[Array]) -> Array:
+    """A table from each l1_ratio's (folds, L) errors: the least unweighted mean, then them all."""
+    return np.vstack([np.mean(errors, axis=1).min(axis=0), *errors])
+
+
+def mean_squared_errors(results: list[HeldOut]) -> Array:
+    return mean_over_folds([result.fold_deviances()[..., 0] for result in results])
+
+
+def standard_error(by_fold: Any) -> Array:
+    return np.std(by_fold, axis=0) / np.sqrt(max(len(by_fold) - 1, 1))
 
 
 def _observed_and_predicted(result: HeldOut) -> tuple[Array, Array]:
@@ -40,13 +50,14 @@ def _folds_lack_r2(result: HeldOut) -> bool:
 
 
 def _r2(result: HeldOut) -> Array:
+    """Each fold's, or that of all their rows."""
     folds, errors = result.trial.folds, result.fold_deviances()
     tests: Any = map(folds.testing, range(len(folds)))
     if _folds_lack_r2(result):
         tests = [Rows(folds.everything.weights, folds.times_tested)]
         errors = np.average(errors, axis=0, weights=folds.weights, keepdims=True)
     totals = np.array([result.trial.task.loss.null_deviance(rows) for rows in tests])
-    return r_squared(errors, totals[:, None]).mean(axis=(0, 2))
+    return r_squared(errors, totals[:, None]).mean(axis=2)
 
 
 @dataclass(repr=False, eq=False)
@@ -62,7 +73,7 @@ class _Predicted(RegressorMixin, BaseEstimator):
         return self.predictions
 
 
-def _takes_weights(scorer: Any) -> bool:
+def takes_weights(scorer: Any) -> bool:
     if get_config()["enable_metadata_routing"] and hasattr(scorer, "get_metadata_routing"):
         return scorer.get_metadata_routing().score.requests.get("sample_weight", False) is not False
     parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
@@ -73,30 +84,45 @@ def _takes_weights(scorer: Any) -> bool:
 
 
 class RidgeScore:
-    """`RidgeCV`'s table: one row, the negated score over all the responses given."""
+    """`RidgeCV`'s table: the negated score over all the responses, and for "1se" its spread."""
 
     def __init__(self, tuned: Any, X: Any, y: Any, weighted: bool, total_weight: float) -> None:
         self.X, self.y, self.total_weight = X, y, total_weight
         self.scoring, self.make_ridge = tuned.scoring, tuned._ridge
+        self.wants_spread = tuned._wants_1se()
         self.pooled = tuned.cv is None  # all held-out rows are scored at once, not fold by fold
         if self.scoring is None:
             return
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise TypeError(f"scoring must be one name or one function, not {self.scoring!r}.")
         self.scorer = check_scoring(scoring=self.scoring)
-        self.weighted = weighted and _takes_weights(self.scorer)
+        self.weighted = weighted and takes_weights(self.scorer)
 
     def __call__(self, results: list[HeldOut]) -> Array:
         (result,) = results
         if self.scoring is not None:
-            scores = np.mean(self._by_scorer(result), axis=0)
-            if np.isnan(scores).all():
+            by_part = -np.array(self._by_scorer(result))
+            if np.isnan(by_part.sum(axis=0)).all():
                 raise ValueError("scoring gave NaN for every alpha. Change it or the folds.")
-            return np.where(np.isnan(scores), np.inf, -scores)[None]
-        if not self.pooled:
-            return -_r2(result)[None]
-        scale = self.total_weight / len(result.trial.folds.times_tested)
-        return scale * result.pooled_deviances().mean(axis=1)[None]
+        elif not self.pooled:
+            by_part = -_r2(result)
+        else:
+            scale = self.total_weight / len(result.trial.folds.times_tested)
+            by_part = scale * result.pooled_deviances().mean(axis=1)[None]
+        errors = np.where(np.isnan(mean := by_part.mean(axis=0)), np.inf, mean)
+        return np.array([errors, self._spread(result, by_part)] if self.wants_spread else [errors])
+
+    def _spread(self, result: HeldOut, by_part: Array) -> Array:
+        folds = result.trial.folds
+        if len(by_part) > 1:
+            return standard_error(by_part)
+        if self.scoring is None:  # the error is a multiple of the mean square, less 1 for R^2
+            mean, spread, *_ = Metric("mse", result.trial.task.loss.family).table([result])
+            return (by_part[0] + (not self.pooled)) * spread / np.where(mean > 0, mean, 1.0)
+        count, n = max(min(PARTS, len(folds.rows) // 3), 1), len(folds.times_tested)
+        parts = (slice(first, None, count) for first in range(count))
+        pairs = (([part], take_rows(self.X, folds.rows[part], n)) for part in parts)
+        return standard_error([next(self._score_predictions(result, *pair)) for pair in pairs])
 
     def _by_scorer(self, result: HeldOut) -> list[list[float]]:
         """The scores of each part of the rows, for each alpha."""
@@ -109,7 +135,7 @@ class RidgeScore:
         if self.pooled:
             # A scorer that wants more than predictions, such as `coef_`, gets the refits below.
             with suppress(AttributeError):
-                X = _take_rows(self.X, folds.rows, len(folds.times_tested))
+                X = take_rows(self.X, folds.rows, len(folds.times_tested))
                 return list(self._score_predictions(result, [slice(None)], X))
         alphas = result.lams * self.total_weight
         return [self._score_refits(folds, fold, alphas) for fold in range(len(folds))]
@@ -129,7 +155,7 @@ class RidgeScore:
         # Zero weights hold the test rows out, so that the training rows need no copy.
         weights = training.weights * (self.total_weight * training.total / folds.everything.total)
         models = (self.make_ridge(alpha).fit(self.X, self.y, weights) for alpha in alphas)
-        X, y = (_take_rows(data, folds.rows[part], len(weights)) for data in (self.X, self.y))
+        X, y = (take_rows(data, folds.rows[part], len(weights)) for data in (self.X, self.y))
         return [self.scorer(model, X, y, **self._weights(folds, part)) for model in models]
 
     def _weights(self, folds: Folds, part: slice) -> dict[str, Array]:
@@ -137,7 +163,7 @@ class RidgeScore:
         return {"sample_weight": weights} if self.weighted else {}
 
 
-def _take_rows(data: Any, rows: Array, n: int) -> Any:
+def take_rows(data: Any, rows: Array, n: int) -> Any:
     return data if np.array_equal(rows, np.arange(n)) else _safe_indexing(*indexable(data), rows)
 
 

@@ -76,7 +76,9 @@ class CovarianceSolver:
         room = len(block.values) if sub.sparse else capacity * len(block.root)
         cross = np.empty((capacity if len(sub.y) > len(block.root) else 0,) * 2)
         scaled = block._replace(values=np.empty(room))
-        return FrozenLoss(self._point, within, between, scaled, cross, move, trial)
+        return FrozenLoss(
+            self._point, within, between, scaled, cross, move, trial, np.empty(capacity)
+        )
 
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()

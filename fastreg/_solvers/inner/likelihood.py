@@ -16,6 +16,8 @@ from .subproblem import Subproblem
 
 # With an L2 term, past this multiple of the rows the dual's matrix is cheaper to renew.
 GRAM_ROWS = 2
+# Past this support of sparse columns, descent on a reweighted copy is faster than a factor.
+SPARSE_SUPPORT = 750
 
 
 class LikelihoodSolvers:
@@ -27,7 +29,7 @@ class LikelihoodSolvers:
         limit = (
             min(max(GRAM_ROWS * cells, EXACT_SUPPORT), LARGEST_FACTOR) if has_l2 else LARGEST_FACTOR
         )
-        limit = EXACT_SUPPORT if problem.design.sparse and n > EXACT_SUPPORT else limit
+        limit = SPARSE_SUPPORT if problem.design.sparse and n > EXACT_SUPPORT else limit
         self._covariance: CovarianceSolver | None = CovarianceSolver(n, limit, has_l2, self._point)
         self._least_squares = InnerSolvers(cells, has_l2, problem.design.sparse, noise)
         self._reweighting = ReweightingSolver(form, self._point, self._least_squares)

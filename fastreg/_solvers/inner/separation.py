@@ -22,13 +22,15 @@ from .subproblem import Subproblem
 VANISHED = 1e-6
 # Unit columns are dependent on some rows if their Gram matrix there has an eigenvalue under this.
 DEPENDENT = 1e-12
-NAMED = 5
+FEW_COLUMNS, NAMED = 1000, 5
 
 
 def require_finite_optimum(
     problem: Problem, form: StandardForm, sub: Subproblem, point: LossPoint
 ) -> None:
-    margins = _margins(form, sub, point, used := sub.columns["coef"].nonzero()[0])
+    # Bounds can hold a column of such a direction at zero, while the others go as far as rounding.
+    few = bool(form.bounds) and len(sub.columns) <= FEW_COLUMNS
+    margins = _margins(form, sub, point, used := np.flatnonzero((sub.columns["coef"] != 0) | few))
     direction = None if margins is None else _direction(*margins, sub.columns[used])
     if direction is None:
         return
@@ -72,6 +74,10 @@ def _margins(
 
 def _direction(free: list[Any], fixed: list[Any], columns: Array) -> Array | None:
     """One of the unit columns, whose largest entry is 1 in size; None if there is none."""
+    unbounded = np.isinf(np.where(columns["coef"] > 0, columns["upper"], columns["lower"]))
+    fit = columns["coef"] * columns["norm"] * unbounded
+    if not any(part.shape[0] for part in fixed) and all((part @ fit > 0).all() for part in free):
+        return fit / np.abs(fit).max()
     gram: Any = sum(part.T @ part for part in fixed)
     gram /= max(sum(part.shape[0] for part in fixed), 1)
     values, vectors = np.linalg.eigh(gram.toarray() if scipy.sparse.issparse(gram) else gram)

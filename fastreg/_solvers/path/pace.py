@@ -11,8 +11,9 @@ from ..._designs import Design
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import STEP
 from ..._kernels.workspace import Workspace
-from ..._model import Problem
+from ..._model import Likelihood, Problem
 from ..._runtime import Array
+from ..standard_form import StandardForm
 
 # A distant lam is reached through continuation steps no longer than this ratio.
 LONGEST_STEP = 0.78
@@ -20,8 +21,8 @@ LONGEST_STEP = 0.78
 ROUGH_TOL, ROUGH_SWEEPS = 1e-2, 150
 # A working set has so many columns for each in the support, and so many besides.
 COLUMNS_PER_NONZERO, SPARE_COLUMNS = 3, 280
-# Sparse columns are cheap, and their supports grow faster.
-SPARE_SPARSE_COLUMNS = 7000
+# Sparse columns are cheap, and their supports grow faster. A likelihood rescales them all.
+SPARE_SPARSE_COLUMNS, SPARE_REWEIGHTED = 7000, 1000
 # Up to this many entries, checking every column at every lam is cheaper than screening.
 UNSCREENED_ENTRIES = 70_000
 # A batch spans this ratio of lam. Longer batches save passes, but outrun their working set.
@@ -104,15 +105,18 @@ def work_of_path(entries: float, lams: int) -> float:
     return entries * (lams + 15)
 
 
-def working_set_size(design: Design, outputs: int, support: int, least: int, steps: int) -> int:
+def working_set_size(
+    design: Design, form: StandardForm, support: int, least: int, steps: int
+) -> int:
     """For a path with so many `steps` to go, from this support."""
-    n, p = design.shape[0], outputs * design.shape[1]
+    n, p = design.shape[0], form.n_coefs
     spare = SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
     size = COLUMNS_PER_NONZERO * support + (spare if steps > 1 else min(spare, 8 + p // 16))
     if design.sparse:
-        size += min(4 * COLUMNS_PER_NONZERO * support, SPARE_SPARSE_COLUMNS)
+        spare = SPARE_REWEIGHTED if isinstance(form.task.loss, Likelihood) else SPARE_SPARSE_COLUMNS
+        size += min(4 * COLUMNS_PER_NONZERO * support, spare)
     size = max(size, least)
-    return p if 3 * size >= 2 * p or outputs * design.entries <= UNSCREENED_ENTRIES else size
+    return p if 3 * size >= 2 * p or form.outputs * design.entries <= UNSCREENED_ENTRIES else size
 
 
 def batch_end(

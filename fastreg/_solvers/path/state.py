@@ -97,7 +97,7 @@ class PathState:
         """The columns kept from the last batch, then those that are likeliest to enter."""
         form, steps = self._form, len(self._step_lams) - self._position
         size = self._size = working_set_size(
-            self._problem.design, form.outputs, self._support, self._least_size, steps
+            self._problem.design, form, self._support, self._least_size, steps
         )
         # Without an L1 term no column can be ruled out.
         self.has_all_columns |= size == form.n_coefs or not form.task.penalty.l1_ratio

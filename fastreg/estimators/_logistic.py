@@ -1,0 +1,261 @@
+"""`LogisticRegression` and `LogisticRegressionCV`."""
+
+import math
+import numbers
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import check_scoring
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from .._cv import HeldOut, Search, Trial, likeliest, run_searches
+from .._fitting import coefs_and_intercepts, fit_all
+from .._input import (
+    DEFAULTS,
+    flag,
+    floats,
+    integer,
+    number,
+    path_task,
+    read_data,
+    read_lams,
+    read_penalties,
+    read_splits,
+    require_same_rows,
+    row_weights,
+    running_with,
+)
+from .._model import Folds
+from .._runtime import Array, require_memory, running
+from .._solvers.dispatch import Solver
+from ._base import Linear, Tuned, models_at
+from ._scoring import mean_over_folds, take_rows, takes_weights
+
+L1_RATIOS = {"l2": 0.0, "l1": 1.0, None: 0.0}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Classifier(ClassifierMixin, Linear):
+    dual: bool = False
+    tol: float = DEFAULTS["tol"]
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    random_state: Any = None
+    solver: str = "lbfgs"
+    max_iter: int = DEFAULTS["max_iter"]
+    verbose: Any = 0
+    n_jobs: int | None = None
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of `classes_[1]`, or for more classes a score for each."""
+        links = self._links(X)
+        return links if links.shape[1] > 1 else links[:, 0]
+
+    def predict(self, X: Any) -> Array:
+        codes = likeliest(self._links(X))
+        return self.classes_[codes]
+
+    def predict_log_proba(self, X: Any) -> Array:
+        links = self._links(X)
+        return log_softmax(np.pad(links, ((0, 0), (int(links.shape[1] == 1), 0))), axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        return np.exp(self.predict_log_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of the predictions for X."""
+        require_same_rows(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def _targets(self, y: Any) -> Array:
+        labels = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+        return labels
+
+    def _weigh(self, y: Array, options: dict[str, Any]) -> float:
+        """Put the class weights and the family among the options. Returns the weights' sum."""
+        given = options["sample_weight"]
+        weights = row_weights(given, len(y))
+        weights *= 1.0 if given is None else floats("sample_weight", given).max()
+        if self.class_weight is not None:
+            classes, codes = np.unique(y, return_inverse=True)
+            of_class = compute_class_weight(
+                self.class_weight, classes=classes, y=y, sample_weight=weights
+            )
+            weights *= of_class[codes]
+        self.classes_ = np.unique(y[weights > 0])
+        family = "binomial" if len(self.classes_) == 2 else "multinomial"
+        options |= {"family": family, "sample_weight": weights}
+        return float(weights.sum())
+
+    def _l1_ratios(self, ratios: Any) -> Any:
+        """`penalty`, which scikit-learn is giving up, overrules them."""
+        penalty = self.penalty  # type: ignore[attr-defined]
+        if penalty not in ("deprecated", "elasticnet", *L1_RATIOS):
+            raise ValueError(f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {penalty!r}.")
+        return L1_RATIOS.get(penalty, 0.0 if ratios is None else ratios)
+
+
+@dataclass(repr=False, eq=False)
+class LogisticRegression(_Classifier):
+    """Minimises C times the summed log loss, plus l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2."""
+
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float = 0.0
+    warm_start: bool = False
+
+    @running()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight)
+        total, options["l1_ratio"] = self._weigh(y, options), self._l1_ratios(self.l1_ratio)
+        free = self.penalty is None or (isinstance(self.C, numbers.Real) and np.inf == self.C)
+        lam = 0.0 if free else 1 / (total * number("C", self.C, 0.0, strict=True))
+        with running_with(options):
+            (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
+        self.coef_, self.intercept_ = (
+            np.array(model.coef, ndmin=2),
+            np.array(model.intercept, ndmin=1),
+        )
+        self._column_names, self.n_iter_ = model.feature_names, np.array([max(model.n_iter, 1)])
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticRegressionCV(_Classifier, Tuned):
+    """`LogisticRegression` with C, and `l1_ratio` among `l1_ratios`, chosen by cross-validation.
+
+    `Cs` is a grid, or the length of one from 1e-4 to 1e4 that grows while the best is at its end.
+    """
+
+    Cs: Any = 10
+    l1_ratios: Any = None
+    cv: Any = None
+    penalty: str = "deprecated"
+    scoring: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool = True
+    rule: str = "min"
+
+    @running()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, y, options = self._prepare(X, y, sample_weight, groups)
+        total, options["l1_ratio"] = self._weigh(y, options), self._l1_ratios(self.l1_ratios)
+        problem, _, (loss,) = read_data(X, y, options)
+        self._column_names, (Cs, grows) = problem.names, self._grid()
+        splits = read_splits(options | {"folds": self._splitter(groups, y)}, X, y, problem.weights)
+        folds, lams = Folds(splits, problem.weights, loss.rows), 1 / (total * Cs)
+        penalties = read_penalties(problem, options)
+        tasks = (path_task(problem, loss, penalty, lams, options) for penalty in penalties)
+        trials = [Trial(task, folds, fixed_alpha=True, keeps_models=True) for task in tasks]
+
+        def table(results: list[HeldOut]) -> Array:
+            return mean_over_folds([-self._scores(each, X, y, sample_weight) for each in results])
+
+        search = Search(trials, table, 1.0, grows, by_deviance=False)
+        with running_with(options):
+            run_searches(Solver(problem, {loss.rows: folds}), [search])
+            errors = search.table[1:].reshape(len(trials), len(folds), -1)
+            winner, index = self._choose(errors)
+            ((task, model),) = models_at(problem, [(search, index)], winner)
+        self.Cs_ = 1 / (total * search.lams[0]) if len(search.rounds) > 1 else Cs
+        places = np.abs(np.log(total * self.Cs_[:, None] * search.lams[0])).argmin(axis=1)
+        paths, sweeps = self._fold_models(search, places)
+        ratios, scores = np.array([each.l1_ratio for each in penalties]), -errors[..., places]
+        chosen = np.array([[winner, np.flatnonzero(places == index)[0]]])
+        coefs, intercepts = coefs_and_intercepts(problem, task, model)
+        self.coef_, self.intercept_ = coefs.toarray().reshape(-1, problem.width), intercepts[0]
+        if not flag("refit", self.refit):  # the mean of each fold's best
+            best = scores.transpose(1, 2, 0).reshape(len(folds), -1).argmax(axis=1)
+            chosen = np.column_stack(np.divmod(best, len(ratios))[::-1])
+            mean = paths[chosen[:, 0], np.arange(len(folds)), chosen[:, 1]].mean(axis=0)
+            self.coef_, self.intercept_ = mean[:, : problem.width], mean[:, -1] * self.fit_intercept
+        self.C_: Any = self.Cs_[chosen[:, 1]].mean()
+        self.l1_ratio_: Any = ratios[chosen[:, 0]].mean()
+        self.l1_ratios_ = ratios
+        self._report(*(array.swapaxes(0, 1) for array in (paths, scores, sweeps)))
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """By `scoring`."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scoring(scoring=self.scoring)(self, X, y, **weights)
+
+    def _grid(self) -> tuple[Array, bool]:
+        """The values of C, and whether they are automatic."""
+        if isinstance(self.Cs, numbers.Integral):
+            return np.logspace(-4, 4, integer("Cs", self.Cs, 1)), True
+        if (Cs := read_lams(self.Cs, "Cs")) is None or not Cs.all():
+            raise ValueError(f"Cs must be a count, or values above 0, not {self.Cs!r}.")
+        return Cs, False
+
+    def _scores(self, result: HeldOut, X: Any, y: Array, sample_weight: Any) -> Array:
+        """With shape (folds, L). Class weights play no part in them."""
+        folds, loss = result.trial.folds, result.trial.task.loss
+        weights = row_weights(sample_weight, len(y))
+        tests = [folds.rows[folds.places(fold)] for fold in range(len(folds))]
+        if self.scoring is None:
+            right = self.classes_[likeliest(result.predictors())] == loss.given[folds.rows, None]
+            parts = (right[folds.places(fold)] for fold in range(len(folds)))
+            return np.array(
+                [np.average(a, 0, weights[b]) for a, b in zip(parts, tests, strict=True)]
+            )
+        scorer, model, scores = check_scoring(scoring=self.scoring), LogisticRegression(), []
+        weighted = sample_weight is not None and takes_weights(scorer)
+        shared = ("classes_", "n_features_in_", "feature_names_in_", "_column_names")
+        model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
+        for rows, solution in zip(tests, result.models, strict=True):
+            extra, part = (
+                {"sample_weight": weights[rows]} if weighted else {},
+                take_rows(X, rows, len(y)),
+            )
+            coefs, intercepts = coefs_and_intercepts(
+                result.solver.problem, result.trial.task, solution
+            )
+            for k, model.intercept_ in enumerate(intercepts):
+                model.coef_ = coefs[[k]].toarray().reshape(-1, coefs.width)
+                scores.append(scorer(model, part, y[rows], **extra))
+        if np.isnan(scores).any():
+            raise ValueError("scoring gave NaN. Change it or the folds.")
+        return np.reshape(scores, (len(folds), -1))
+
+    def _fold_models(self, search: Search, places: Array) -> tuple[Array, Array]:
+        """The coefficients, with any intercept last, and the sweeps, by l1_ratio, fold and C."""
+        problem, trial = search.rounds[0][0].solver.problem, search.trials[0]
+        shape = len(search.trials), len(trial.folds), len(places), len(trial.task.loss.Y)
+        require_memory(math.prod(shape) * problem.width, "coefs_paths_", "Use fastreg.cv.")
+        paths, sweeps = np.zeros((*shape, problem.width + 1)), np.zeros(shape[:3], int)
+        for at in np.ndindex(shape[:3]):
+            result, place = search.locate(int(places[at[2]]), at[0])
+            solution = result.models[at[1]][place : place + 1]
+            coefs, intercepts = coefs_and_intercepts(problem, result.trial.task, solution)
+            paths[at][:, coefs.columns], paths[at][:, -1] = coefs.values[0], intercepts[0]
+            sweeps[at] = max(solution.n_iter.item(), 1)
+        return paths[..., : problem.width + problem.centered], sweeps
+
+    def _report(self, paths: Array, scores: Array, sweeps: Array) -> None:
+        """These arrays start with the axes of the folds, the l1_ratios and the Cs."""
+        self.coefs_paths_: Any = paths
+        self.scores_: Any = scores
+        self.n_iter_ = sweeps
+        if not self.use_legacy_attributes:
+            return
+        listed = self.l1_ratios is not None
+        paths, scores, sweeps = (
+            a.swapaxes(1, 2) if listed else a[:, 0] for a in (paths, scores, sweeps)
+        )
+        labels = self.classes_[-len(self.coef_) :]
+        self.coefs_paths_ = {label: paths[..., k, :] for k, label in enumerate(labels)}
+        self.scores_, self.n_iter_ = dict.fromkeys(labels, scores), sweeps[None]
+        self.C_, self.l1_ratio_ = (
+            np.full(len(labels), value) for value in (self.C_, self.l1_ratio_)
+        )
