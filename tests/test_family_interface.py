@@ -291,3 +291,11 @@ def test_a_file_whose_family_does_not_fit_is_refused(edit):
     header["result"]["fields"] |= edit
     with pytest.raises(ValueError, match="damaged"):
         restore(arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+
+
+def test_the_grid_stops_growing_at_a_perfect_fit():
+    """On separable rows the absolute error creeps down for a hundred decades."""
+    wide = np.hstack([X, np.sin(X), np.cos(X)])
+    settings = {"family": "multinomial", "metric": "mae", "sample_weight": WEIGHTS}
+    tuned = fastreg.cv(wide, Y["multinomial"], n_lams=5, folds=FOLDS, standardize=True, **settings)
+    assert 1e-8 < 1 - tuned.path.train_r2[-1] < 1e-6

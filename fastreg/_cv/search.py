@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._model import geometric
+from .._model import Likelihood, geometric
 from .._runtime import Array
 from .._solvers.dispatch import Solver
 from ..exceptions import GridEdgeWarning, _warn
@@ -96,6 +96,15 @@ class Search:
                 return True
         return False
 
+    def _is_saturated(self) -> bool:
+        """Past a perfect fit, a likelihood's coefficients grow for ever, and some metrics creep."""
+        task = self.trials[0].task
+        if not isinstance(task.loss, Likelihood):
+            return False
+        lasts = (self.locate(-1, index)[0].solution for index in range(len(self.trials)))
+        least = WORTHWHILE_GAIN * task.loss.null_deviance(task.rows)[0]
+        return all(last.deviance[-1, 0] < least for last in lasts)
+
     def _is_empty_at_top(self) -> bool:
         if not any(trial.task.penalty.l1_ratio for trial in self.trials):
             return False
@@ -111,7 +120,7 @@ class Search:
         side = self.falling_end()
         if not side and not self._cut_short and (self._falls_towards(-1) or self._misses_a_scale()):
             side = -1
-        if not side:
+        if not side or (side < 0 and self._is_saturated()):
             return False
         first_grid = self.rounds[0][0].lams
         count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)

@@ -56,7 +56,7 @@ class ReweightingSolver:
             coefs, dual, inner_gap = model.minimise(self._inner, step, allowed)
             objective = self._line_search(sub, lam, coefs, objective)
             gap = max(self._gap(sub, model, lam, dual), inner_gap / max(objective, floor))
-            exact = step["asked"] and np.count_nonzero(coefs) <= EXACT_SUPPORT
+            exact = step["asked"] and objective > floor and np.count_nonzero(coefs) <= EXACT_SUPPORT
             settled = not exact or np.abs(point.predictors - predictors).max() < LAST_STEP
             stalls += objective >= before * (1 - 1e-14)
             if (gap <= tol and settled) or stalls >= STALLS or step["sweeps"] >= step["max_sweeps"]:
