@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from likelihood_oracle import draw
 from problems import ROOT, gaussian
 from sklearn.model_selection import PredefinedSplit
 
@@ -76,3 +77,13 @@ def test_cross_validation(alpha):
     assert ours.best.lam / k == pytest.approx(theirs.cv_choice("best")[0])
     assert ours.best_1se.lam / k == pytest.approx(theirs.cv_choice("1se")[0])
     np.testing.assert_allclose(ours.best_1se.predict(X), theirs.cv_predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("alpha", [1.0, 0.4, 0.0])
+@pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson"])
+def test_other_families_share_its_parameters(family, alpha):
+    kind = {"binomial": "LogNet", "multinomial": "MultiClassNet", "poisson": "FishNet"}[family]
+    y, control = draw(family, X), glmnet.paths.fastnet.FastNetControl(thresh=1e-20, fdev=0)
+    theirs = getattr(glmnet, kind)(lambda_values=[0.05], alpha=alpha, control=control).fit(X, y)
+    ours = fastreg.fit(X, y, 0.05, family=family, l1_ratio=alpha, standardize=True)
+    np.testing.assert_allclose(ours.coef, theirs.coefs_[0].T, atol=1e-6)

@@ -48,7 +48,12 @@ class SparseDesign(Design):
         return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        matrix, shifted = self.matrix[:, columns][rows], center != 0
+        whole = (
+            isinstance(rows, slice)
+            and isinstance(columns, slice)
+            and rows == columns == slice(None)
+        )
+        matrix, shifted = self.matrix if whole else self.matrix[:, columns][rows], center != 0
         if not shifted.any():
             return matrix @ coefs
         out, matrix = matrix @ (coefs * ~shifted[:, None]), matrix[:, shifted].tocsr()

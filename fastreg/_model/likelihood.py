@@ -9,8 +9,8 @@ from .families import Family
 from .loss import Loss
 from .rows import FEW_FOLDS, Rows
 
-# Beside an offset, the null model takes Newton steps until one is this short.
-LAST_STEP, NEWTON_STEPS = 1e-9, 200
+# Intercepts take Newton steps until one is this short. Their error is then about its square.
+LAST_STEP, NEWTON_STEPS = 1e-8, 200
 
 
 class NullModel(NamedTuple):
@@ -54,15 +54,29 @@ class Likelihood(Loss):
     def errors(self, rows: Selection, predictors: Array) -> Array:
         return self.predictions(rows, predictors) - self.observed(rows)
 
+    def best_intercepts(self, rows: Rows, fitted: Array, intercepts: Array) -> Array:
+        """Those that go with these (n, K) predictors, by Newton's method from a guess."""
+        target, weights = self.Y @ rows.weights, rows.weights
+        for _ in range(NEWTON_STEPS):
+            means = self.predictions(slice(None), (fitted + intercepts)[:, None])[:, 0]
+            hessian = self.family.hessian(means, weights) + 1e-300 * np.eye(len(target))
+            step = np.linalg.lstsq(hessian, target - weights @ means, 1e-13)[0]
+            # Curvature grows at most exponentially, so a step of this length always gains.
+            length = np.ptp(step) if step[1:].size else abs(step[0])
+            intercepts = intercepts + step * (np.log1p(length) / length if length else 0.0)
+            if length < LAST_STEP:
+                break
+        return intercepts
+
     def _null(self, rows: Rows) -> NullModel:
         if (known := self._null_models.get(rows)) is None:
             if len(self._null_models) > FEW_FOLDS:
                 self._null_models.clear()
-            known = self._null_models[rows] = self._fit_intercepts(rows)
+            known = self._null_models[rows] = self._fit_null(rows)
         return known
 
-    def _fit_intercepts(self, rows: Rows) -> NullModel:
-        """Of several, the last is zero: only their differences matter."""
+    def _fit_null(self, rows: Rows) -> NullModel:
+        """Of several intercepts, the last is zero: only their differences matter."""
         target, family = self.Y @ rows.weights, self.family
         self._require_every_outcome(rows, target)
         intercepts, means, weights = family.link(target), target[None], np.ones(1)
@@ -70,15 +84,8 @@ class Likelihood(Loss):
             # From below, the first step is exact for counts.
             weights, offset = rows.weights, self.offset[:, rows.weights > 0]
             intercepts -= offset.mean(axis=1) if family.has_classes else offset.max()
-            for _ in range(NEWTON_STEPS):
-                means = self.predictions(slice(None), intercepts[None, None])[:, 0]
-                hessian = family.hessian(means, weights) + 1e-300 * np.eye(len(target))
-                step = np.linalg.lstsq(hessian, target - weights @ means, 1e-13)[0]
-                # Curvature grows at most exponentially, so a step of this length always gains.
-                length = np.ptp(step) if step[1:].size else abs(step[0])
-                intercepts = intercepts + step * (np.log1p(length) / length if length else 0.0)
-                if length < LAST_STEP:
-                    break
+            intercepts = self.best_intercepts(rows, np.zeros((1, 1)), intercepts)
+            means = self.predictions(slice(None), intercepts[None, None])[:, 0]
         if len(target) > 1:
             intercepts = intercepts - intercepts[-1]
         deviance = rows.weights @ self.deviances(slice(None), intercepts[None, None])[:, 0]

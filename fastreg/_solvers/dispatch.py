@@ -87,8 +87,8 @@ class Solver:
             return shortcuts.method(task) or self._follow_paths
         if task.grid.is_zero:
             return self._surrogates.maximum_likelihood
-        wide_ridge = self._surrogates.takes_as_ridge(task)
-        return self._surrogates.wide_ridge if wide_ridge else self._follow_paths
+        is_smooth = not (task.penalty.l1_ratio or task.penalty.bounds)
+        return self._surrogates.ridge if is_smooth else self._follow_paths
 
     def _output_by_output(self, tasks: list[Task]) -> list[Solution]:
         parts = ([replace(task, loss=loss) for loss in task.loss.separated()] for task in tasks)

@@ -30,7 +30,10 @@ from .gaussian.shortcuts import Shortcuts
 from .linalg import MAX_CONDITION
 from .path.driver import follow_paths
 from .standard_form import standardise
+from .truncated_newton import TruncatedNewton
 
+# More values of lam than this repay a decomposition, or a factor with up to so many rows.
+FEW_LAMS, LARGEST_SHARED_FACTOR = 10, 1000
 # A coefficient whose distance to its bound moves the predictors by less than this is on it.
 AT_BOUND = 1e-11
 # If the terms of a refit differ by less than this, the optimum is unique, and is kept as solved.
@@ -52,15 +55,18 @@ class Surrogates:
         curvature = task.loss.curvature(task.rows)
         return task.grid.spanning(*(curvature * value for value in self._ridge(task).extremes))
 
-    def takes_as_ridge(self, task: Task) -> bool:
-        """Whether this is ridge on fewer rows than columns, whose n x n matrix is affordable."""
-        design, (l1_ratio, _, _, bounds), n = self._problem.design, task.penalty, task.rows.size
-        if l1_ratio or bounds or (design.sparse and n > EXACT_SUPPORT):
-            return False
-        return n < len(task.penalty.included(design.shape[1]))
+    def ridge(self, tasks: list[Task]) -> list[Solution]:
+        """Without bounds."""
 
-    def wide_ridge(self, tasks: list[Task]) -> list[Solution]:
-        return parallel_map(self._on_principal_components, tasks, np.inf)
+        def solve(task: Task) -> Solution:
+            design, n = self._problem.design, task.rows.size
+            wide = n < len(task.penalty.included(design.shape[1]))
+            few_rows = n <= EXACT_SUPPORT or (not design.sparse and len(task.grid) > FEW_LAMS)
+            if wide and few_rows:
+                return self._on_principal_components(task)
+            return _ridge_path(self._problem, task)
+
+        return parallel_map(solve, tasks, np.inf)
 
     def maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
         """lam = 0 is any lam on unpenalised columns."""
@@ -104,9 +110,7 @@ class Surrogates:
             self._problem, design=DenseDesign(X), ones=False, names=labels.astype(object)
         )
         penalty = Penalty(0.0, factor=1.0 * (np.arange(X.shape[1]) >= count))
-        (solved,) = follow_paths(
-            small, standardise(small, [Task(task.loss, rows, penalty, task.grid)])
-        )
+        solved = _ridge_path(small, Task(task.loss, rows, penalty, task.grid))
 
         def lifted(some: Solution) -> Solution:
             """Squared error's ridge shrinks each component, so its targets are stretched."""
@@ -139,6 +143,17 @@ class Surrogates:
         if task.rows is task.loss.rows:  # the full data's serves its grid and then its path
             self._kept = {task.rows: ridge}
         return ridge
+
+
+def _ridge_path(problem: Problem, task: Task) -> Solution:
+    """By conjugate gradients, unless a factor is needed for exactness or serves many lams."""
+    (form,), lams = standardise(problem, [task]), task.grid.lams
+    assert lams is not None
+    l2, many_lams = form.columns.l2[: form.n_coefs], len(lams) > FEW_LAMS
+    largest = LARGEST_SHARED_FACTOR if many_lams and not problem.design.sparse else EXACT_SUPPORT
+    iterates = l2.all() and np.count_nonzero(l2 < np.inf) > largest
+    solution = TruncatedNewton(problem, form).solve(lams) if iterates else None
+    return solution or follow_paths(problem, [form])[0]
 
 
 def _with_coefs_of(least: Solution, refit: Task, solved: Solution) -> Solution:

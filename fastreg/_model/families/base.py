@@ -29,5 +29,11 @@ class Family(ABC):
         """Twice each row's loss, with a last axis of length one."""
 
     @abstractmethod
+    def times_hessian(self, means: Array, moves: Array) -> Array:
+        """How the means change when the links move a little."""
+
     def hessian(self, means: Array, weights: Array) -> Array:
         """That of the K intercepts."""
+        return np.array(
+            [weights @ self.times_hessian(means, one) for one in np.eye(means.shape[1])]
+        )

@@ -22,5 +22,5 @@ class Binomial(Family):
         losses = np.log1p(np.exp(-np.abs(links))) + links * ((links > 0) - Y)
         return 2 * (losses - (entr(Y) + entr(1 - Y)))
 
-    def hessian(self, means: Array, weights: Array) -> Array:
-        return (weights * means.T) @ (1 - means)
+    def times_hessian(self, means: Array, moves: Array) -> Array:
+        return means * (1 - means) * moves

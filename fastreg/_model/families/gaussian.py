@@ -19,5 +19,5 @@ class Gaussian(Family):
         errors = links - Y
         return np.square(errors, out=errors)
 
-    def hessian(self, means: Array, weights: Array) -> Array:
-        return np.eye(means.shape[1])
+    def times_hessian(self, means: Array, moves: Array) -> Array:
+        return moves * np.ones_like(means)

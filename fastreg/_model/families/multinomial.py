@@ -20,5 +20,5 @@ class Multinomial(Family):
     def deviances(self, Y: Array, links: Array) -> Array:
         return -2 * np.sum(Y * log_softmax(links, axis=-1), axis=-1, keepdims=True)
 
-    def hessian(self, means: Array, weights: Array) -> Array:
-        return np.diag(weights @ means) - (weights * means.T) @ means
+    def times_hessian(self, means: Array, moves: Array) -> Array:
+        return means * (moves - np.einsum("...k,...k->...", means, moves)[..., None])

@@ -21,5 +21,5 @@ class Poisson(Family):
         excess = links - np.log(np.where(Y > 0, Y, 1.0))
         return 2 * np.where(Y > 0, Y * (np.expm1(excess) - excess), np.exp(links))
 
-    def hessian(self, means: Array, weights: Array) -> Array:
-        return (weights @ means)[None]
+    def times_hessian(self, means: Array, moves: Array) -> Array:
+        return means * moves
