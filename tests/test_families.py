@@ -164,14 +164,38 @@ def test_a_gaussian_offset_is_taken_off_y():
     close(ours.predict(X, offset=offset), plain.predict(X) + offset)
 
 
+@pytest.mark.parametrize("free", [0, 1])
 @each_family
-def test_a_warm_start_from_other_data_changes_nothing(family):
+def test_a_warm_start_from_other_data_changes_nothing(family, free):
     X, y = raw(family)
-    start = fastreg.path(X / 1e4, y[::-1], family=family)[-1]
-    lam = min(start.lam, fastreg.path(X, y, family=family).lams[30])
-    assert_optimal(
-        X, y, [fastreg.fit(X, y, lam, family=family, warm_start=start)], 1e-7, family=family
-    )
+    settings = {"family": family, "penalty_factor": np.arange(120) >= free}
+    start = fastreg.path(X / 1e3, y, **settings)[-1]
+    fit = fastreg.fit(X, y, start.lam, warm_start=start, **settings)
+    assert_optimal(X, y, [fit], 1e-7, **settings)
+
+
+@each_family
+def test_a_row_that_no_model_can_fit_counts_in_full(family):
+    X, y = raw(family)
+    offset = 0 * offsets(family, y)
+    offset.reshape(50, -1)[y.argmax(), -1] = -5000
+    path = fastreg.path(X, y, family=family, offset=offset, n_lams=4)
+    deviances = path.evaluate(X, y, offset=offset)
+    assert path.converged and deviances[0] > 150
+    close(path.train_r2, 1 - deviances / deviances[0])
+
+
+@pytest.mark.parametrize("option", ["plain", "no_intercept", "standardize", "weights"])
+@each_family
+def test_ridge_with_many_coefficients_reads_x_in_place(family, option, store, monkeypatch):
+    X, y = raw(family, 620, 520)
+    settings = options(option, *X.shape) | {"family": family, "l1_ratio": 0}
+    settings |= {"offset": offsets(family, y), "penalty_factor": [np.inf] + [1] * 519}
+    monkeypatch.delattr("fastreg._solvers.surrogates.follow_paths")
+    oracle, fit = LikelihoodOracle(X, y, **settings), fastreg.fit(store(X), y, 1, **settings)
+    tight = fastreg.fit(X, y, 1, tol=1e-14, **settings)
+    assert fit.converged and oracle.violation(tight) < 1e-3
+    assert 1 - oracle.objective(tight) / oracle.objective(fit) <= fit.gap + 1e-14
 
 
 def test_swapping_the_classes_negates_the_model():
@@ -301,3 +325,11 @@ def test_too_few_sweeps_give_a_true_gap_and_a_warning():
         rough = fastreg.fit(X, y, lam, family="binomial", max_iter=1, tol=1e-12)
     best = fastreg.fit(X, y, lam, family="binomial")
     assert 0 < 1 - oracle.objective(best) / oracle.objective(rough) <= rough.gap
+
+
+@each_family
+def test_ridge_on_a_large_tall_x_is_exact_without_a_copy(family, store, monkeypatch):
+    (X, y), settings = raw(family, 400, 12), {"family": family, "l1_ratio": 0}
+    monkeypatch.setattr("fastreg._solvers.surrogates.LARGEST_COPY", 0)
+    monkeypatch.delattr("fastreg._solvers.surrogates.follow_paths")
+    assert_optimal(X, y, fastreg.path(store(X), y, [1, 1e-3], **settings), **settings)

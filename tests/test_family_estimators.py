@@ -145,3 +145,18 @@ def test_one_standard_error_for_ridge(cv, scoring):
 def test_an_unknown_rule_is_refused():
     with pytest.raises(ValueError, match="rule must be"):
         fastreg.LassoCV(rule="best").fit(X, NUMBERS)
+
+
+@pytest.mark.parametrize("scoring", ["f1", "neg_brier_score", "neg_log_loss"])
+def test_scorers_know_the_classes_that_a_fold_lacks(scoring):
+    settings = {"Cs": [0.3, 1.0], "cv": KFold(30), "scoring": scoring, "tol": 1e-10}
+    ours, theirs = (
+        module.LogisticRegressionCV(solver="newton-cg", **settings).fit(X, labels(2))
+        for module in (fastreg, linear_model)
+    )
+    assert_same(ours, theirs, "scores_")
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_constant_counts_score_zero(count):
+    assert fastreg.PoissonRegressor().fit(X, draw("poisson", X)).score(X, np.full(90, count)) == 0

@@ -299,3 +299,15 @@ def test_the_grid_stops_growing_at_a_perfect_fit():
     settings = {"family": "multinomial", "metric": "mae", "sample_weight": WEIGHTS}
     tuned = fastreg.cv(wide, Y["multinomial"], n_lams=5, folds=FOLDS, standardize=True, **settings)
     assert 1e-8 < 1 - tuned.path.train_r2[-1] < 1e-6
+
+
+def test_offsets_named_after_the_classes_are_read_by_name():
+    y, frame = NAMES[Y["multinomial"]], pd.DataFrame(X[:, :3], columns=NAMES)
+    array = frame[sorted(NAMES)].to_numpy()
+    named, plain = (fastreg.fit(X, y, 0.05, family="multinomial", offset=o) for o in (frame, array))
+    close(named.predict(X, offset=frame), plain.predict(X, offset=array))
+
+
+def test_an_error_names_the_response():
+    with pytest.raises(ValueError, match="Y's column 1 has no row of class 1"):
+        fastreg.path_each(X, np.outer(Y["binomial"], [1, 0]), family="binomial")

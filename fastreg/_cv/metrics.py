@@ -119,11 +119,8 @@ def _independent_folds(folds: Folds) -> bool:
 def _table(folds: Folds, by_fold: Array, by_row: Array | None) -> Array:
     values, weights, units = by_fold, folds.weights, _folds_in_a_repeat(folds)
     if by_row is not None and not _independent_folds(folds):
-        values, weights, units = (
-            by_row,
-            folds.row_weights,
-            int(np.count_nonzero(folds.times_tested)),
-        )
+        values, weights = by_row, folds.row_weights
+        units = int(np.count_nonzero(folds.times_tested))
     shares = weights / weights.sum()
     mean = shares @ values
     variance = shares @ (values - mean) ** 2

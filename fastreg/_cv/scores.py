@@ -10,8 +10,8 @@ def auc(shares: Array, values: Array, weights: Array) -> Array:
     positive, negative = weights * shares, weights * (1 - shares)
     if not (positive.any() and negative.any()):
         raise ValueError(
-            "metric='auc' needs both classes among the rows that it scores, in every fold. "
-            "Use fewer folds, or another metric."
+            "metric='auc' needs both classes among the rows that it scores. "
+            "Use another metric or, in cv, fewer folds."
         )
     order = np.argsort(values, axis=0)
     ranked, upto = np.take_along_axis(values, order, 0), np.cumsum(negative[order], axis=0)
@@ -31,7 +31,7 @@ def correlation(y: Array, values: Array, weights: Array) -> Array:
     norms = np.sqrt(weights @ both**2)
     if not norms[0]:
         raise ValueError(
-            "metric='correlation' needs y to vary among the rows that it scores, in every fold. "
-            "Use fewer folds, or another metric."
+            "metric='correlation' needs y to vary among the rows that it scores. "
+            "Use another metric or, in cv, fewer folds."
         )
     return (weights * both[:, 0] / norms[0]) @ both[:, 1:] / np.where(norms[1:], norms[1:], 1.0)

@@ -5,6 +5,6 @@ from .data import read_data, row_weights
 from .frames import is_frame, label_array, real_values, require_same_rows
 from .matrix import as_design
 from .options import DEFAULTS, CvOptions, Options, PathOptions, running_with, takes_options
-from .outcomes import make_losses, read_offset, read_outcomes
+from .outcomes import make_losses, read_class_offsets, read_offset, read_outcomes
 from .splits import random_generator, read_splits
 from .task import path_task, per_column, read_lams, read_penalties, read_penalty

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._designs import LARGEST_VALUE
-from .._model import FAMILIES, Family, Likelihood, Loss, Responses, Rows, SquaredError
+from .._model import FAMILIES, CurvedFamily, Family, Likelihood, Loss, Responses, Rows, SquaredError
 from .._runtime import Array, require_memory
 from .checks import require, require_length, responses
-from .frames import real_values
+from .frames import is_frame, real_values
 from .labels import Labels, label_columns, read_labels
 
 
@@ -36,7 +36,8 @@ def read_outcomes(
     if family.has_classes:
         columns, binary = label_columns(name, Y, n), family.name == "binomial"
         _require_one(len(columns), nan_policy, "Pass one label for each row, or use")
-        labels = [read_labels(name, column, weights > 0, binary, classes) for column in columns]
+        named = zip(_names(len(columns)), columns, strict=True)
+        labels = [read_labels(*pair, weights > 0, binary, classes) for pair in named]
         values = np.array([some.codes for some in labels])
         _require_rows(name, values, omit | (values == values), "must have a label in every row")
         return Outcomes(family, values, labels)
@@ -45,6 +46,10 @@ def read_outcomes(
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
     return Outcomes(family, values, labels)
+
+
+def _names(count: int) -> list[str]:
+    return ["y"] if count == 1 else [f"Y's column {index}" for index in range(count)]
 
 
 def _numbers(name: str, Y: Any) -> Array:
@@ -78,6 +83,15 @@ def read_offset(value: Any, n: int, outputs: int, shared: bool = True) -> Array 
     return np.broadcast_to(offset.T, (outputs, n)).copy()
 
 
+def read_class_offsets(value: Any, n: int, classes: Array) -> Array | None:
+    """A multinomial's. A frame whose columns are named after the classes is read by name."""
+    offset = read_offset(value, n, len(classes), shared=False)
+    places = {label: k for k, label in enumerate(value.columns)} if is_frame(value) else {}
+    if offset is None or places.keys() != set(classes):
+        return offset
+    return offset[[places[label] for label in classes]]
+
+
 def make_losses(
     outcomes: Outcomes, offset: Any, weights: Array, centered: bool, joint: bool = False
 ) -> list[Loss]:
@@ -87,18 +101,22 @@ def make_losses(
     losses: dict[int, Loss] = {}
     for indices, Y, rows in _by_missing_rows(values, weights):
         own = None if offsets is None else offsets[indices]
-        if family.name == "gaussian":
+        if not isinstance(family, CurvedFamily):
             loss = SquaredError(Responses(Y, rows, centered, own), slice(0, len(Y)))
             if joint or len(values) == 1:
                 return [loss]
             losses.update(zip(indices, loss.separated(), strict=True))
             continue
+        names = _names(len(values))
         for k, index in enumerate(indices):
             y, shift = Y[[k]], None if own is None else own[[k]]
             _, classes, given = labels[index] if labels else (None, None, Y[k])
             if family.name == "multinomial" and classes is not None:
-                y, shift = _indicators(y, len(classes)), read_offset(offset, n, len(classes), False)
-            losses[index] = Likelihood(family, y, given, classes, rows, centered, shift)
+                y, shift = _indicators(y, len(classes)), read_class_offsets(offset, n, classes)
+            losses[index] = likelihood = Likelihood(
+                family, y, given, classes, rows, centered, shift
+            )
+            likelihood.name = names[index]
     return [losses[index] for index in range(len(values))]
 
 

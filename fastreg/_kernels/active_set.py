@@ -228,8 +228,9 @@ def solve_batch(
         deviance = square = fortran("ddot", (residual.size, residual, 1, residual, 1))
         noise, apart = state.rounding * math.sqrt(square), 0.0
         if loss is not None:
-            own = loss.point.state[0]
-            deviance, square, apart, noise = own.deviance, 0.0, own.apart, noise + own.noise
+            at_point = loss.point.state[0]
+            deviance, square, apart = at_point.deviance, 0.0, 2.0 * at_point.divergence
+            noise += at_point.noise
 
         threshold, lookahead = plan_round(state, step, support)
         count = shortlist(

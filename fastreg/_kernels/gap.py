@@ -117,6 +117,8 @@ def duality_gap(
         if scale == optional:
             break
         scale = optional
+    if not objective < np.inf:  # NaN too
+        return 1.0
     return gap / larger(objective, GAP_FLOOR * empty_objective) if gap > 0.0 else 0.0
 
 

@@ -83,7 +83,8 @@ def freeze(active: Any, loss: Any) -> None:
     for cell in range(point.y.size):
         loss.within[cell] = inverse * math.sqrt(point.mean[cell] * point.complement[cell])
         loss.between[cell] = inverse * point.mean[cell]
-    point.state[0].waste, factor.size, factor.holes, factor.jitter = 0.0, 0, 0, JITTER
+    point.state[0].frozen, point.state[0].waste = True, 0.0
+    factor.size, factor.holes, factor.jitter = 0, 0, JITTER
     factor.lam = np.inf if factor.lam else 0.0
     for j in range(active.state[0].n_active):
         active.columns[j].place = -1

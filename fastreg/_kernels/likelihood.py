@@ -1,7 +1,7 @@
 """A likelihood at some linear predictors: its means, its residual and its distance to a dual point.
 
 Vectors hold n values for each output, one output after another. The residual is root (y - mean),
-so that its product with a column z is minus the loss's gradient. A family supplies only its means.
+so that its product with a column z is minus the loss's gradient, as all links are canonical.
 """
 
 import math
@@ -25,13 +25,15 @@ STATE = np.dtype(
         ("family", np.int64),
         ("deviance", np.float64),
         ("empty_objective", np.float64),
-        ("apart", np.float64),  # twice the divergence of the dual point
+        ("divergence", np.float64),  # of the dual point
+        ("clipped", np.float64),  # the part of the loss that lies beyond LEAST_LOG
         ("noise", np.float64),  # the rounding of the residual's product with a unit column
         ("curvature", np.float64),  # its weighted mean
+        ("frozen", np.int64),  # there is a Hessian
         (
             "waste",
             np.float64,
-        ),  # the work that the frozen Hessian has cost; negative if there is none
+        ),  # the work that it has cost beside a fresh one; infinite if it misled
     ],
     align=True,
 )
@@ -45,17 +47,26 @@ class LossPoint(NamedTuple):
     offset: Array
     predictors: Array
     mean: Array
-    complement: Array  # the curvature over the mean. For classes it is 1 - mean, to full precision
+    complement: Array  # 1 - mean to full precision, or 1 for counts: the curvature over the mean
     residual: Array
+
+
+@inlined
+def clipped_exp(point: Any, log_mean: float, y: float, root: float) -> float:
+    if log_mean < LEAST_LOG:
+        point.state[0].clipped += root * root * y * (LEAST_LOG - log_mean)
+    return math.exp(larger(log_mean, LEAST_LOG))
 
 
 @helper
 def binomial_means(point: Any, predictors: Array) -> None:
     for i in range(predictors.size):
-        odds = math.exp(larger(-abs(predictors[i]), LEAST_LOG))
+        positive = predictors[i] > 0.0
+        against = 1.0 - point.y[i] if positive else point.y[i]
+        odds = clipped_exp(point, -abs(predictors[i]), against, point.root[i])
         likelier = 1.0 / (1.0 + odds)
-        point.mean[i] = likelier if predictors[i] > 0.0 else odds * likelier
-        point.complement[i] = odds * likelier if predictors[i] > 0.0 else likelier
+        point.mean[i] = likelier if positive else odds * likelier
+        point.complement[i] = odds * likelier if positive else likelier
 
 
 @helper
@@ -66,8 +77,11 @@ def multinomial_means(point: Any, predictors: Array) -> None:
         for cell in range(i, predictors.size, n):
             top = cell if predictors[cell] > predictors[top] else top
         for cell in range(i, predictors.size, n):
-            mean[cell] = math.exp(larger(predictors[cell] - predictors[top], LEAST_LOG))
-            others += mean[cell] if cell != top else 0.0
+            mean[cell] = 1.0
+            if cell != top:
+                log_odds = predictors[cell] - predictors[top]
+                mean[cell] = clipped_exp(point, log_odds, point.y[cell], point.root[i])
+                others += mean[cell]
         share = 1.0 / (1.0 + others)
         for cell in range(i, predictors.size, n):
             mean[cell] *= share
@@ -78,13 +92,15 @@ def multinomial_means(point: Any, predictors: Array) -> None:
 @helper
 def poisson_means(point: Any, predictors: Array) -> None:
     for i in range(predictors.size):
-        point.mean[i], point.complement[i] = math.exp(larger(predictors[i], LEAST_LOG)), 1.0
+        point.mean[i] = clipped_exp(point, predictors[i], point.y[i], point.root[i])
+        point.complement[i] = 1.0
 
 
 @helper
 def evaluate(point: Any, predictors: Array) -> None:
     """Set the means and the residual at these predictors."""
     state, root = point.state[0], point.root
+    state.clipped = 0.0
     if state.family == BINOMIAL:
         binomial_means(point, predictors)
     elif state.family == MULTINOMIAL:
@@ -97,8 +113,12 @@ def evaluate(point: Any, predictors: Array) -> None:
             cell = np.uint64(start + i)
             y, mean, complement = point.y[cell], point.mean[cell], point.complement[cell]
             point.residual[cell] = root[i] * (y * complement - (1.0 if counts else 1.0 - y) * mean)
-            blur = root[i] * mean * complement * (1.0 + abs(predictors[cell]))
-            square, total = square + blur * blur, total + root[i] * root[i] * mean * complement
+            # The residual's change when the predictor is rounded, over EPS.
+            sensitivity = root[i] * mean * complement * (1.0 + abs(predictors[cell]))
+            square, total = (
+                square + sensitivity * sensitivity,
+                total + root[i] * root[i] * mean * complement,
+            )
     state.noise = 4.0 * EPS * math.sqrt(square)
     state.curvature = total * root.size / predictors.size
 
@@ -121,7 +141,8 @@ def divergence(point: Any, dual: Array, times: float) -> float:
     The dual point stands for the means y - dual / root. The term is their relative entropy to the
     model's means, and is infinite if one of them is negative.
     """
-    root, two_cells, total = point.root, point.state[0].family == BINOMIAL, 0.0
+    root, is_binomial = point.root, point.state[0].family == BINOMIAL
+    total = (1.0 - times) * point.state[0].clipped
     for start in range(0, dual.size, root.size):
         for i in range(root.size):
             cell = np.uint64(start + i)
@@ -129,7 +150,7 @@ def divergence(point: Any, dual: Array, times: float) -> float:
             excess = (residual - times * dual[cell]) * point.inverse_root[i]
             slack = 8.0 * EPS * abs(residual) * point.inverse_root[i]
             term = relative_entropy(point.mean[cell], excess, slack)
-            if two_cells:
+            if is_binomial:  # the first class has a mean too
                 term += relative_entropy(point.complement[cell], -excess, slack)
             total += root[i] * root[i] * term
     return total

@@ -45,7 +45,7 @@ def start_loss(block: Any, rows: Any, active: Any, loss: Any) -> None:
     fortran("dcopy", (point.y.size, point.residual, 1, active.residual, 1))
     point.state[0].deviance = 2.0 * divergence(point, active.residual, 0.0)
     active.state[0].empty_objective = point.state[0].empty_objective
-    if point.state[0].waste < 0.0:
+    if not point.state[0].frozen:
         freeze(active, loss)
 
 
@@ -64,17 +64,15 @@ def try_step(loss: Any, share: float) -> float:
         for i in range(n):
             cell = np.uint64(start + i)
             change = share * loss.move[cell] * point.inverse_root[i]
-            loss.trial[cell], largest = (
-                point.predictors[cell] - change,
-                larger(largest, abs(change)),
-            )
+            loss.trial[cell] = point.predictors[cell] - change
+            largest = larger(largest, abs(change))
     evaluate(point, loss.trial)
     return largest
 
 
 @helper
-def line_search(active: Any, loss: Any) -> float:
-    """Halve the step until the slope shows that it gains. Returns the share that is kept.
+def line_search(active: Any, loss: Any) -> bool:
+    """Halve the step until the slope shows that it gains. False if it never does.
 
     The loss is convex, so the objective has fallen if the slope has turned less than predicted.
     Slopes keep their digits where a difference of two objectives would not.
@@ -90,13 +88,17 @@ def line_search(active: Any, loss: Any) -> float:
         if turned <= (OVERSHOOT if short else 1.0) * predicted + noise:
             break
         share *= 0.5
+    else:
+        for j in range(active.state[0].n_active):
+            active.columns[j].coef = loss.start[j]
+        return False
     if share < 1.0 or turned < UNDERSHOOT * predicted - noise:
         point.state[0].waste = np.inf
     fortran("dcopy", (size, loss.trial, 1, point.predictors, 1))
     for j in range(active.state[0].n_active if share < 1.0 else 0):
         c = active.columns[j]
         c.coef = smaller(larger(loss.start[j] + share * active.steps[j], c.lower), c.upper)
-    return share
+    return True
 
 
 @helper
@@ -122,7 +124,7 @@ def minimise_loss(
 
     The dual point is left in `active.residual`. False asks for another method.
     """
-    state, point, own = active.state[0], loss.point, loss.point.state[0]
+    state, point, at_point = active.state[0], loss.point, loss.point.state[0]
     count, size, exact = state.n_active, point.y.size, state.precision <= PRECISION
     entries = count * block.values.size / larger(active.columns.size, 1)
     step_cost = 2.0 * (entries + count * count) + MEAN_COST * size
@@ -131,26 +133,27 @@ def minimise_loss(
     for turn in range(MOST_STEPS):
         correlate(block, rows, active.columns, count, point.residual, active.gradient)
         norm = math.sqrt(fortran("ddot", (size, point.residual, 1, point.residual, 1)))
-        noise = state.rounding * norm + own.noise
+        noise = state.rounding * norm + at_point.noise
         # Unpenalised columns are allowed the error of the least penalised ones.
         slack = noise + 0.5 * PRECISION * smaller(0.01 * norm, step.lam / reach)
         optimal = is_optimal(active.columns, count, active.gradient, step.lam, PRECISION, slack)
         spent = step.sweeps >= step.max_sweeps or state.work > deadline
         if turn and (optimal or spent or not exact):
-            own.apart = 2.0 * divergence(point, active.residual, 1.0)
-            if own.apart <= 2.0 * allowed or spent:
-                own.deviance = 2.0 * divergence(point, active.residual, 0.0)
+            at_point.divergence = divergence(point, active.residual, 1.0)
+            if at_point.divergence <= allowed or spent:
+                at_point.deviance = 2.0 * divergence(point, active.residual, 0.0)
                 return True
-        own.waste += step_cost if turn >= FREE_STEPS else 0.0
-        if own.waste > PRODUCT_COST * products + FREE_STEPS * step_cost and (
-            turn or own.waste == np.inf
-        ):
+        at_point.waste += step_cost if turn >= FREE_STEPS else 0.0
+        # A Hessian is best taken after a lam's first step, which ends near its solution.
+        repaid = turn > 0 and at_point.waste > PRODUCT_COST * products + FREE_STEPS * step_cost
+        if repaid or at_point.waste == np.inf:
             freeze(active, loss)
             grow_hessian(block, rows, active, loss, np.int64(0), count)
             state.work += 0.1 * products
         solve_model(active, loss, step, noise, deadline)
         find_move(block, rows, active, loss, count)
         linearised_residual(loss, active.residual)
-        line_search(active, loss)
+        if not line_search(active, loss):
+            break
         state.work += step_cost
     return False

@@ -1,6 +1,6 @@
 """What is to be solved, and what comes back. Nothing here solves anything."""
 
-from .families import FAMILIES, Family, FamilyName
+from .families import FAMILIES, CurvedFamily, Family, FamilyName
 from .likelihood import Likelihood
 from .loss import Loss, Responses, SquaredError
 from .problem import Grid, Penalty, Problem, Task, geometric

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, Selection
-from .families import Family
+from .families import CurvedFamily
 from .loss import Loss
 from .rows import FEW_FOLDS, Rows
 
@@ -20,9 +20,12 @@ class NullModel(NamedTuple):
 
 
 class Likelihood(Loss):
+    family: CurvedFamily
+    name = "y"  # in errors
+
     def __init__(
         self,
-        family: Family,
+        family: CurvedFamily,
         Y: Array,
         given: Array,
         classes: Array | None,
@@ -92,16 +95,18 @@ class Likelihood(Loss):
         return NullModel(intercepts, deviance, family.hessian(means, weights).trace() / len(target))
 
     def _require_every_outcome(self, rows: Rows, means: Array) -> None:
-        where = "y" if rows is self.rows else "A fold's training part"
+        where = self.name if rows is self.rows else f"In {self.name}, a fold's training part"
         advice = "" if rows is self.rows else " Use other folds, or merge or drop rare classes."
         if self.classes is None:
             if not means.any():
-                raise ValueError(f"{where} has no count above 0, so there is no finite optimum.")
+                raise ValueError(
+                    f"{where} has no count above 0, so an intercept has no finite optimum."
+                )
             return
         shares = means if len(means) > 1 else np.append((1 - self.Y) @ rows.weights, means)
         if not shares.all():
             absent = self.classes.tolist()[shares.argmin()]
             raise ValueError(
-                f"{where} has no row of class {absent!r} with weight, so there is no finite "
-                f"optimum.{advice}"
+                f"{where} has no row of class {absent!r} with weight, so an intercept has no "
+                f"finite optimum.{advice}"
             )

@@ -12,6 +12,7 @@ from .._designs import require_finite
 from .._input import (
     as_design,
     make_losses,
+    read_class_offsets,
     read_offset,
     read_outcomes,
     require_same_rows,
@@ -68,5 +69,8 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
     coefs, intercepts = model._models()
     links = multiply(X, coefs, model.feature_names)
     links += np.reshape(intercepts, links.shape[1:])
-    offsets = read_offset(offset, len(links), links.shape[2], shared=links.shape[2] == 1)
+    if model.family == "multinomial":
+        offsets = read_class_offsets(offset, len(links), model.classes)
+    else:
+        offsets = read_offset(offset, len(links), 1)
     return links if offsets is None else links + offsets.T[:, None]

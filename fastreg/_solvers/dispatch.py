@@ -11,7 +11,7 @@ from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
-from .sections import sectioning
+from .sections import gains_by_sections, sections
 from .standard_form import standardise
 from .surrogates import Surrogates
 
@@ -80,8 +80,9 @@ class Solver:
             return shortcuts.ridge.solve
         if shortcuts and len(task.loss.Y) > 1:
             return self._output_by_output
-        # A path does not reach lam = 0, and it cannot find ridge's grid by itself.
-        if not task.penalty.l1_ratio if lams is None else lams[0] > lams[-1] == 0:
+        # A path cannot find ridge's grid by itself, and it does not reach lam = 0.
+        lacks_grid = lams is None and not task.penalty.l1_ratio
+        if lacks_grid or (lams is not None and lams[0] > lams[-1] == 0):
             return self._grid_by_grid
         if shortcuts:
             return shortcuts.method(task) or self._follow_paths
@@ -95,9 +96,9 @@ class Solver:
         return [concatenate(list(self.solve(outputs)), axis=1) for outputs in parts]
 
     def _grid_by_grid(self, tasks: list[Task]) -> list[Solution]:
-        parts = [self._cut(task, *[] if task.grid.lams is None else [-1]) for task in tasks]
+        parts = list(map(self._without_zero, tasks))
         solved = iter(self._solve_together(list(itertools.chain(*parts))))
-        return [concatenate([next(solved) for _ in sections]) for sections in parts]
+        return [concatenate([next(solved) for _ in pieces]) for pieces in parts]
 
     def _follow_paths(self, tasks: list[Task]) -> list[Solution]:
         def follow(some: list[Task]) -> list[Solution]:
@@ -109,17 +110,22 @@ class Solver:
         work = len(tasks) * work_of_path(5 * self.problem.design.entries, len(tasks[0].grid))
         return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], work)))
 
-    def _cut(self, task: Task, *places: int) -> list[Task]:
-        return [replace(task, grid=Grid(lams)) for lams in np.split(self.lams([task])[0], places)]
+    def _without_zero(self, task: Task) -> list[Task]:
+        """The task with its grid known, and with any lam of 0 as a task of its own."""
+        (lams,) = self.lams([task])
+        return [
+            replace(task, grid=Grid(part))
+            for part in (lams[lams > 0], lams[lams == 0])
+            if part.size
+        ]
 
     def _solve_alone(self, task: Task) -> Solution:
-        cut = sectioning(self.problem.design, task)
-        if not cut or self._method(task) != self._follow_paths:
+        design = self.problem.design
+        if not gains_by_sections(design, task) or self._method(task) != self._follow_paths:
             return self._solve_together([task])[0]
-        sections = [[replace(task, grid=Grid(lams))] for lams in cut(self.lams([task])[0])]
-        solution = concatenate(
-            [part for (part,) in parallel_map(self._follow_paths, sections, np.inf)]
-        )
+        grids = map(Grid, sections(design, task, self.lams([task])[0]))
+        parts = parallel_map(self._follow_paths, [[replace(task, grid=g)] for g in grids], np.inf)
+        solution = concatenate([part for (part,) in parts])
         return solution[np.argsort(-solution.lams)]
 
     def _groups(self, tasks: Iterable[Task]) -> Iterator[list[Task]]:
@@ -140,8 +146,8 @@ class Solver:
         (n, p), shortcuts = self.problem.design.shape, self.shortcuts(task)
         if shortcuts and shortcuts.takes_as_ridge(task):  # its coefficients are the result
             return n if shares_rows else 4 * min(n, p) ** 2 + 110 * p + 2 * n
-        duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n * len(task.loss.Y)
         n, p = n * len(task.loss.Y), p * len(task.loss.Y)
+        duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n
         return 3 * min(n, p, 4000) ** 2 + 16 * p + duals + 2 * n
 
     def _limited(self, task: Task, solution: Solution) -> Solution:

@@ -1,9 +1,7 @@
 """Cutting a lone path's grid in two, so that a second thread has work.
 
-One thread takes the same sections: within `tol`, a large support's solution depends on its start.
+The cut is made on one thread too: within `tol`, a large support's solution depends on its start.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
@@ -20,18 +18,23 @@ MOSTLY_PASSES = 3e6
 FIRST_BY_DESCENT, FIRST_OF_LIKELIHOOD = 0.85, 0.62
 
 
-def sectioning(design: Design, task: Task) -> Callable[[Array], list[Array]] | None:
-    """What cuts this task's values of lam, or None if that would not gain."""
+def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
-        return None
-    likelihood, large = isinstance(task.loss, Likelihood), min(design.shape) > EXACT_SUPPORT
-    if likelihood and design.sparse and large:
-        # Reweighting takes hardly longer for a step of twice the length.
-        return lambda lams: [lams[::2].copy(), lams[1::2].copy()]
-    if design.sparse and large and design.entries > SPARSE_ENTRIES:
-        # Descent keeps no factor, so it can start far down the path.
-        return lambda lams: np.split(lams, [int(FIRST_BY_DESCENT * len(lams))])
-    if likelihood and DENSE_ENTRIES / len(task.loss.Y) < design.entries < MOSTLY_PASSES:
-        # The continuation steps to the second section need few of the Newton steps.
-        return lambda lams: np.split(lams, [int(FIRST_OF_LIKELIHOOD * len(lams))])
-    return None
+        return False
+    if isinstance(task.loss, Likelihood):
+        middling = DENSE_ENTRIES / len(task.loss.Y) < design.entries < MOSTLY_PASSES
+        return middling or _is_large_sparse(design)
+    return _is_large_sparse(design) and design.entries > SPARSE_ENTRIES
+
+
+def sections(design: Design, task: Task, lams: Array) -> list[Array]:
+    if not isinstance(task.loss, Likelihood):  # descent keeps no factor, so it can start anywhere
+        return np.split(lams, [int(FIRST_BY_DESCENT * len(lams))])
+    if _is_large_sparse(design):  # reweighting takes hardly longer for a step of twice the length
+        return [lams[::2].copy(), lams[1::2].copy()]
+    # The continuation steps that lead to the second section take few Newton steps.
+    return np.split(lams, [int(FIRST_OF_LIKELIHOOD * len(lams))])
+
+
+def _is_large_sparse(design: Design) -> bool:
+    return design.sparse and min(design.shape) > EXACT_SUPPORT

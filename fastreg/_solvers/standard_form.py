@@ -124,8 +124,10 @@ def _of_likelihood(problem: Problem, form: StandardForm) -> StandardForm:
     def extended(values: Array, of_intercept: float) -> Array:
         return np.concatenate([values, [of_intercept] * count])
 
-    # An origin makes a sparse design leave room for a full column.
-    columns = Columns(*map(extended, columns, (1.0, 0.0, 1.0, 1.0, 0.0, 0.0)))
+    # An intercept poses as a column of X, which `gather` overwrites. Having an origin, it is
+    # stored in full.
+    own = {"origin": 1.0, "offset": 0.0, "norms": 1.0, "scales": 1.0, "l1": 0.0, "l2": 0.0}
+    columns = Columns(**{name: extended(getattr(columns, name), own[name]) for name in own})
     if bounds:
         lower, upper = (np.tile(end, outputs) for end in bounds)
         bounds = extended(lower, -np.inf), extended(upper, np.inf)

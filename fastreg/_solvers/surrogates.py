@@ -26,7 +26,7 @@ from .._model import (
 from .._runtime import Array, parallel_map
 from .gaussian.ridge import Ridge
 from .gaussian.ridge_wide import REFINABLE
-from .gaussian.shortcuts import Shortcuts
+from .gaussian.shortcuts import LARGEST_COPY, Shortcuts
 from .linalg import MAX_CONDITION
 from .path.driver import follow_paths
 from .standard_form import standardise
@@ -113,7 +113,10 @@ class Surrogates:
         solved = _ridge_path(small, Task(task.loss, rows, penalty, task.grid))
 
         def lifted(some: Solution) -> Solution:
-            """Squared error's ridge shrinks each component, so its targets are stretched."""
+            """Squared error's ridge keeps d / (d + lam) of a component with the eigenvalue d.
+
+            So its targets are the predictors, with each component stretched by lam / d.
+            """
             lam, used = some.lams[-1] / curvature, some.coefs.columns
             stretch = np.concatenate([np.zeros(count), lam / values[kept], [0.0]])
             targets = some.predictors(small.design, slice(None))
@@ -146,12 +149,13 @@ class Surrogates:
 
 
 def _ridge_path(problem: Problem, task: Task) -> Solution:
-    """By conjugate gradients, unless a factor is needed for exactness or serves many lams."""
+    """By conjugate gradients, unless X is small enough to copy and a factor is the faster."""
     (form,), lams = standardise(problem, [task]), task.grid.lams
     assert lams is not None
     l2, many_lams = form.columns.l2[: form.n_coefs], len(lams) > FEW_LAMS
     largest = LARGEST_SHARED_FACTOR if many_lams and not problem.design.sparse else EXACT_SUPPORT
-    iterates = l2.all() and np.count_nonzero(l2 < np.inf) > largest
+    large = form.outputs * problem.design.entries > LARGEST_COPY * (1 if many_lams else 0.25)
+    iterates = l2.all() and (large or np.count_nonzero(l2 < np.inf) > largest)
     solution = TruncatedNewton(problem, form).solve(lams) if iterates else None
     return solution or follow_paths(problem, [form])[0]
 
@@ -162,6 +166,7 @@ def _with_coefs_of(least: Solution, refit: Task, solved: Solution) -> Solution:
     intercepts = (least.intercepts + refit.loss.baselines).reshape(shape)
     return replace(
         solved,
+        gaps=np.maximum(solved.gaps, least.gaps.reshape(shape).max(axis=1, keepdims=True)),
         coefs=coefs,
         intercepts=intercepts,
         center=least.center,

@@ -1,13 +1,16 @@
-"""Ridge of a likelihood with many coefficients: Newton steps by conjugate gradients, on X in place.
+"""Ridge of a likelihood with many coefficients or rows: Newton steps by conjugate gradients.
 
-No column can be screened, so a working set would hold X once for each class. With the intercepts
-solved exactly the residual is a dual point, and the gap is sum g^2 / (2 lam l2) over the gradient.
+No column can be screened, so a working set would hold X once for each class. Here X is read in
+place. With the intercepts solved exactly the residual is a dual point, and the gap is sum g^2 / (2
+lam l2) over the gradient.
 """
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from .._kernels.active_set import EXACT_SUPPORT
 from .._kernels.gap import GAP_FLOOR
+from .._kernels.newton import PRECISION
 from .._model import Coefs, Likelihood, Problem, Solution
 from .._runtime import Array, checkpoint
 from .standard_form import StandardForm
@@ -57,19 +60,27 @@ class TruncatedNewton:
         """The deviance, the gap and the iterations taken."""
         loss, tol, penalty, self._sweeps = self._loss, self._problem.tol, lam * self._l2, 0
         floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
+        exact = np.count_nonzero(self._usable) * self._form.outputs <= EXACT_SUPPORT
         for _ in range(NEWTON_STEPS):
             if self._problem.centered:
                 self._intercepts = loss.best_intercepts(self._rows, self._fitted, self._intercepts)
             predictors = (self._fitted + self._intercepts)[:, None]
             means = loss.predictions(slice(None), predictors)[:, 0]
-            downhill = self._correlate(loss.Y.T - means) - penalty * self._coefs
+            downhill = self._correlate(residuals := loss.Y.T - means) - penalty * self._coefs
             objective, deviance = self._objective(penalty, self._coefs, predictors[:, 0])
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
-            if gap <= MARGIN * tol or self._sweeps >= self._problem.max_iter:
+            solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
+            if solved or self._sweeps >= self._problem.max_iter:
                 return deviance, min(gap, 1.0), self._sweeps
             if not self._step(penalty, means, downhill, objective):
                 break
-        return (deviance, gap, self._sweeps) if gap <= tol else None
+        return (deviance, gap, self._sweeps) if gap <= tol and not exact else None
+
+    def _is_exact(self, downhill: Array, residuals: Array) -> bool:
+        """Beside a hundredth of the most that the residual could give each column."""
+        size = np.sqrt(np.sum(self._weights * residuals**2))
+        most = size * self._form.columns.norms[: len(downhill), None]
+        return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
 
     def _step(self, penalty: Array, means: Array, downhill: Array, objective: float) -> bool:
         family, shape = self._loss.family, downhill.shape

@@ -1,5 +1,7 @@
 """`LogisticRegression` and `LogisticRegressionCV`."""
 
+import copy
+import inspect
 import math
 import numbers
 from dataclasses import KW_ONLY, dataclass
@@ -120,10 +122,8 @@ class LogisticRegression(_Classifier):
         lam = 0.0 if free else 1 / (total * number("C", self.C, 0.0, strict=True))
         with running_with(options):
             (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
-        self.coef_, self.intercept_ = (
-            np.array(model.coef, ndmin=2),
-            np.array(model.intercept, ndmin=1),
-        )
+        self.coef_ = np.array(model.coef, ndmin=2)
+        self.intercept_ = np.array(model.intercept, ndmin=1)
         self._column_names, self.n_iter_ = model.feature_names, np.array([max(model.n_iter, 1)])
         return self
 
@@ -188,7 +188,17 @@ class LogisticRegressionCV(_Classifier, Tuned):
         if self.scoring is None:
             return super().score(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return check_scoring(scoring=self.scoring)(self, X, y, **weights)
+        return self._scorer()(self, X, y, **weights)
+
+    def _scorer(self) -> Any:
+        """It is told of the classes, as a fold may lack some."""
+        scorer = copy.copy(check_scoring(scoring=self.scoring))
+        if metric := getattr(scorer, "_score_func", None):
+            known = {"labels": self.classes_}
+            known |= {"pos_label": self.classes_[1]} if len(self.classes_) == 2 else {}
+            taken = known.keys() & inspect.signature(metric).parameters
+            scorer._kwargs = {name: known[name] for name in taken} | scorer._kwargs
+        return scorer
 
     def _grid(self) -> tuple[Array, bool]:
         """The values of C, and whether they are automatic."""
@@ -209,15 +219,13 @@ class LogisticRegressionCV(_Classifier, Tuned):
             return np.array(
                 [np.average(a, 0, weights[b]) for a, b in zip(parts, tests, strict=True)]
             )
-        scorer, model, scores = check_scoring(scoring=self.scoring), LogisticRegression(), []
+        scorer, model, scores = self._scorer(), LogisticRegression(), []
         weighted = sample_weight is not None and takes_weights(scorer)
         shared = ("classes_", "n_features_in_", "feature_names_in_", "_column_names")
         model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
         for rows, solution in zip(tests, result.models, strict=True):
-            extra, part = (
-                {"sample_weight": weights[rows]} if weighted else {},
-                take_rows(X, rows, len(y)),
-            )
+            extra = {"sample_weight": weights[rows]} if weighted else {}
+            part = take_rows(X, rows, len(y))
             coefs, intercepts = coefs_and_intercepts(
                 result.solver.problem, result.trial.task, solution
             )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import d2_tweedie_score
 
-from .._fitting import fit_all
-from .._input import DEFAULTS, number, real_values, require_same_rows, running_with
+from .._fitting import fit_all, r_squared
+from .._input import DEFAULTS, number, read_outcomes, require_same_rows, row_weights, running_with
+from .._model import FAMILIES
 from .._runtime import Array, running
 from ._base import LinearModel
 
@@ -40,8 +40,12 @@ class PoissonRegressor(LinearModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the deviance that the predictions for X explain."""
         require_same_rows(X=X, y=y, sample_weight=sample_weight)
-        observed, predicted = real_values("y", y), self.predict(X)
-        return d2_tweedie_score(observed, predicted, sample_weight=sample_weight, power=1)
+        links, family = self._links(X), FAMILIES["poisson"]
+        weights = row_weights(sample_weight, len(links))
+        Y = read_outcomes(y, family, weights, None).values.T
+        null = np.log(np.maximum(np.average(Y, 0, weights), 1e-300))
+        fitted, total = (weights @ family.deviances(Y, each)[:, 0] for each in (links, null))
+        return float(r_squared(fitted, total * (np.ptp(Y[weights > 0]) > 0)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

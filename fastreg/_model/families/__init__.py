@@ -1,6 +1,6 @@
 """Families: how a linear predictor gives a mean, and how far that is from y."""
 
-from .base import Family, FamilyName
+from .base import CurvedFamily, Family, FamilyName
 from .binomial import Binomial
 from .gaussian import Gaussian
 from .multinomial import Multinomial

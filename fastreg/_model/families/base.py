@@ -1,4 +1,4 @@
-"""What a family supplies. The solvers take its means from `_kernels.likelihood`, by its `code`."""
+"""What a family supplies."""
 
 from abc import ABC, abstractmethod
 from typing import Literal
@@ -14,7 +14,6 @@ class Family(ABC):
     """Arrays have the K outputs along their last axis. A *link* is a whole linear predictor."""
 
     name: FamilyName
-    code: int
     has_classes = False
     largest_link = np.inf  # held-out links are cut off here, so that their errors stay finite
 
@@ -22,11 +21,17 @@ class Family(ABC):
     def mean(self, links: Array) -> Array: ...
 
     @abstractmethod
-    def link(self, means: Array) -> Array: ...
-
-    @abstractmethod
     def deviances(self, Y: Array, links: Array) -> Array:
         """Twice each row's loss, with a last axis of length one."""
+
+
+class CurvedFamily(Family):
+    """One whose Hessian varies. Kernels find its means in `_kernels.likelihood`, by its `code`."""
+
+    code: int
+
+    @abstractmethod
+    def link(self, means: Array) -> Array: ...
 
     @abstractmethod
     def times_hessian(self, means: Array, moves: Array) -> Array:

@@ -5,10 +5,10 @@ from scipy.special import entr, expit, logit
 
 from ..._kernels.likelihood import BINOMIAL
 from ..._runtime import Array
-from .base import Family
+from .base import CurvedFamily
 
 
-class Binomial(Family):
+class Binomial(CurvedFamily):
     name, code, has_classes = "binomial", BINOMIAL, True
 
     def mean(self, links: Array) -> Array:
@@ -20,7 +20,7 @@ class Binomial(Family):
     def deviances(self, Y: Array, links: Array) -> Array:
         # Neither term cancels, however large the link.
         losses = np.log1p(np.exp(-np.abs(links))) + links * ((links > 0) - Y)
-        return 2 * (losses - (entr(Y) + entr(1 - Y)))
+        return 2 * np.maximum(losses - (entr(Y) + entr(1 - Y)), 0.0)
 
     def times_hessian(self, means: Array, moves: Array) -> Array:
         return means * (1 - means) * moves

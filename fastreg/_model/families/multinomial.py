@@ -5,10 +5,10 @@ from scipy.special import log_softmax, softmax
 
 from ..._kernels.likelihood import MULTINOMIAL
 from ..._runtime import Array
-from .base import Family
+from .base import CurvedFamily
 
 
-class Multinomial(Family):
+class Multinomial(CurvedFamily):
     name, code, has_classes = "multinomial", MULTINOMIAL, True
 
     def mean(self, links: Array) -> Array:

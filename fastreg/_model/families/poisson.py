@@ -4,10 +4,10 @@ import numpy as np
 
 from ..._kernels.likelihood import POISSON
 from ..._runtime import Array
-from .base import Family
+from .base import CurvedFamily
 
 
-class Poisson(Family):
+class Poisson(CurvedFamily):
     name, code, largest_link = "poisson", POISSON, 174.0
 
     def mean(self, links: Array) -> Array:

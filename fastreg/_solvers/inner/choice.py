@@ -24,13 +24,15 @@ GRAM_ROWS, LEAST_GRAM = 1.2, 100
 EXACT_STRETCH = 1.25
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
+# A warm start whose terms add up to more than this multiple of y would leave its rounding behind.
+LARGEST_START = 1e4
 
 
 class InnerSolvers:
     """One path's current inner solver, for least squares on n rows."""
 
     def __init__(self, n: int, has_l2: bool, sparse: bool, noise: float) -> None:
-        self._n, self._has_l2, self._deflates = n, has_l2, True
+        self._n, self._has_l2, self._noise, self._deflates = n, has_l2, noise, True
         self._prefers_descent = sparse and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
@@ -59,8 +61,13 @@ class InnerSolvers:
         self._prefers_descent, self._gram_limit = True, EXACT_SUPPORT
         self._solver = self._iterative()
 
+    def start_warm(self, terms: float) -> bool:
+        """Whether a warm start may be used, whose terms add up to this multiple of y."""
+        return terms <= LARGEST_START
+
     def forget_columns(self) -> None:
         """The next batch has other values in its columns, so keep only the choice of method."""
+        self._exposure = Exposure(self._noise)
         if isinstance(self._solver, DescentSolver):
             self._solver.forget_solutions()
         elif isinstance(self._solver, DualNewtonSolver):

@@ -15,7 +15,7 @@ from .separation import require_finite_optimum
 from .subproblem import Subproblem
 
 # With an L2 term, past this multiple of the rows the dual's matrix is cheaper to renew.
-GRAM_ROWS = 2
+LARGEST_BESIDE_ROWS = 2
 # Past this support of sparse columns, descent on a reweighted copy is faster than a factor.
 SPARSE_SUPPORT = 750
 
@@ -23,13 +23,16 @@ SPARSE_SUPPORT = 750
 class LikelihoodSolvers:
     """The covariance solver on a frozen Hessian, and for what that gives up, reweighting."""
 
+    _doubts_start = False
+
     def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
         n, cells, has_l2 = len(form.root), len(form.residual), form.task.penalty.l1_ratio < 1
         self._problem, self._form, self._point = problem, form, make_loss_point(form)
-        limit = (
-            min(max(GRAM_ROWS * cells, EXACT_SUPPORT), LARGEST_FACTOR) if has_l2 else LARGEST_FACTOR
-        )
-        limit = SPARSE_SUPPORT if problem.design.sparse and n > EXACT_SUPPORT else limit
+        limit = LARGEST_FACTOR
+        if problem.design.sparse and n > EXACT_SUPPORT:
+            limit = SPARSE_SUPPORT
+        elif has_l2:
+            limit = min(max(LARGEST_BESIDE_ROWS * cells, EXACT_SUPPORT), LARGEST_FACTOR)
         self._covariance: CovarianceSolver | None = CovarianceSolver(n, limit, has_l2, self._point)
         self._least_squares = InnerSolvers(cells, has_l2, problem.design.sparse, noise)
         self._reweighting = ReweightingSolver(form, self._point, self._least_squares)
@@ -37,7 +40,8 @@ class LikelihoodSolvers:
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
-        self._drop_bad_start(sub)
+        if self._doubts_start:
+            self._drop_bad_start(sub)
         if self._covariance:
             finished = self._covariance.solve(sub, batch)
             self._check_optimum(sub)
@@ -53,16 +57,21 @@ class LikelihoodSolvers:
         return sub.put_first(sub.columns["coef"] != 0)
 
     def start_with_descent(self, well_conditioned: bool) -> None:
-        self._covariance = None
+        if self._form.outputs == 1:  # a reweighted copy for each class costs more than a factor
+            self._covariance = None
         self._least_squares.start_with_descent(well_conditioned)
 
+    def start_warm(self, terms: float) -> bool:
+        """Whether a warm start may be used. Here only its deviance can tell, at the next batch."""
+        self._doubts_start = True
+        return True
+
     def _drop_bad_start(self, sub: Subproblem) -> None:
-        """A warm start from other data may fit worse than no model, or overflow."""
-        if self._form.task.start and not self._point.state["deviance"].item():
-            empty = 2 * self._point.state["empty_objective"].item()
-            if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= 2 * empty:
-                start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)
-                sub.columns["coef"] = start[sub.columns["id"]]
+        """One from other data may fit far worse than no model, or overflow."""
+        self._doubts_start, empty = False, self._point.state["empty_objective"].item()
+        if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= 4 * empty:
+            start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)
+            sub.columns["coef"] = start[sub.columns["id"]]
 
     def _check_optimum(self, sub: Subproblem) -> None:
         """Only the unpenalised columns can lack one, and they are solved first, on their own."""

@@ -18,7 +18,7 @@ EXACT_FIT = 1e-12
 def make_loss_point(form: StandardForm) -> LossPoint:
     loss, rows, root = form.task.loss, form.task.rows, form.root
     state = np.zeros(1, STATE)
-    state["family"], state["waste"] = loss.family.code, -1.0
+    state["family"] = loss.family.code
     state["empty_objective"] = loss.null_deviance(rows)[0] / 2 + EXACT_FIT * loss.curvature(rows)
     offset = np.zeros(loss.Y.size) if loss.offset is None else (loss.offset * (root > 0)).ravel()
     inverse_root = 1 / np.where(root > 0, root, np.inf)
@@ -31,4 +31,5 @@ def deviance_at(point: LossPoint, sub: Subproblem, coefs: Array) -> float:
     sub.subtract(coefs, move.ravel())
     point.predictors[:] = point.offset - (move * point.inverse_root).ravel()
     evaluate(point, point.predictors)
-    return 2 * divergence(point, point.residual, 0.0)
+    deviance = point.state["deviance"] = 2 * divergence(point, point.residual, 0.0)
+    return deviance

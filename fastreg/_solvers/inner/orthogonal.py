@@ -60,7 +60,8 @@ class OrthogonalSolver(StepwiseSolver):
                 self.certify(sub, lam, newton.dual)
                 # Terms that cancel leave their rounding in the residual.
                 blur = (EPS / 4 * (c["norm"] @ np.abs(c["coef"]))) ** 2 / 2
-                scale = max(_objective(sub, lam), GAP_FLOOR * (sub.y @ sub.y))
+                objective = sub.residual @ sub.residual / 2 + lam * sub.penalty()
+                scale = max(objective, GAP_FLOOR * (sub.y @ sub.y))
                 self._gap += blur / scale if blur else 0.0
                 return True
         return False
@@ -89,12 +90,6 @@ class NewtonStep:
         self.endless = bool(np.linalg.norm(null) > NULL_SLOPE * np.linalg.norm(slopes / norms))
         self.direction = to_coefs @ (-null / norms * dependent if self.endless else direction)
         self.gains = self.endless | (np.abs(to_coefs) @ dependent == 0)  # by each column's move
-
-
-def _objective(sub: Subproblem, lam: float) -> float:
-    c = sub.columns
-    penalty = c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
-    return sub.residual @ sub.residual / 2 + lam * penalty
 
 
 def _separate_large_columns(matrix: Array) -> Array:

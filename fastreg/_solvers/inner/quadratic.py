@@ -4,14 +4,14 @@ A row's Hessian is B'B. With one output, B is the root of the curvature. With K 
 diag(sqrt(p)) (I - 1 p'), and the row becomes K rows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._kernels.block import Block
 from ..._kernels.gap import Batch, rounding_level
 from ..._kernels.likelihood import LossPoint
-from ..._runtime import Array
+from ..._runtime import Array, require_memory
 from ..standard_form import StandardForm
 from .choice import InnerSolvers
 from .subproblem import Subproblem, copy_records
@@ -20,6 +20,13 @@ from .subproblem import Subproblem, copy_records
 LEAST_MEAN = 1e-10
 # Centring leaves a column at least this share of its square: the rest is rounding.
 LEAST_SQUARE = 1e-14
+
+
+class NewtonStep(NamedTuple):
+    coefs: Array  # of the working set
+    dual: Array  # a dual point of the likelihood
+    noise: float  # the rounding of its product with a unit column
+    gap: float  # the least-squares problem's, absolute
 
 
 class Expansion:
@@ -35,6 +42,8 @@ class Expansion:
         self.records["length"] = self.outputs * lengths
         self.records["start"] = self.outputs * (np.cumsum(lengths) - lengths)
         self.records["output"], self.records["place"] = 0, -1
+        copied = 4 * self.outputs * (int(lengths.sum()) + self.outputs * n)
+        require_memory(copied, f"Reweighting {len(lengths):,} coefficients")
         self._values, self._rows, self._owners = stored, sub.block.rows, owners
         if sub.sparse:
             self._values, self._owners = stored.data, n * owners.repeat(lengths) + stored.indices
@@ -96,16 +105,10 @@ class Quadratic:
         else:
             sub.block.values.reshape(-1, len(root))[:] -= np.outer(self._means, root)
 
-    def minimise(
-        self, inner: InnerSolvers, step: Any, allowed: float
-    ) -> tuple[Array, Array, float]:
-        """The working set's new coefficients, the likelihood's dual point, and this problem's gap.
-
-        That gap is absolute, and should be within `allowed`. The sweeps are added to `step`.
-        """
+    def minimise(self, inner: InnerSolvers, step: Any, allowed: float) -> NewtonStep:
+        """To an absolute gap of `allowed`. The sweeps are added to `step`."""
         sub, expansion, c = self._sub, self._expansion, self._sub.columns
-        penalty = c["l1"] @ np.abs(self._start) + c["l2"] @ self._start**2 / 2
-        objective = self._rss / 2 + step["lam"] * penalty
+        objective = self._rss / 2 + step["lam"] * sub.penalty()
         steps, ids = np.array([step]), c["id"].copy()
         steps["tol"] = min(allowed / (objective or 1.0), step["tol"])
         batch = Batch(
@@ -122,6 +125,6 @@ class Quadratic:
             shift = self._mean_residual - self._means @ (new - self._start)
             coefs[~expansion.included] += shift / self._along
             dual -= (sub.block.root @ dual) * sub.block.root
-        self.noise = 4 * rounding_level(len(dual)) * self._gain * float(np.linalg.norm(dual))
+        noise = 4 * rounding_level(len(dual)) * self._gain * float(np.linalg.norm(dual))
         back = np.einsum("kim,im->ki", self._roots, dual.reshape(-1, expansion.outputs))
-        return coefs, back.ravel(), steps["gap"][0] * objective
+        return NewtonStep(coefs, back.ravel(), noise, steps["gap"][0] * objective)

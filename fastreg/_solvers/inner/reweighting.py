@@ -11,15 +11,16 @@ import numpy as np
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import GAP_FLOOR, Batch
 from ..._kernels.likelihood import LossPoint
+from ..._kernels.proximal_newton import HALVINGS
 from ..._runtime import Array, checkpoint
 from ..standard_form import StandardForm
 from .choice import InnerSolvers
 from .loss_point import deviance_at, divergence
-from .quadratic import Expansion, Quadratic
+from .quadratic import Expansion
 from .stepwise import duality_gap, record
 from .subproblem import Subproblem
 
-NEWTON_STEPS, HALVINGS = 80, 600
+NEWTON_STEPS = 80
 # Steps without a lower objective, after which rounding is all that is left.
 STALLS = 4
 # The share of `tol` that the least-squares problem may take.
@@ -42,7 +43,7 @@ class ReweightingSolver:
             earlier = [old for old in self._earlier if old[0] > step["lam"]]
             self._earlier = [*earlier[-1:], (float(step["lam"]), c["id"][used], c["coef"][used])]
             sub.done += 1
-            if not record(batch, sub.done - 1, c, dual, gap, self._deviance):
+            if not record(batch, sub.done - 1, c, dual, gap, self._point.state["deviance"].item()):
                 break
 
     def _solve_step(self, sub: Subproblem, expansion: Expansion, step: Any) -> tuple[Array, float]:
@@ -53,9 +54,9 @@ class ReweightingSolver:
             checkpoint()
             model, before, predictors = expansion.at(point), objective, point.predictors.copy()
             allowed = INNER_SHARE * tol * max(objective, floor)
-            coefs, dual, inner_gap = model.minimise(self._inner, step, allowed)
+            coefs, dual, noise, inner_gap = model.minimise(self._inner, step, allowed)
             objective = self._line_search(sub, lam, coefs, objective)
-            gap = max(self._gap(sub, model, lam, dual), inner_gap / max(objective, floor))
+            gap = max(self._gap(sub, lam, dual, noise), inner_gap / max(objective, floor))
             exact = step["asked"] and objective > floor and np.count_nonzero(coefs) <= EXACT_SUPPORT
             settled = not exact or np.abs(point.predictors - predictors).max() < LAST_STEP
             stalls += objective >= before * (1 - 1e-14)
@@ -65,9 +66,8 @@ class ReweightingSolver:
 
     def _move_to(self, sub: Subproblem, lam: float, coefs: Array) -> float:
         """Returns the objective there."""
-        c, self._deviance = sub.columns, deviance_at(self._point, sub, coefs)
-        c["coef"] = coefs
-        return self._deviance / 2 + lam * (c["l1"] @ np.abs(coefs) + c["l2"] @ coefs**2 / 2)
+        sub.columns["coef"] = coefs
+        return deviance_at(self._point, sub, coefs) / 2 + lam * sub.penalty()
 
     def _predict(self, sub: Subproblem, lam: float) -> float:
         """Go along the line through the last two solutions, as far as that gains."""
@@ -92,17 +92,21 @@ class ReweightingSolver:
             coefs = (coefs + start) / 2
         return self._move_to(sub, lam, start)
 
-    def _gap(self, sub: Subproblem, model: Quadratic, lam: float, dual: Array) -> float:
-        """The least at `dual` and at the multiple of it that no L1 term's column violates."""
+    def _gap(self, sub: Subproblem, lam: float, dual: Array, noise: float) -> float:
+        """The least at `dual` and at the multiple of it that no L1 term's column violates.
+
+        `duality_gap` would try that multiple too, but with a looser bound on the loss's term.
+        """
         c, point = sub.columns, self._point
         sub.correlate(dual)
         bound = np.where(sub.gradient > 0, c["upper"], c["lower"])
         held = (c["l1"] > 0) & (bound != c["coef"])
         worst = np.max(np.abs(sub.gradient[held]) / c["l1"][held], initial=lam) / lam
-        noise, empty = model.noise + point.state["noise"].item(), point.state["empty_objective"]
+        state = point.state[0]
+        noise, deviance, empty = noise + state["noise"], state["deviance"], state["empty_objective"]
 
         def at(times: float) -> float:
             apart, gradient = 2 * divergence(point, dual, times), times * sub.gradient
-            return duality_gap(c, gradient, lam, self._deviance, 0.0, apart, noise, empty.item())
+            return duality_gap(c, gradient, lam, deviance, 0.0, apart, noise, empty)
 
         return min(map(at, {1.0, 1 / worst}))

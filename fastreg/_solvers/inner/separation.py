@@ -63,26 +63,26 @@ def _margins(
     own = np.full(len(live), -1) if family == POISSON else Y.argmax(axis=0)
     rows = sub.stored_columns(used)[0].T * point.inverse_root[:, None]
     rows = rows.tocsr() if sub.sparse else rows
-    free, fixed = [], []
+    growing, level = [], []
     for c in np.unique(own):
         for k in set(range(len(Y))) - {c}:
             signs = ((outputs == c) * 1.0 - (outputs == k)) / sub.columns["norm"][used]
-            free.append(rows[(own == c) & vanished[k]] * signs)
-            fixed.append(rows[(own == c) & live & ~vanished[k]] * signs)
-    return free, fixed
+            growing.append(rows[(own == c) & vanished[k]] * signs)
+            level.append(rows[(own == c) & live & ~vanished[k]] * signs)
+    return growing, level
 
 
-def _direction(free: list[Any], fixed: list[Any], columns: Array) -> Array | None:
-    """One of the unit columns, whose largest entry is 1 in size; None if there is none."""
+def _direction(growing: list[Any], level: list[Any], columns: Array) -> Array | None:
+    """A direction in units of the columns' norms, with a largest entry of 1, or None."""
     unbounded = np.isinf(np.where(columns["coef"] > 0, columns["upper"], columns["lower"]))
     fit = columns["coef"] * columns["norm"] * unbounded
-    if not any(part.shape[0] for part in fixed) and all((part @ fit > 0).all() for part in free):
+    if not any(part.shape[0] for part in level) and all((part @ fit > 0).all() for part in growing):
         return fit / np.abs(fit).max()
-    gram: Any = sum(part.T @ part for part in fixed)
-    gram /= max(sum(part.shape[0] for part in fixed), 1)
+    gram: Any = sum(part.T @ part for part in level)
+    gram /= max(sum(part.shape[0] for part in level), 1)
     values, vectors = np.linalg.eigh(gram.toarray() if scipy.sparse.issparse(gram) else gram)
     basis = vectors[:, values < DEPENDENT]
-    margins = np.vstack([part @ basis for part in free])
+    margins = np.vstack([part @ basis for part in growing])
     # Directions in which the columns are dependent on all rows change nothing.
     _, strengths, turn = np.linalg.svd(margins, full_matrices=False)
     if not (moving := strengths > np.sqrt(DEPENDENT * len(margins))).any():

@@ -40,6 +40,11 @@ class Subproblem:
     def rounding(self) -> float:
         return rounding_level(len(self.residual))
 
+    def penalty(self) -> float:
+        """That of the present coefficients, over lam."""
+        c = self.columns
+        return c["l1"] @ np.abs(c["coef"]) + c["l2"] @ c["coef"] ** 2 / 2
+
     def move_to(self, coefs: Array) -> None:
         """Set the coefficients, and compute the residual anew.
 

@@ -120,10 +120,13 @@ def working_set_size(
 
 
 def batch_end(
-    design: Design, lams: list[float], first: int, columns: int, complete: bool, active: int
+    design: Design, lams: list[float], first: int, breadth: int, complete: bool, active: int
 ) -> int:
-    """Where a batch from lams[first] ends, on so many columns, which may be `complete`: all."""
-    length = min(max(BATCH_ENTRIES // (columns + design.shape[0]), 4), BATCH_STEPS)
+    """Where a batch from lams[first] ends, if a step stores `breadth` values.
+
+    A `complete` working set has all columns.
+    """
+    length = min(max(BATCH_ENTRIES // breadth, 4), BATCH_STEPS)
     end = min(first + length, len(lams))
     span = SPARSE_SPAN if design.sparse and active > 100 else BATCH_SPAN
     if complete or lams[end - 1] >= span**LAST_BATCH * lams[first]:

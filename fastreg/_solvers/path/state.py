@@ -24,8 +24,6 @@ from .pace import (
     working_set_size,
 )
 
-# A warm start whose terms add up to more than this multiple of y would leave its rounding behind.
-LARGEST_START = 1e4
 _NO_FLOATS, _NO_IDS, _NO_COLUMNS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, COLUMN)
 
 
@@ -71,9 +69,8 @@ class PathState:
             first = np.max(ws.norms**2 / np.where(ws.l2 > 0, ws.l2, np.inf))
             first *= task.loss.curvature(task.rows)
         start, from_first = task.start, False
-        size = np.inf if start is None else ws.norms[start.columns] @ np.abs(start.coefs)
-        usable = isinstance(task.loss, Likelihood) or size <= LARGEST_START * self._y_norm
-        if start is not None and self.lams[0] < first and usable:
+        terms = ws.norms[start.columns] @ np.abs(start.coefs) if start else np.inf
+        if start and self.lams[0] < first and self._inner.start_warm(terms / (self._y_norm or 1.0)):
             self._start_from(start.columns, start.coefs)
             # Solve again at the start's own lam, so that its gradients pick the first working set.
             first = min(start.lam, first)
@@ -107,7 +104,8 @@ class PathState:
     def solve_batch(self, store: ColumnStore) -> None:
         """Solve the next steps on the working set, and prepare the vectors that will prove them."""
         first, complete = self._position, self.has_all_columns
-        end = batch_end(store.design, self._step_lams, first, len(self._ids), complete, self._kept)
+        breadth = len(self._ids) + len(self._form.residual)
+        end = batch_end(store.design, self._step_lams, first, breadth, complete, self._kept)
         self._solve(store, self._schedule[first:end], self._limit)
         if not complete:
             vectors = np.empty((screen.ANCHORS + self._solved, len(self._form.residual)))
