@@ -35,6 +35,22 @@ class Gathered(NamedTuple):
         return scipy.sparse.csr_array(parts, shape), self.offsets
 
 
+class Operator(NamedTuple):
+    """Products with X about some center, from which the means are still `shift` away."""
+
+    multiply: Callable[[Array], Array]
+    products: Callable[[Array], Array]
+    shift: Array
+
+    def times(self, coefs: Array) -> Array:
+        return self.multiply(coefs) - self.shift @ coefs
+
+    def transposed_times(self, vectors: Array) -> Array:
+        """For (n, K) vectors."""
+        lines = np.ascontiguousarray(vectors.T)
+        return self.products(lines).T - np.outer(self.shift, lines.sum(axis=1))
+
+
 class Design(ABC):
     shape: tuple[int, int]
     sparse = False
@@ -81,6 +97,15 @@ class Design(ABC):
     ) -> Gathered:
         """The block of the `chosen` columns, less origin[ids] and offset[ids], times `root`."""
         raise NotImplementedError
+
+    def operator(self, means: Array, deviations: Array) -> Operator:
+        """All of X less these means, for a method that multiplies by it again and again."""
+        center, everything = self.center_near(means), slice(None)
+        return Operator(
+            lambda coefs: self.multiply(everything, everything, center, coefs),
+            lambda vectors: self.products(vectors, everything, center),
+            means - center,
+        )
 
     def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:
         out[slots] = self.take(columns)

@@ -7,6 +7,7 @@ import numpy as np
 from .._kernels import column_major, row_major
 from .._kernels.block import Block
 from .._runtime import (
+    PIECE_WORK,
     Array,
     Selection,
     checkpoint,
@@ -15,10 +16,12 @@ from .._runtime import (
     require_memory,
     split,
 )
-from .base import Design, Gathered, indices_of, kernel_view, tiles
+from .base import Design, Gathered, Operator, indices_of, kernel_view, tiles
 
 # From this many vectors and columns on, BLAS gains more than a centred copy of each tile costs.
 MANY_VECTORS, STRIPE = 100, 256
+# With means up to this many standard deviations, BLAS may multiply first and centre afterwards.
+UNCENTRED = 100
 _NO_ROWS = np.empty(0, np.uint32)
 
 
@@ -130,6 +133,19 @@ class DenseDesign(Design):
         work = (out.size + 8 * len(rows)) * len(columns)
         parallel_map(add_rows, tiles(len(rows), len(columns)), work)
         return out
+
+    def operator(self, means: Array, deviations: Array) -> Operator:
+        X, work = self.array, 4 * self.entries
+        if X.dtype != float or (np.abs(means) > UNCENTRED * deviations).any():
+            return super().operator(means, deviations)
+        bands = split(len(X), 2 * (1 + int(work / PIECE_WORK)))
+        return Operator(
+            lambda coefs: np.vstack(parallel_map(lambda band: X[band] @ coefs, bands, work)),
+            lambda lines: np.sum(
+                parallel_map(lambda at: lines[:, at] @ X[at], bands, work), axis=0
+            ),
+            means,
+        )
 
     def take(self, columns: Array) -> Array:
         out = np.empty((len(columns), self.shape[0]), self.array.dtype)

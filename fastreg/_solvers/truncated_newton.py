@@ -31,9 +31,9 @@ class TruncatedNewton:
     def __init__(self, problem: Problem, form: StandardForm) -> None:
         self._problem, self._form, self._rows = problem, form, form.task.rows
         self._loss: Likelihood = form.task.loss
-        origin, offset, *_, l2 = (field[: form.p] for field in form.columns)
-        self._means, self._weights = origin + offset, self._rows.weights[:, None]
-        self._center = problem.design.center_near(self._means)
+        origin, offset, norms, _, _, l2 = (field[: form.p] for field in form.columns)
+        self._X = problem.design.operator(origin + offset, np.where(l2 < np.inf, norms, np.inf))
+        self._weights = self._rows.weights[:, None]
         self._usable, self._l2 = (l2 < np.inf)[:, None], np.where(l2 < np.inf, l2, 1.0)[:, None]
         self._coefs = np.zeros((form.p, form.outputs))
         self._fitted = np.zeros((len(form.root), form.outputs))
@@ -92,7 +92,7 @@ class TruncatedNewton:
 
         def moves_of(direction: Array) -> tuple[Array, Array]:
             """The predictors' change, and the intercepts' that best makes up for it."""
-            moves = self._multiply(direction)
+            moves = self._X.times(direction)
             return moves, -inverse @ (self._rows.weights @ family.times_hessian(means, moves))
 
         def apply(vector: Array) -> Array:
@@ -120,11 +120,5 @@ class TruncatedNewton:
         deviance = float(self._rows.weights @ deviances)
         return (deviance + float(np.sum(penalty * coefs**2))) / 2, deviance
 
-    def _multiply(self, coefs: Array) -> Array:
-        products = self._problem.design.multiply(slice(None), slice(None), self._center, coefs)
-        return products - (self._means - self._center) @ coefs
-
     def _correlate(self, residuals: Array) -> Array:
-        vectors = np.ascontiguousarray((self._weights * residuals).T)
-        products = self._problem.design.products(vectors, slice(None), self._center).T
-        return (products - np.outer(self._means - self._center, vectors.sum(axis=1))) * self._usable
+        return self._X.transposed_times(self._weights * residuals) * self._usable
