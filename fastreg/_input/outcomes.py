@@ -18,6 +18,7 @@ class Outcomes(NamedTuple):
     family: Family
     values: Array
     labels: list[Labels]  # empty unless the family has classes
+    may_lack_rows: bool
 
 
 def read_family(name: Any) -> Family:
@@ -40,12 +41,12 @@ def read_outcomes(
         labels = [read_labels(*pair, weights > 0, binary, classes) for pair in named]
         values = np.array([some.codes for some in labels])
         _require_rows(name, values, omit | (values == values), "must have a label in every row")
-        return Outcomes(family, values, labels)
+        return Outcomes(family, values, labels, omit)
     values = responses(name, _numbers(name, Y), n, omit)
     _require_one(len(values), nan_policy, "Use")
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
-    return Outcomes(family, values, labels)
+    return Outcomes(family, values, labels, omit)
 
 
 def _names(count: int) -> list[str]:
@@ -96,10 +97,11 @@ def make_losses(
     outcomes: Outcomes, offset: Any, weights: Array, centered: bool, joint: bool = False
 ) -> list[Loss]:
     """A loss for each response, on the rows where it is present; or one `joint` squared error."""
-    (family, values, labels), n = outcomes, len(weights)
+    (family, values, labels, may_lack_rows), n = outcomes, len(weights)
     offsets = None if family.name == "multinomial" else read_offset(offset, n, len(values))
     losses: dict[int, Loss] = {}
-    for indices, Y, rows in _by_missing_rows(values, weights):
+    groups = _by_missing_rows(values, weights) if may_lack_rows else None
+    for indices, Y, rows in groups or [(list(range(len(values))), values, Rows(weights))]:
         own = None if offsets is None else offsets[indices]
         if not isinstance(family, CurvedFamily):
             loss = SquaredError(Responses(Y, rows, centered, own), slice(0, len(Y)))
@@ -127,8 +129,6 @@ def _indicators(codes: Array, count: int) -> Array:
 
 def _by_missing_rows(values: Array, weights: Array) -> list[tuple[list[int], Array, Rows]]:
     """Responses that lack the same rows: their places, their values without NaN, and the rows."""
-    if not np.isnan(values.sum()):
-        return [(list(range(len(values))), values, Rows(weights))]
     alike: dict[bytes, list[int]] = {}
     for index, gaps in enumerate(missing := np.isnan(values)):
         if not weights[~gaps].any():

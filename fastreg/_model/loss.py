@@ -1,6 +1,6 @@
 """Losses. A task minimises half its loss's weighted mean deviance, plus its penalty."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .families import FAMILIES, Family
 from .rows import Rows
 
 
-class Loss(ABC):
+class Loss:
     """A family with its data. Predictors have shape (rows, models, K), and lack the offset.
 
     With a free intercept they may lack a `baseline` too.

@@ -33,7 +33,9 @@ class Rows:
         return origins + offsets, shifted
 
     def mean_squares(self, Y: Array) -> Array:
-        return np.einsum("ki,ki,i->k", Y, Y, self.weights)
+        if len(Y) == 1:
+            return (Y * Y).dot(self.weights)
+        return np.einsum("ki,ki,i->k", Y, Y, self.weights)  # which makes no copy of them all
 
 
 @dataclass(eq=False)

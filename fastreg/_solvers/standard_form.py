@@ -60,21 +60,15 @@ class StandardForm(NamedTuple):
     residual: Array  # times `root`, one output after another
     gradient: Array  # its product with each z
     bounds: tuple[Array, Array] | None
+    p: int  # the columns of X
+    n_coefs: int  # p for each output
     gram: Array = np.empty((0, 0))  # of all the z, where it is known already
     outputs: int = 1
     n_intercepts: int = 0
 
-    @property
-    def n_coefs(self) -> int:
-        return len(self.gradient) - self.n_intercepts
-
-    @property
-    def p(self) -> int:
-        return self.n_coefs // self.outputs
-
     def columns_of(self, ids: Array) -> Array:
         """The unknowns' columns of X. An intercept gets any one."""
-        return ids if self.outputs == 1 and not self.n_intercepts else ids % self.p
+        return ids % self.p if self.n_intercepts or self.outputs > 1 else ids
 
     def models(self, unknowns: Coefs) -> tuple[Coefs, Array]:
         """The coefficients, and the intercepts about the columns' origins."""
@@ -84,6 +78,8 @@ class StandardForm(NamedTuple):
             intercepts = np.zeros((len(coefs.values), self.outputs))
             used = slice(len(coefs.columns), None)
             intercepts[:, unknowns.columns[used] - self.n_coefs] = unknowns.values[:, 0, used]
+        if self.outputs == 1:
+            return coefs, self.columns.intercepts(intercepts, coefs)
         coefs = coefs.unstacked(self.outputs)
         return _centre_classes(coefs, self.task.penalty), self.columns.intercepts(intercepts, coefs)
 
@@ -94,7 +90,7 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
     Their penalties may differ in `l1_ratio` alone.
     """
     null_models = [task.loss.null_model(task.rows) for task in tasks]
-    weights = np.array([task.rows.weights for task in tasks for _ in task.loss.Y])
+    weights = np.array([task.rows.weights for task in tasks for _ in range(len(task.loss.Y))])
     weighted = weights * np.concatenate([residuals for _, residuals in null_models])
     sums = problem.design.moments(weights, weighted)
     origins, offsets, squares, gradients = sums[:, 0], sums[:, 1], sums[:, 2], sums[:, 3]
@@ -103,17 +99,23 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
         gradients += origins * weighted.sum(axis=1)[:, None]
     squares -= offsets**2
     every = Columns.from_moments(problem, tasks[0].penalty, origins, offsets, squares)
-    forms, end = [], 0
+    forms, k, p = [], 0, problem.design.shape[1]
     for task, (intercept, residuals) in zip(tasks, null_models, strict=True):
-        own, root = slice(end, end := end + len(residuals)), task.rows.root
-        columns = Columns(*[field[own].ravel() for field in every])
-        null_model = intercept, (root * residuals).ravel(), gradients[own].ravel()
-        form = StandardForm(task, columns, root, problem.centered, *null_model, task.penalty.bounds)
-        forms.append(_of_likelihood(problem, form) if isinstance(task.loss, Likelihood) else form)
+        columns, root = Columns(*[field[k] for field in every]), task.rows.root
+        null_model = intercept, root * residuals[0], gradients[k]
+        form = StandardForm(
+            task, columns, root, problem.centered, *null_model, task.penalty.bounds, p, p
+        )
+        if isinstance(task.loss, Likelihood):
+            form = _of_likelihood(problem, form, residuals, gradients[k : k + len(residuals)])
+        forms.append(form)
+        k += len(residuals)
     return forms
 
 
-def _of_likelihood(problem: Problem, form: StandardForm) -> StandardForm:
+def _of_likelihood(
+    problem: Problem, form: StandardForm, residuals: Array, gradients: Array
+) -> StandardForm:
     """Under changing curvature no centring removes the intercepts, so they become unknowns."""
     outputs, (origin, offset, norms, *_) = len(form.intercept), form.columns
     count, columns, bounds = outputs * problem.centered, form.columns, form.bounds
@@ -122,24 +124,28 @@ def _of_likelihood(problem: Problem, form: StandardForm) -> StandardForm:
         columns = columns._replace(offset=offset - left, norms=np.hypot(norms, left))
 
     def extended(values: Array, of_intercept: float) -> Array:
-        return np.concatenate([values, [of_intercept] * count])
+        return np.concatenate([*[values] * outputs, [of_intercept] * count])
 
     # An intercept poses as a column of X, which `gather` overwrites. Having an origin, it is
     # stored in full.
     own = {"origin": 1.0, "offset": 0.0, "norms": 1.0, "scales": 1.0, "l1": 0.0, "l2": 0.0}
     columns = Columns(**{name: extended(getattr(columns, name), own[name]) for name in own})
     if bounds:
-        lower, upper = (np.tile(end, outputs) for end in bounds)
-        bounds = extended(lower, -np.inf), extended(upper, np.inf)
+        bounds = extended(bounds[0], -np.inf), extended(bounds[1], np.inf)
     if outputs > 1:
         # Only differences between classes matter, so the last one's free unknowns stay at zero.
-        p, last = problem.design.shape[1], np.zeros(len(columns.l1), bool)
+        p, last = form.p, np.zeros(len(columns.l1), bool)
         last[(outputs - 1) * p : outputs * p], last[len(last) - min(count, 1) :] = True, True
         last &= (columns.l1 == 0) & (np.isinf(bounds).all(axis=0) if bounds else True)
         columns.l1[last] = columns.l2[last] = np.inf
-    gradient = extended(form.gradient, 0.0)
     return form._replace(
-        columns=columns, gradient=gradient, bounds=bounds, outputs=outputs, n_intercepts=count
+        columns=columns,
+        residual=(form.root * residuals).ravel(),
+        gradient=np.append(gradients, np.zeros(count)),
+        bounds=bounds,
+        n_coefs=outputs * form.p,
+        outputs=outputs,
+        n_intercepts=count,
     )
 
 
@@ -147,7 +153,7 @@ def _centre_classes(coefs: Coefs, penalty: Penalty) -> Coefs:
     """Of equal optima over classes: free columns sum to zero, and the lasso's have median zero."""
     values, used, classes = coefs.values, coefs.columns, coefs.values.shape[1]
     ties = penalty.l1_ratio == 1 and classes % 2 == 0
-    if classes == 1 or not (ties or penalty.factor is not None):
+    if not ties and penalty.factor is None:
         return coefs
     shifts = np.median(values, axis=1) if ties else np.zeros_like(values[:, 0])
     if penalty.factor is not None:

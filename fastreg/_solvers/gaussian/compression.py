@@ -56,7 +56,9 @@ class Compressed:
             X[:, self.used] = Z
         columns = self.columns._replace(origin=zeros, offset=zeros)
         null_model = zeros[:1], y, y @ X
-        form = StandardForm(task, columns, np.ones(len(y)), False, *null_model, task.penalty.bounds)
+        form = StandardForm(
+            task, columns, np.ones(len(y)), False, *null_model, task.penalty.bounds, p, p
+        )
         if self._from_gram and len(self.used) == p:
             form = form._replace(gram=self._covariance)
         return replace(self.problem, design=DenseDesign(np.asfortranarray(X))), [form]

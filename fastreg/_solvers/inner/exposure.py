@@ -36,7 +36,8 @@ class Exposure:
     def first_spoilt_step(self, sub: Subproblem, steps: Array, rounding: float) -> int | None:
         """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
         # A step that misses its tolerance ends the batch.
-        if steps["lam"][-1] > self._safe_lam and steps["gap"][-1] <= steps["tol"][-1]:
+        lam, tol, gap, *_ = steps.item(-1)
+        if lam > self._safe_lam and gap <= tol:
             return None
         hidden = self._hidden_gains(sub, steps, rounding)
         steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)

@@ -34,7 +34,8 @@ class Subproblem:
 
     @property
     def rows(self) -> Array | None:
-        return self.block.rows if self.sparse or len(self.y) > len(self.block.root) else None
+        _, rows, root = self.block
+        return rows if rows.size or self.y.size > root.size else None
 
     @property
     def rounding(self) -> float:

@@ -119,13 +119,14 @@ class PathState:
         self._products: Array = products.reshape(-1, form.n_coefs)
         if not screen.screen(self._ws, self._batch.duals, self._products, self._ids):
             return _NO_IDS
-        unscreened = self._ws.scores[: form.n_coefs] > 1
-        return np.flatnonzero(unscreened.reshape(form.outputs, -1).any(axis=0))
+        unscreened = (self._ws.scores[: form.n_coefs] > 1).nonzero()[0]
+        return np.unique(unscreened % form.p) if form.outputs > 1 else unscreened
 
     def check_exactly(self, products: Array, columns: Array) -> None:
         if (outputs := self._form.outputs) > 1:
             columns = np.add.outer(self._form.p * np.arange(outputs), columns).ravel()
-        screen.check_exactly(self._ws, products.reshape(-1, len(columns)), columns)
+            products = products.reshape(-1, len(columns))
+        screen.check_exactly(self._ws, products, columns)
 
     def accept(self) -> None:
         """Keep the steps up to the first that a column outside the working set violates.
@@ -174,8 +175,10 @@ class PathState:
         return plan_approach(self._problem.design, self._ws, l1_ratio, self._lam_max, lam)
 
     def _anchor_on(self, residual: Array, gradient: Array) -> float:
-        form, shifts = self._form, self._form.columns.origin.copy()
-        shifts[: form.n_coefs].reshape(form.outputs, -1)[:] -= self._center
+        form, center = self._form, self._center
+        if len(gradient) > form.p:
+            center = np.concatenate([*[center] * form.outputs, np.zeros(form.n_intercepts)])
+        shifts = form.columns.origin - center
         shifts += form.columns.offset
         return workspace.start_path(self._ws, residual, gradient, shifts, self._y_norm)
 
