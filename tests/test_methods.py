@@ -136,3 +136,11 @@ def test_columns_at_their_bounds_do_not_fill_a_gram_matrix(monkeypatch):
     monkeypatch.setattr(f"{INNER}.covariance.require_memory", lambda size, _: sizes.append(size))
     assert_optimal(X, y, [fastreg.fit(X, y, 0.01, **settings)], **settings)
     assert max(sizes) < 2 * 500**2
+
+
+def test_a_path_with_little_l1_is_the_same_in_two_sections(monkeypatch):
+    X, y = gaussian(40, 900)
+    monkeypatch.setattr("fastreg._solvers.sections.DENSE_ENTRIES", 0)
+    path = fastreg.path(X, y, l1_ratio=0.05)
+    assert len(path) == 100 and (np.diff(path.lams) < 0).all()
+    assert_optimal(X, y, path, l1_ratio=0.05)

@@ -11,29 +11,38 @@ from .._model import Likelihood, Task
 from .._runtime import Array
 
 # A path is cut from this size of X and length of grid on.
-SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 600_000, 32
-# Beyond this size a dense path is mostly passes over X, which use all threads anyway.
-MOSTLY_PASSES = 3e6
+SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
+# Beyond these sizes a dense path is mostly passes over X, which use all threads anyway.
+LARGEST_OF_LIKELIHOOD, LARGEST_OF_DUAL = 3e6, 1e7
+# Up to this L1 share, most steps are the dual solver's, whose work for each lam the threads share.
+LITTLE_L1 = 0.1
 # The late steps cost the most, so the first section has this share of them.
-FIRST_BY_DESCENT, FIRST_OF_LIKELIHOOD = 0.85, 0.62
+FIRST_BY_DESCENT, FIRST_OF_DUAL, FIRST_OF_LIKELIHOOD = 0.85, 0.74, 0.62
 
 
 def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
         return False
     if isinstance(task.loss, Likelihood):
-        middling = DENSE_ENTRIES / len(task.loss.Y) < design.entries < MOSTLY_PASSES
+        middling = DENSE_ENTRIES / len(task.loss.Y) < design.entries < LARGEST_OF_LIKELIHOOD
         return middling or _is_large_sparse(design)
-    return _is_large_sparse(design) and design.entries > SPARSE_ENTRIES
+    if design.sparse:
+        return _is_large_sparse(design) and design.entries > SPARSE_ENTRIES
+    wide, middling = (
+        design.shape[0] < design.shape[1],
+        DENSE_ENTRIES < design.entries < LARGEST_OF_DUAL,
+    )
+    return wide and middling and 0 < task.penalty.l1_ratio <= LITTLE_L1
 
 
 def sections(design: Design, task: Task, lams: Array) -> list[Array]:
-    if not isinstance(task.loss, Likelihood):  # descent keeps no factor, so it can start anywhere
-        return np.split(lams, [int(FIRST_BY_DESCENT * len(lams))])
-    if _is_large_sparse(design):  # reweighting takes hardly longer for a step of twice the length
-        return [lams[::2].copy(), lams[1::2].copy()]
-    # The continuation steps that lead to the second section take few Newton steps.
-    return np.split(lams, [int(FIRST_OF_LIKELIHOOD * len(lams))])
+    """The second section is reached by continuation steps, which are rough and so cheap."""
+    share = FIRST_BY_DESCENT if design.sparse else FIRST_OF_DUAL
+    if isinstance(task.loss, Likelihood):
+        if _is_large_sparse(design):  # reweighting takes hardly longer for a step twice as long
+            return [lams[::2].copy(), lams[1::2].copy()]
+        share = FIRST_OF_LIKELIHOOD
+    return np.split(lams, [int(share * len(lams))])
 
 
 def _is_large_sparse(design: Design) -> bool:
