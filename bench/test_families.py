@@ -50,7 +50,7 @@ def excess_over_optimum(X, Y, family, lams, l1_ratio):
         if not isinstance(output, tuple):
             path = getattr(output, "path", output)
             output = path.coefs_sparse, path.intercepts
-        coefs, (count, outputs), p = scipy.sparse.csr_array(output[0]), Y.T.shape[::-1], X.shape[1]
+        coefs, (count, outputs), p = scipy.sparse.csr_array(output[0]), Y.shape, X.shape[1]
         values = np.full(len(lams), np.inf)
         for k, intercepts in enumerate(output[1]):
             W = coefs[[k]].toarray().reshape(outputs, p)

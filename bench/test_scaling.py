@@ -62,6 +62,7 @@ def test_memory(note, order):
     X, y = cases.standardized("1000x100000")
     lams, X = cases.grid(X, y), np.asarray(X, order=order)
     calls = {f.__name__: partial(f, X, y, lams) for f in (fastreg.path, fastreg.cv)}
+    calls["binomial path"] = partial(fastreg.path, X, y > 0, family="binomial")
     job = "Extra memory, % of X"
     note(
         job,
@@ -96,10 +97,14 @@ def test_growth(note, shapes):
     note("Growth at ten times the size", "from {}x{}".format(*shapes[0]), measure)
 
 
-@pytest.mark.parametrize("p", [1000, 2000])  # the larger is screened, which takes more kernels
-def test_start_up(note, tmp_path, p):
-    data = f"import numpy; X = numpy.random.default_rng(0).random((50, {p})); y = X[:, :3].sum(1); "
-    ours = data + "import fastreg; fastreg.path(X, y)"
+@pytest.mark.parametrize(
+    "settings",
+    ["", "l1_ratio=0.01", "family='binomial'", "family='multinomial'", "family='poisson'"],
+)
+def test_start_up(note, tmp_path, settings):
+    data = "import numpy; X = numpy.random.default_rng(0).random((50, 2000)); y = X[:, :3].sum(1); "
+    outcome = "y.round() % 2" if "family" in settings else "y"
+    ours = data + f"import fastreg; fastreg.path(X, {outcome}, {settings})"
     theirs = data + "from sklearn.linear_model import lasso_path; lasso_path(X - 0.5, y - 1.5)"
 
     def seconds(program, cache="first"):
@@ -109,14 +114,12 @@ def test_start_up(note, tmp_path, p):
         return time.perf_counter() - began
 
     def measure():
-        figures = {
-            "first ever": min(seconds(ours, cache) for cache in ("first", "second", "third"))
-        }
+        figures = {"first ever": min(seconds(ours, cache) for cache in ("first", "second"))}
         for name, program in (("afterwards", ours), ("scikit-learn", theirs)):
             figures[name] = min(seconds(program) for _ in range(3))
         return figures
 
-    note("Start-up, seconds", f"import and a 50x{p} path", measure)
+    note("Start-up, seconds", f"import and a 50x2000 path {settings}".strip(), measure)
 
 
 @pytest.mark.parametrize("case", ["mice", "newsgroups", "50000x400"], indirect=True)
