@@ -202,6 +202,7 @@ def test_a_splitter_gets_the_classes():
     close(ours.fold_errors, pairs.fold_errors)
 
 
+@pytest.mark.filterwarnings("ignore::fastreg.GridEdgeWarning")
 def test_scores_show_as_themselves():
     tuned = fastreg.cv(X, Y["binomial"], [9, 0.05, 1e-4], family="binomial", metric="auc", folds=3)
     score = 1 - tuned.mean_error[tuned.best_index]

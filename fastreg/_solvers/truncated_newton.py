@@ -1,8 +1,8 @@
 """Ridge of a likelihood with many coefficients or rows: Newton steps by conjugate gradients.
 
 No column can be screened, so a working set would hold X once for each class. Here X is read in
-place. With the intercepts solved exactly the residual is a dual point, and the gap is sum g^2 / (2
-lam l2) over the gradient.
+place. With the intercepts solved exactly, the residual is a dual point. The gap is then the sum of
+g^2 / (2 lam l2) over the objective's gradient g.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._kernels.active_set import EXACT_SUPPORT
 from .._kernels.gap import GAP_FLOOR
 from .._kernels.newton import PRECISION
 from .._model import Coefs, Likelihood, Problem, Solution
-from .._runtime import Array, checkpoint
+from .._runtime import Array, checkpoint, require_memory
 from .standard_form import StandardForm
 
 # Iterate to this share of `tol`: the error of the coefficients is the square root of the gap.
@@ -41,6 +41,8 @@ class TruncatedNewton:
 
     def solve(self, lams: Array) -> Solution | None:
         """None if the columns are too ill-conditioned for this method."""
+        size = (len(lams) + 10) * self._coefs.size
+        require_memory(size, f"A ridge path of {len(lams):,} models", "Use fewer lams.")
         values, models = np.empty((len(lams), *self._coefs.T.shape)), []
         for k, lam in enumerate(lams):
             if (model := self._minimise(lam)) is None:
