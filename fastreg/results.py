@@ -71,7 +71,7 @@ class Fit(_Result):
     @cached_property
     def support(self) -> Array:
         """The columns that have a non-zero coefficient."""
-        return _frozen(np.flatnonzero(np.atleast_2d(self.coef).any(axis=0)))
+        return _frozen(self._coefs.columns)
 
     @property
     def textbook(self) -> tuple[float, float]:
@@ -96,9 +96,12 @@ class Fit(_Result):
         """A pandas frame with one row a feature, and its `coef` or one for each class."""
         return tables.of_fit(self)
 
+    @cached_property
+    def _coefs(self) -> Coefs:
+        return Coefs.of_model(self.coef)
+
     def _models(self) -> tuple[Coefs, Any]:
-        values = np.atleast_2d(self.coef)
-        return Coefs(self.support, values[None, :, self.support], values.shape[1]), self.intercept
+        return self._coefs, self.intercept
 
     def _is_consistent(self) -> bool:
         outputs = _outputs(self.family, self.classes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse
+from oracle import penalty_terms
 
 
 def draw(family, X, seed=0, classes=3, strength=1.0):
@@ -47,18 +48,13 @@ class LikelihoodOracle:
         spread = X if sparse else X - X[self.v.argmax()]
         variance = np.maximum(self.v @ spread**2 - (self.v @ spread) ** 2, 0)
         s = np.sqrt(variance if fit_intercept else self.v @ X**2) if standardize else np.ones(p)
-        f = np.broadcast_to(1.0 if penalty_factor is None else penalty_factor, p)
-        lower, upper = (np.broadcast_to(end, p) for end in bounds or (-np.inf, np.inf))
-        out = np.isinf(f) | (s == 0)
-        f, lower, upper = (np.where(out, 0.0, values) for values in (f, lower, upper))
+        terms = penalty_terms(s, l1_ratio, penalty_factor, bounds, self.ones)
+        self.l1, self.l2, self.lower, self.upper = (term[:, None] for term in terms)
         if self.ones:
             X = np.column_stack([X, np.ones(len(X))])
-            s, f, lower, upper = map(np.append, (s, f, lower, upper), (1, 1, -np.inf, np.inf))
         self.mean = self.v @ X * (self.free and not sparse)
         self.X = X if sparse else X - self.mean
         self.norms = np.sqrt(self.v @ self.X**2)[:, None]
-        self.l1, self.l2 = (l1_ratio * f * s)[:, None], ((1 - l1_ratio) * f * s**2)[:, None]
-        self.lower, self.upper = lower[:, None], upper[:, None]
 
     def unpack(self, fit):
         W, b = np.atleast_2d(fit.coef).T, np.atleast_1d(fit.intercept)

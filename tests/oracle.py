@@ -4,6 +4,17 @@ import numpy as np
 import scipy.sparse
 
 
+def penalty_terms(s, l1_ratio, factor, bounds, ones):
+    """Each column's L1 and L2 weights and its bounds, given its scale s."""
+    f = np.broadcast_to(1.0 if factor is None else factor, len(s))
+    lower, upper = (np.broadcast_to(end, len(s)) for end in bounds or (-np.inf, np.inf))
+    out = np.isinf(f) | (s == 0)
+    f, lower, upper = (np.where(out, 0.0, values) for values in (f, lower, upper))
+    if ones:
+        s, f, lower, upper = map(np.append, (s, f, lower, upper), (1, 1, -np.inf, np.inf))
+    return l1_ratio * f * s, (1 - l1_ratio) * f * s**2, lower, upper
+
+
 class Oracle:
     """A problem in extended precision. A penalised intercept becomes a last column of ones."""
 
@@ -33,17 +44,12 @@ class Oracle:
         Xc, yc = Xc - v @ Xc, yc - v @ yc
         self.x_mean, self.y_mean = v @ X, v @ y
         s = np.sqrt(v @ (Xc if fit_intercept else X) ** 2) if standardize else np.ones(p)
-        f = np.broadcast_to(1.0 if penalty_factor is None else penalty_factor, p)
-        lower, upper = (np.broadcast_to(end, p) for end in bounds or (-np.inf, np.inf))
-        out = np.isinf(f) | (s == 0)
-        f, lower, upper = (np.where(out, 0.0, values) for values in (f, lower, upper))
+        terms = penalty_terms(s, l1_ratio, penalty_factor, bounds, self.ones)
+        self.l1, self.l2, self.lower, self.upper = terms
         if self.ones:
             X = np.column_stack([X, np.ones(len(X))])
-            s, f, lower, upper = map(np.append, (s, f, lower, upper), (1, 1, -np.inf, np.inf))
         self.Z = np.sqrt(v)[:, None] * (Xc if self.free else X)
         self.y = np.sqrt(v) * (yc if self.free else y)
-        self.l1, self.l2 = l1_ratio * f * s, (1 - l1_ratio) * f * s**2
-        self.lower, self.upper = lower, upper
         self.norms = np.sqrt(np.sum(self.Z**2, axis=0))
         self.empty = self.y @ self.y / 2
 

@@ -29,20 +29,22 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastreg
 
 NAMES = ["Lasso", "ElasticNet", "Ridge", "LassoCV", "ElasticNetCV", "RidgeCV"]
+ALL_NAMES = [*NAMES, "LogisticRegression", "LogisticRegressionCV", "PoissonRegressor"]
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 ALPHAS = [0.03, 3.0, 0.3, 30.0]
 
 
-@parametrize_with_checks([getattr(fastreg, name)() for name in NAMES])
+@parametrize_with_checks([getattr(fastreg, name)() for name in ALL_NAMES])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ALL_NAMES)
 def test_every_parameter_is_accepted(name):
     ours, theirs = (getattr(module, name)().get_params() for module in (fastreg, linear_model))
     theirs.pop("n_alphas", None)  # deprecated there
-    assert ours.keys() - theirs.keys() - {"rule"} == {"standardize", "penalty_factor", "bounds"}
+    own = {"rule"} if name.endswith("CV") else {"l1_ratio"} if "Poisson" in name else set()
+    assert ours.keys() - theirs.keys() == {"standardize", "penalty_factor", "bounds"} | own
     assert theirs.keys() <= ours.keys()
 
 

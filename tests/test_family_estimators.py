@@ -8,11 +8,9 @@ from problems import gaussian
 from sklearn import linear_model
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, StratifiedGroupKFold, cross_val_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg
 
-NAMES = ["LogisticRegression", "LogisticRegressionCV", "PoissonRegressor"]
 X, NUMBERS = gaussian(90, 7)
 WEIGHTS = np.arange(90) % 3 + 0.5
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -31,17 +29,6 @@ def assert_same(ours, theirs, *names, atol=2e-6):
             got, expected = list(got.values()), list(expected.values())
         assert np.shape(got) == np.shape(expected), name
         np.testing.assert_allclose(got, expected, atol=atol, err_msg=name)
-
-
-@parametrize_with_checks([getattr(fastreg, name)() for name in NAMES])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_every_parameter_is_accepted(name):
-    ours, theirs = (getattr(module, name)().get_params() for module in (fastreg, linear_model))
-    assert theirs.keys() <= ours.keys()
 
 
 @pytest.mark.parametrize("classes", [2, 3])

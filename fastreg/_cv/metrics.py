@@ -49,13 +49,14 @@ class Metric:
     def _errors(self, loss: Loss, rows: Array, predictors: Array) -> Array:
         """One for each row and model."""
         if self.is_deviance:
-            return loss.deviances(rows, predictors).sum(axis=2)
+            return _over_outputs(loss.deviances(rows, predictors))
         if callable(self._metric):
             return _by_function(self._metric, loss.given[rows], loss.predictions(rows, predictors))
         if self.name == "error_rate":
             shares = loss.Y.T[rows] if len(loss.Y) > 1 else np.abs(loss.Y.T[rows] - [1, 0])
             return 1 - np.take_along_axis(shares, likeliest(loss.links(rows, predictors)), 1)
-        return np.sum(np.abs(loss.errors(rows, predictors)) ** (1 + (self.name == "mse")), axis=2)
+        size = np.square if self.name == "mse" else np.abs
+        return _over_outputs(size(loss.errors(rows, predictors)))
 
     def training_errors(self, result: HeldOut) -> Array:
         """The error of each of the full data's models, on the rows that it was fitted to."""
@@ -77,7 +78,7 @@ class Metric:
         (result,) = results
         folds, loss = result.trial.folds, result.trial.task.loss
         if self.is_deviance and _independent_folds(folds):
-            return _table(folds, result.fold_deviances().sum(axis=2), None)
+            return _table(folds, _over_outputs(result.fold_deviances()), None)
         parts = map(result.predictors, result.few_models())
         return np.hstack([self._table_of(folds, loss, predictors) for predictors in parts])
 
@@ -95,6 +96,11 @@ class Metric:
 def likeliest(links: Array) -> Array:
     """The code of the likeliest class. A lone link is that of the second class."""
     return links.argmax(axis=-1) if links.shape[-1] > 1 else (links[..., 0] > 0).astype(int)
+
+
+def _over_outputs(errors: Array) -> Array:
+    """Their sum. NumPy is slow to sum along an axis of length one."""
+    return errors[..., 0] if errors.shape[2] == 1 else errors.sum(axis=2)
 
 
 def _by_function(metric: Callable[[Array, Array], Any], y: Array, predictions: Array) -> Array:

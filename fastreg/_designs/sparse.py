@@ -9,7 +9,7 @@ from .._kernels import sparse
 from .._kernels.block import Block
 from .._kernels.symmetric import mirror
 from .._runtime import PIECE_WORK, Array, Selection, checkpoint, parallel_ranges, split
-from .base import Design, Gathered, indices_of, kernel_view, tiles
+from .base import Design, Gathered, Operator, indices_of, kernel_view, tiles
 
 
 class SparseDesign(Design):
@@ -48,18 +48,16 @@ class SparseDesign(Design):
         return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        whole = (
-            isinstance(rows, slice)
-            and isinstance(columns, slice)
-            and rows == columns == slice(None)
-        )
-        matrix, shifted = self.matrix if whole else self.matrix[:, columns][rows], center != 0
+        matrix, shifted = self.matrix[:, columns][rows], center != 0
         if not shifted.any():
             return matrix @ coefs
         out, matrix = matrix @ (coefs * ~shifted[:, None]), matrix[:, shifted].tocsr()
         for part in tiles(len(out), matrix.shape[1]):
             out[part] += (matrix[part].toarray() - center[shifted]) @ coefs[shifted]
         return out
+
+    def operator(self, means: Array, deviations: Array) -> Operator:
+        return super().operator(means, deviations)._replace(multiply=self.matrix.dot)
 
     def take(self, columns: Array) -> Array:
         return self.matrix[:, columns].T.toarray()

@@ -88,7 +88,7 @@ def gradient_of(packed: Any, c: Any, residual: Array, shift: tuple) -> float:
     return stored - c.slope + shift[0] * c.offset + shift[1] * c.tilt
 
 
-@helper
+@inlined
 def take_step(packed: Any, c: Any, step: float, residual: Array, shift: tuple) -> tuple:
     """Subtract `step` times the column from the residual, and return the new shift."""
     stored_add(packed.values, packed.rows, c.start, c.length, -step, residual)

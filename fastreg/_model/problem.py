@@ -19,6 +19,7 @@ AnyLoss = TypeVar("AnyLoss", bound=Loss)
 SMALL_L1_RATIO = 0.01
 # Ridge's grid overshoots the spectrum by this factor at both ends: 1% fit, and 1% shrinkage.
 SPECTRUM_MARGIN = 100.0
+FEW_LAMS = 10
 
 
 class Penalty(NamedTuple):
@@ -67,6 +68,11 @@ class Grid:
     @property
     def is_zero(self) -> bool:
         return self.lams is not None and self.lams[0] == 0
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has enough values of lam to repay work that they all share."""
+        return len(self) > FEW_LAMS
 
     def below(self, lam_max: float, l1_ratio: float) -> Array:
         """The grid of a path whose first non-empty model lies just under `lam_max`."""

@@ -25,6 +25,13 @@ class Coefs:
         return cls(np.arange(values.shape[2]), values, values.shape[2])
 
     @classmethod
+    def of_model(cls, coef: Array) -> "Coefs":
+        """One model's, from an array (p,) or (K, p)."""
+        values = np.atleast_2d(coef)
+        used = np.flatnonzero(values.any(axis=0))
+        return cls(used, values[None, :, used], values.shape[1])
+
+    @classmethod
     def from_entries(cls, sizes: Array, ids: Array, entries: Array, width: int) -> "Coefs":
         """Models of one output, given as the number of entries of each and then all entries."""
         columns = np.bincount(ids).nonzero()[0]

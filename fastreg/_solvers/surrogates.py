@@ -32,8 +32,8 @@ from .path.driver import follow_paths
 from .standard_form import standardise
 from .truncated_newton import TruncatedNewton
 
-# More values of lam than this repay a decomposition, or a factor with up to so many rows.
-FEW_LAMS, LARGEST_SHARED_FACTOR = 10, 1000
+# A long grid repays a factor with up to so many rows.
+LARGEST_SHARED_FACTOR = 1000
 # A coefficient whose distance to its bound moves the predictors by less than this is on it.
 AT_BOUND = 1e-11
 # If the terms of a refit differ by less than this, the optimum is unique, and is kept as solved.
@@ -61,7 +61,7 @@ class Surrogates:
         def solve(task: Task) -> Solution:
             design, n = self._problem.design, task.rows.size
             wide = n < len(task.penalty.included(design.shape[1]))
-            few_rows = n <= EXACT_SUPPORT or (not design.sparse and len(task.grid) > FEW_LAMS)
+            few_rows = n <= EXACT_SUPPORT or (not design.sparse and task.grid.is_long)
             if wide and few_rows:
                 return self._on_principal_components(task)
             return _ridge_path(self._problem, task)
@@ -152,7 +152,7 @@ def _ridge_path(problem: Problem, task: Task) -> Solution:
     """By conjugate gradients, unless X is small enough to copy and a factor is the faster."""
     (form,), lams = standardise(problem, [task]), task.grid.lams
     assert lams is not None
-    l2, many_lams = form.columns.l2[: form.n_coefs], len(lams) > FEW_LAMS
+    l2, many_lams = form.columns.l2[: form.n_coefs], task.grid.is_long
     largest = LARGEST_SHARED_FACTOR if many_lams and not problem.design.sparse else EXACT_SUPPORT
     large = form.outputs * problem.design.entries > LARGEST_COPY * (1 if many_lams else 0.25)
     iterates = l2.all() and (large or np.count_nonzero(l2 < np.inf) > largest)

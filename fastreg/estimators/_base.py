@@ -40,9 +40,7 @@ class Linear(BaseEstimator):
         """The linear predictors, with one column an output."""
         check_is_fitted(self, "coef_")
         X, fitted = self._checked(X, reset=False), vars(self)
-        values = np.atleast_2d(fitted["coef_"])
-        used = np.flatnonzero(values.any(axis=0))
-        coefs = Coefs(used, values[None, :, used], values.shape[1])
+        coefs = Coefs.of_model(fitted["coef_"])
         return multiply(X, coefs, self._column_names)[:, 0] + fitted["intercept_"]
 
     def _starts(self, X: Any, responses: int) -> Any:

@@ -5,7 +5,7 @@ that solver's working set would be a copy of X.
 """
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # it loads `optimize`, which is slow to import, on first use
 
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.dual import EXACT_ROWS, MARGIN
@@ -93,4 +93,5 @@ class BoundedRidge(WideRidge):
             moves = np.clip(pull + share * change, *self._bounds) - start
             return share * curvature + products @ moves - fall
 
-        return brentq(slope, 0.0, 1.0, rtol=0.01) if slope(1.0) > 0.1 * fall > 0 else 1.0
+        overshoots = slope(1.0) > 0.1 * fall > 0
+        return scipy.optimize.brentq(slope, 0.0, 1.0, rtol=0.01) if overshoots else 1.0

@@ -66,7 +66,7 @@ class Shortcuts:
     def compresses(self, task: Task) -> bool:
         design = self._problem.design
         n, p = design.shape
-        deep = len(task.grid) > 10 and task.max_nonzero is None and p < LARGEST_GRAM
+        deep = task.grid.is_long and task.max_nonzero is None and p < LARGEST_GRAM
         if design.sparse:
             repaid = deep and p <= CHEAP_GRAM and p * p <= design.entries
         else:
@@ -92,7 +92,7 @@ class Shortcuts:
     def _reads_in_place(self, task: Task) -> bool:
         """Whether this is ridge within bounds, on an X that should not be copied."""
         design, (n, p) = self._problem.design, self._problem.design.shape
-        large = design.entries > (LARGEST_COPY if len(task.grid) > 10 else QUICK_COPY)
+        large = design.entries > (LARGEST_COPY if task.grid.is_long else QUICK_COPY)
         # Nearer to square, its n x n matrices take much of the copy's memory, and far more time.
         return large and p > 15 * n and not (design.sparse or task.penalty.l1_ratio)
 

@@ -9,8 +9,7 @@ positive margin, and a linear program decides on those.
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.optimize import linprog
+import scipy.sparse  # `scipy.optimize` is slow to import, and SciPy loads it on first use
 
 from ..._kernels.likelihood import BINOMIAL, POISSON, LossPoint
 from ..._model import Problem
@@ -90,7 +89,7 @@ def _direction(growing: list[Any], level: list[Any], columns: Array) -> Array | 
     rises = np.vstack([basis[columns["lower"] > -np.inf], -basis[columns["upper"] < np.inf]])
     turn = np.eye(basis.shape[1]) if rises.size else turn[moving].T
     total, limits = margins.sum(axis=0) @ turn, np.vstack([margins, rises]) @ turn
-    found = linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
+    found = scipy.optimize.linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
     if not found.success or -found.fun < 1e-5:
         return None
     direction = basis @ (turn @ found.x)
