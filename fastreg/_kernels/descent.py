@@ -57,11 +57,12 @@ def pack(block: Any, columns: Array, chosen: Array, scale: Array, packed: Any) -
         square = offset = tilt = 0.0
         for entry in range(source.size):
             i = np.uint32(entry) if c.length == n else where[entry]
-            value = source[entry] * scale[i]
-            target[entry], rows[entry] = value, i
+            value = target[entry] = source[entry] * scale[i]
             square += value * value
             offset += value * centering[i]
             tilt += value * common[i]
+        for entry in range(source.size if c.length < n else 0):
+            rows[entry] = where[entry]
         new.start, new.length, new.offset, new.tilt = start, c.length, offset, tilt
         new.square, new.slope = square - offset * offset - tilt * tilt, 0.0
         new.l1, new.l2, new.lower, new.upper = c.l1, c.l2, c.lower, c.upper
@@ -77,9 +78,10 @@ def survey(packed: Any, coefs: Array, usage: Array) -> None:
         values, rows = packed.values[c.start : c.start + c.length], packed.rows[c.start :]
         inverse = 1.0 / (c.square + c.offset * c.offset + c.tilt * c.tilt)
         for entry in range(values.size if coefs[j] != 0.0 else 0):
+            i = np.uint32(entry) if c.length == len(usage) else rows[entry]
             share = inverse * values[entry]
-            usage[rows[entry], 0] += share * values[entry]
-            usage[rows[entry], 1] += share * c.tilt
+            usage[i, 0] += share * values[entry]
+            usage[i, 1] += share * c.tilt
 
 
 @inlined

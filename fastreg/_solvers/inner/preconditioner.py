@@ -81,7 +81,8 @@ class Preconditioner:
 
     def renew(self, sub: Subproblem) -> None:
         """Fit the metric to the packed columns that are in use, and unpack them all."""
-        if not self.cycled.size:
+        # Dense columns without a common direction are best left as they are.
+        if not self.cycled.size or not (sub.sparse or self._principal.any()):
             self._adopt(self._weights, self._principal, self._deflation)
             return
         usage = np.zeros((len(self.scale), 2))
