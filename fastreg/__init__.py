@@ -1,4 +1,4 @@
-"""Ridge, lasso and elastic nets for numbers, classes and counts, each with a certificate.
+"""Ridge, lasso and elastic nets for numbers, classes, counts and survival, all certified.
 
 `fit` solves one model, `path` a sequence of them, and `cv` chooses among them. The scikit-learn
 estimators (`Lasso`, `ElasticNet`, `Ridge`, `LogisticRegression`, their CV forms and

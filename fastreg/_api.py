@@ -5,7 +5,7 @@
 
 where the loss is half the `family`'s deviance (by default, half the squared error), v is
 `sample_weight` over its sum, f is `penalty_factor`, and s is 1 or, with `standardize`, the column's
-standard deviation.
+standard deviation. A Cox model has no b, and its loss is minus the log partial likelihood.
 """
 
 from collections.abc import Sequence
@@ -51,9 +51,9 @@ def cv(X: Any, y: Any, lams: Lams = None, **options: Unpack[CvOptions]) -> Cross
 
     The grid is that of `path`; an automatic one grows while a better lam may lie past its end, and
     `refine` adds a finer one around the best. `folds` is a count (rows shuffled by `random_state`,
-    classes spread evenly, `groups` kept whole), a label for each row, a scikit-learn splitter,
-    (train, test) index pairs or "loo". `metric` is "deviance", "mse", "mae", "error_rate", "auc",
-    "correlation" or a function (y_true, y_pred) -> the loss of each row.
+    classes and events spread evenly, `groups` kept whole), a label for each row, a scikit-learn
+    splitter, (train, test) index pairs or "loo". `metric` is "deviance", "mse", "mae", "auc",
+    "error_rate", "concordance", "correlation" or a function (y_true, y_pred) -> each row's loss.
     """
     return cv_all(X, y, lams, options)[0]
 

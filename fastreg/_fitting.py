@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ._input import number, path_task, read_data, read_lams, read_penalty
-from ._model import Coefs, Grid, Loss, Problem, Solution, Task, WarmStart
+from ._model import Coefs, Grid, Loss, PartialLikelihood, Problem, Solution, Task, WarmStart
+from ._output.baseline import Baseline
 from ._output.prediction import without_lone_output
 from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
@@ -117,7 +118,9 @@ def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tu
 
 
 def make_path(problem: Problem, task: Task, solution: Solution) -> RegularizationPath:
-    coefs, intercepts = coefs_and_intercepts(problem, task, solution)
+    (coefs, intercepts), baseline = coefs_and_intercepts(problem, task, solution), None
+    if isinstance(task.loss, PartialLikelihood):
+        intercepts, baseline = np.zeros_like(intercepts), Baseline.of(problem, task.loss, solution)
     return RegularizationPath(
         solution.lams,
         without_lone_output(intercepts),
@@ -134,4 +137,5 @@ def make_path(problem: Problem, task: Task, solution: Solution) -> Regularizatio
         task.loss.family.name,
         task.loss.classes,
         task.loss.offset is not None,
+        baseline,
     )

@@ -26,7 +26,9 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
     metric = Metric(options["metric"], family)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
     y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
-    splits = read_splits(options, X, y, problem.weights, stratify=family.has_classes)
+    splits = read_splits(
+        options, X, y, problem.weights, stratify=family.has_classes or family.name == "cox"
+    )
     grows = asked is None and options["lam_min_ratio"] is None
 
     def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:

@@ -12,6 +12,7 @@ import scipy.sparse
 from ._model import Coefs, FamilyName
 from ._output import archive, display, plots, prediction, tables
 from ._output.archive import Layout
+from ._output.baseline import Baseline
 from ._runtime import Array, require_memory
 
 # Loading checks each field against its annotation.
@@ -49,8 +50,35 @@ class _Result:
         return restore, (archive.pack(self),)
 
 
+class _Models(_Result):
+    """What one model and a path have in common."""
+
+    family: FamilyName
+    _baseline: Baseline | None
+
+    @property
+    def ties(self) -> str | None:
+        return self._baseline.ties if self._baseline else None
+
+    @property
+    def strata(self) -> Array | None:
+        """The labels of a Cox model's strata."""
+        return self._baseline.strata if self._baseline else None
+
+    @cached_property
+    def event_times(self) -> Array | None:
+        """A Cox model's, over all strata."""
+        return _frozen(np.unique(self._baseline.step_times)) if self._baseline else None
+
+    def _has_baselines(self, count: int) -> bool:
+        """Whether it has this many if it is a Cox model, and else none."""
+        if self._baseline is None:
+            return self.family != "cox"
+        return self.family == "cox" and len(self._baseline.log_hazards) == count
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(_Result):
+class Fit(_Models):
     """One model. `gap` bounds its relative distance from the optimal objective."""
 
     coef: PerFeature | Annotated[Array, Layout(np.float64, "classes features")]
@@ -67,6 +95,7 @@ class Fit(_Result):
     family: FamilyName = "gaussian"  # this and the next two are not in format versions 1 and 2
     classes: Classes | None = None
     has_offset: bool = False
+    _baseline: Baseline | None = None  # a Cox model's; not in format versions 1 to 3
 
     @cached_property
     def support(self) -> Array:
@@ -82,15 +111,29 @@ class Fit(_Result):
         """Each row's mean, its linear predictor ("link") or its likeliest "class".
 
         A binomial's mean is the probability of `classes[1]`, and a multinomial has one for each
-        class. A frame's columns are matched by name.
+        class. A Cox model's is the hazard relative to the training means. A frame's columns are
+        matched by name.
         """
         return prediction.predict(self, X, offset, kind)[:, 0]
 
+    def predict_survival(
+        self, X: Any, times: Any = None, *, strata: Any = None, offset: Any = None
+    ) -> Array:
+        """A Cox model's chance that each row outlives each of `times`, by default `event_times`."""
+        return prediction.predict_survival(self, X, times, strata, offset)
+
     def evaluate(
-        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        metric: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        strata: Any = None,
     ) -> float:
-        """One of `cv`'s metrics on these rows. The AUC and the correlation come as themselves."""
-        return prediction.evaluate(self, X, y, metric, sample_weight, offset).item()
+        """One of `cv`'s metrics on these rows. A score, such as the AUC, comes as itself."""
+        return prediction.evaluate(self, X, y, metric, sample_weight, offset, strata).item()
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a feature, and its `coef` or one for each class."""
@@ -105,14 +148,16 @@ class Fit(_Result):
 
     def _is_consistent(self) -> bool:
         outputs = _outputs(self.family, self.classes)
-        return self.coef.shape[:-1] == np.shape(self.intercept) == outputs
+        return self.coef.shape[:-1] == np.shape(self.intercept) == outputs and self._has_baselines(
+            1
+        )
 
     def __repr__(self) -> str:
         return display.describe_fit(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegularizationPath(_Result):
+class RegularizationPath(_Models):
     """One model for each of `lams`. `path[i]` is a `Fit`."""
 
     lams: PerModel
@@ -130,6 +175,7 @@ class RegularizationPath(_Result):
     family: FamilyName = "gaussian"
     classes: Classes | None = None
     has_offset: bool = False
+    _baseline: Baseline | None = None
 
     @property
     def converged(self) -> bool:
@@ -189,6 +235,7 @@ class RegularizationPath(_Result):
             self.family,
             self.classes,
             self.has_offset,
+            self._baseline and self._baseline.of_model(index),
         )
 
     def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
@@ -196,10 +243,17 @@ class RegularizationPath(_Result):
         return prediction.predict(self, X, offset, kind)
 
     def evaluate(
-        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        metric: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        strata: Any = None,
     ) -> Array:
         """`Fit.evaluate` for every model."""
-        return prediction.evaluate(self, X, y, metric, sample_weight, offset)
+        return prediction.evaluate(self, X, y, metric, sample_weight, offset, strata)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coefficients against lam, labelling the leading features; return the axes."""
@@ -220,7 +274,8 @@ class RegularizationPath(_Result):
         return self._coefs, self.intercepts
 
     def _is_consistent(self) -> bool:
-        return self.intercepts.shape[1:] == _outputs(self.family, self.classes)
+        outputs = _outputs(self.family, self.classes)
+        return self.intercepts.shape[1:] == outputs and self._has_baselines(len(self))
 
     def __repr__(self) -> str:
         return display.describe_path(self)
@@ -281,11 +336,24 @@ class CrossValidation(_Result):
         """The predictions of `best`."""
         return self.best.predict(X, offset=offset, kind=kind)
 
+    def predict_survival(
+        self, X: Any, times: Any = None, *, strata: Any = None, offset: Any = None
+    ) -> Array:
+        """The survival curves of `best`."""
+        return self.best.predict_survival(X, times, strata=strata, offset=offset)
+
     def evaluate(
-        self, X: Any, y: Any, metric: Any = None, *, sample_weight: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        metric: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        strata: Any = None,
     ) -> float:
         """`Fit.evaluate` for `best`."""
-        return self.best.evaluate(X, y, metric, sample_weight=sample_weight, offset=offset)
+        return prediction.evaluate(self.best, X, y, metric, sample_weight, offset, strata).item()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the training and held-out metric against lam; return the axes."""
@@ -307,9 +375,9 @@ Result = Fit | RegularizationPath | CrossValidation
 
 def restore(arrays: Mapping[str, Array]) -> Result:
     """Rebuild a result from the arrays of its file. Pickles call this by name."""
-    return archive.unpack(arrays, Result, "This pickle")
+    return archive.unpack(arrays, Result, Baseline, "This pickle")
 
 
 def load(file: archive.File) -> Result:
     """Open a result that `save` wrote. No code in the file is run."""
-    return archive.unpack(archive.read(file), Result, file)
+    return archive.unpack(archive.read(file), Result, Baseline, file)

@@ -5,12 +5,16 @@ import scipy.sparse
 from oracle import penalty_terms
 
 
-def draw(family, X, seed=0, classes=3, strength=1.0):
-    """Outcomes that depend on the first few columns."""
-    rng = np.random.default_rng(seed)
+def draw_signal(X, rng, count, strength):
+    """Predictors that depend on the first few columns."""
     first = X[:, :5].toarray() if scipy.sparse.issparse(X) else np.asarray(X[:, :5], float)
     first = (first - first.mean(axis=0)) / np.where(np.ptp(first, axis=0), first.std(axis=0), 1)
-    u = strength * first @ rng.standard_normal((first.shape[1], classes)) / 2
+    return strength * first @ rng.standard_normal((first.shape[1], count)) / 2
+
+
+def draw(family, X, seed=0, classes=3, strength=1.0):
+    rng = np.random.default_rng(seed)
+    u = draw_signal(X, rng, classes, strength)
     if family == "poisson":
         return rng.poisson(np.exp(0.5 + np.minimum(u[:, 0] / 2, 8)))
     u = u[:, : classes if family == "multinomial" else 2]
@@ -95,7 +99,7 @@ class LikelihoodOracle:
         size = np.sqrt(np.sum(self.v @ residuals**2))
         terms = 1 + np.max((self.norms + np.abs(self.mean)[:, None]).T @ np.abs(W) + np.abs(b))
         means = np.sqrt(self.v @ self.Y[:, 0] ** 2) * (
-            self.family == "poisson" or np.any(self.Y % 1)
+            self.family in ("poisson", "cox") or np.any(self.Y % 1)
         )
         noise = rounding * terms * (size + means)
         excess = np.maximum(np.maximum(up, down) - noise * self.norms, 0)

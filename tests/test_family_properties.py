@@ -83,27 +83,30 @@ def has_no_optimum(oracle, free):
 
 def check(family, seed):
     X, y, options, store = random_problem(family, seed)
-    oracle, rng = LikelihoodOracle(X, y, **options), np.random.default_rng(seed)
-    unpenalised = (oracle.l1 + oracle.l2 == 0)[:, 0]
+    check_models(store(X), y, options, LikelihoodOracle(X, y, **options), has_no_optimum, seed)
+
+
+def check_models(X, y, options, oracle, has_no_optimum, seed):
+    rng, unpenalised = np.random.default_rng(seed), (oracle.l1 + oracle.l2 == 0)[:, 0]
     if has_no_optimum(oracle, unpenalised):
         with pytest.raises(ValueError, match="no finite optimum"):
-            fastreg.path(store(X), y, **options)
+            fastreg.path(X, y, **options)
         return
     ratio = rng.choice([None, 1e-6])
-    path = fastreg.path(store(X), y, n_lams=rng.choice([3, 12, 40]), lam_min_ratio=ratio, **options)
-    fits = [*path, fastreg.fit(store(X), y, path.lams[-1], **options)]
-    if X.shape[1] <= 60 and rng.random() < 0.3:
+    path = fastreg.path(X, y, n_lams=rng.choice([3, 12, 40]), lam_min_ratio=ratio, **options)
+    fits = [*path, fastreg.fit(X, y, path.lams[-1], **options)]
+    if len(oracle.l1) <= 61 and rng.random() < 0.3:
         if has_no_optimum(oracle, unpenalised | True):
             with pytest.raises(ValueError, match="no finite optimum"):
-                fastreg.fit(store(X), y, 0, **options)
+                fastreg.fit(X, y, 0, **options)
         else:
-            fits.append(fastreg.fit(store(X), y, 0, **options))
+            fits.append(fastreg.fit(X, y, 0, **options))
     for fit in fits:
         assert fit.converged
         if np.count_nonzero(fit.coef) < 400:
             assert oracle.violation(fit, 1e-12) < 1e-5, (fit, oracle.violation(fit, 1e-12))
     one, other = (oracle.objective(fit) for fit in (path[-1], fits[len(path)]))
-    floor = 1e-10 * oracle.objective(path[0]) + 1e-13 * np.max(y)
+    floor = 1e-10 * oracle.objective(path[0]) + 1e-13 * np.max(oracle.Y)
     assert abs(one - other) <= (path.gaps[-1] + fits[len(path)].gap + 1e-9) * one + floor
 
 

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._designs import tiles
-from .._model import FEW_FOLDS, Folds, Grid, Solution, Task, WarmStart, concatenate
+from .._model import (
+    FEW_FOLDS,
+    Folds,
+    Grid,
+    PartialLikelihood,
+    Solution,
+    Task,
+    WarmStart,
+    concatenate,
+)
 from .._runtime import Array, expect, lazy, require_memory, split
 from .._solvers.dispatch import Solver
 
@@ -59,6 +68,7 @@ class HeldOut:
         self.solver, self.trial, self.lams = solver, trial, lams
         self.models: list[Solution] = []  # the folds', where they are kept
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
+        self._added_deviances: list[Array] = []  # each fold's, in a Cox model
 
     @lazy
     def solution(self) -> Solution:
@@ -77,6 +87,16 @@ class HeldOut:
         self._supports.append((solution.coefs.columns, used))
         self.trial.certificates.append(Certificates(solution.gaps, solution.n_iter))
         self._keep(fold, solution)
+        if isinstance(self.trial.task.loss, PartialLikelihood):
+            self._added_deviances.append(self._added_deviance(fold, solution))
+
+    def _added_deviance(self, fold: int, solution: Solution) -> Array:
+        """What the fold's rows add to its training rows'. Alone, they make poor risk sets."""
+        folds, design = self.trial.folds, self.solver.problem.design
+        both, training = folds.both_parts(fold), folds.training(fold)
+        deviances = self.trial.task.loss.profile(both, design, solution, False).deviances[:, None]
+        tested = folds.weights[fold] * folds.everything.total
+        return (both.total * deviances - training.total * solution.deviance) / tested
 
     def _keep(self, fold: int, solution: Solution) -> None:
         folds, design = self.trial.folds, self.solver.problem.design
@@ -102,9 +122,19 @@ class HeldOut:
 
     def fold_deviances(self) -> Array:
         """Each fold's mean held-out deviance, with shape (folds, L, K)."""
+        if self._added_deviances:
+            return np.array(self._added_deviances)
         folds, loss = self.trial.folds, self.trial.task.loss
         parts = (loss.deviances(folds.rows, self.predictors(some)) for some in self.few_models())
         return np.concatenate(list(map(folds.means, parts)), axis=1)
+
+    def mean_deviance(self, index: int) -> float:
+        """That of all tested rows, at one lam."""
+        folds, model = self.trial.folds, slice(index, index + 1)
+        if self._added_deviances:
+            return np.average(self.fold_deviances()[:, index, 0], weights=folds.weights)
+        deviances = self.trial.task.loss.deviances(folds.rows, self.predictors(model))
+        return np.average(deviances.ravel(), weights=folds.row_weights)
 
     def pooled_deviances(self) -> Array:
         """The weighted sum of all tested rows' deviances, with shape (L, K)."""

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Family, Folds, Loss
+from .._model import Family, Folds, Loss, PartialLikelihood
 from .._runtime import Array
 from .held_out import HeldOut
-from .scores import auc, correlation
+from .scores import auc, concordance, correlation
 
 # With fewer rows a fold than this, the standard error is taken over rows.
 ROWS_PER_FOLD = 3
 # These compare rows, and their error is one minus the score.
-SCORES = {"auc": auc, "correlation": correlation}
+SCORES = ("auc", "concordance", "correlation")
 METRICS = {
     "gaussian": ("mse", "mae", "deviance", "correlation"),
     "binomial": ("deviance", "error_rate", "auc", "mse", "mae", "correlation"),
     "multinomial": ("deviance", "error_rate", "mse", "mae"),
     "poisson": ("deviance", "mse", "mae", "correlation"),
+    "cox": ("deviance", "concordance"),
 }
 
 
@@ -38,15 +39,25 @@ class Metric:
             self.name = "loss"
 
     def mean_error(self, loss: Loss, rows: Array, predictors: Array, weights: Array) -> Array:
-        """Each model's error over these rows, which have these positive weights."""
+        """Each model's error over these rows, which rise and have these positive weights."""
+        if isinstance(loss, PartialLikelihood) and self.is_deviance:  # only of all its own rows
+            everywhere = np.zeros((loss.Y.size, *predictors.shape[1:]))
+            everywhere[rows] = predictors
+            return loss.mean_deviances(loss.rows, everywhere)
+        if isinstance(loss, PartialLikelihood) and self.is_score:
+            sets = loss.lifetimes.risk_sets(rows)
+            places = rows.searchsorted(sets.rows)
+            return 1 - concordance(
+                sets, loss.links(rows, predictors)[places, :, 0], weights[places]
+            )
         if not self.is_score:
             return weights @ self._errors(loss, rows, predictors) / weights.sum()
-        # Links keep the order that probabilities of 0 and 1 would lose.
-        values = (loss.links if self.name == "auc" else loss.predictions)(rows, predictors)
-        y = loss.Y[0] if loss.family.has_classes else loss.given
-        return 1 - SCORES[self.name](y[rows], values[..., 0], weights)
+        y = (loss.Y[0] if loss.family.has_classes else loss.given)[rows]
+        if self.name == "auc":  # links keep the order that probabilities of 0 and 1 would lose
+            return 1 - auc(y, loss.links(rows, predictors)[..., 0], weights)
+        return 1 - correlation(y, loss.predictions(rows, predictors)[..., 0], weights)
 
-    def _errors(self, loss: Loss, rows: Array, predictors: Array) -> Array:
+    def _errors(self, loss: Any, rows: Array, predictors: Array) -> Array:
         """One for each row and model."""
         if self.is_deviance:
             return _over_outputs(loss.deviances(rows, predictors))
@@ -77,7 +88,7 @@ class Metric:
         """A search's score. Rows: the mean error, its standard error, then each fold's error."""
         (result,) = results
         folds, loss = result.trial.folds, result.trial.task.loss
-        if self.is_deviance and _independent_folds(folds):
+        if self.is_deviance and (_independent_folds(folds) or isinstance(loss, PartialLikelihood)):
             return _table(folds, _over_outputs(result.fold_deviances()), None)
         parts = map(result.predictors, result.few_models())
         return np.hstack([self._table_of(folds, loss, predictors) for predictors in parts])
@@ -106,7 +117,7 @@ def _over_outputs(errors: Array) -> Array:
 def _by_function(metric: Callable[[Array, Array], Any], y: Array, predictions: Array) -> Array:
     models = np.moveaxis(predictions if predictions.shape[2] > 1 else predictions[..., 0], 1, 0)
     columns = [np.asarray(metric(y.copy(), model.copy()), float) for model in models]
-    if any(column.shape != y.shape for column in columns):
+    if any(column.shape != y.shape[:1] for column in columns):
         raise ValueError("metric must return one loss for each row, not their mean.")
     if not np.isfinite(columns).all():
         raise ValueError("metric returned NaN or infinity. It must always be finite.")

@@ -1,7 +1,9 @@
-"""Metrics that compare rows with each other. Each takes y, values (rows, L) and weights."""
+"""Metrics that compare rows with each other. Each takes outcomes, values (rows, L) and weights."""
 
 import numpy as np
 
+from .._kernels.concordance import ENTERS, FAILS, LEAVES, sweep_pairs
+from .._model import RiskSets
 from .._runtime import Array
 
 
@@ -35,3 +37,25 @@ def correlation(y: Array, values: Array, weights: Array) -> Array:
             "Use another metric or, in cv, fewer folds."
         )
     return (weights * both[:, 0] / norms[0]) @ both[:, 1:] / np.where(norms[1:], norms[1:], 1.0)
+
+
+def concordance(sets: RiskSets, links: Array, weights: Array) -> Array:
+    """Harrell's: the chance that an event outranks a row which outlives it. Ties count a half.
+
+    `links` and `weights` have a row for each of `sets.rows`.
+    """
+    compared = (sets.first < sets.end).nonzero()[0]
+    rows = np.concatenate([compared, compared, sets.failing])
+    times = np.concatenate([sets.end[compared], sets.first[compared], sets.end[sets.failing]])
+    actions = np.repeat([LEAVES, ENTERS, FAILS], [len(compared), len(compared), len(sets.failing)])
+    if not compared.size:
+        raise ValueError(
+            "metric='concordance' needs an event that another row outlives, among the rows that it "
+            "scores. Use another metric or, in cv, fewer folds."
+        )
+    order = np.lexsort((actions, times))
+    steps, scores = (rows[order], actions[order], weights), []
+    for values in links.T:
+        distinct, ranks = np.unique(values, return_inverse=True)
+        scores.append(sweep_pairs(*steps, ranks + 1, np.zeros(len(distinct) + 1)))
+    return np.array(scores)

@@ -81,15 +81,11 @@ class Search:
 
     def _misses_a_scale(self) -> bool:
         """Whether some columns are too small to have had their turn."""
-        for index, (task, folds) in enumerate((trial.task, trial.folds) for trial in self.trials):
+        for index, task in enumerate(trial.task for trial in self.trials):
             if not task.penalty.l1_ratio and task.grid.min_ratio is None:
                 continue  # ridge's own grid spans every scale
-            error, (result, place) = self.table[0, self.best], self.locate(self.best, index)
-            if not self.by_deviance:
-                deviances = task.loss.deviances(
-                    folds.rows, result.predictors(slice(place, place + 1))
-                )
-                error = np.average(deviances.ravel(), weights=folds.row_weights)
+            result, place = self.locate(self.best, index)
+            error = self.table[0, self.best] if self.by_deviance else result.mean_deviance(place)
             last = self.locate(-1, index)[0].solution
             unexplained = error > WORTHWHILE_GAIN * task.loss.null_deviance(task.rows).mean() > 0
             if unexplained and self.lams[index, -1] > lam_of_smallest_scale(task, last, error):

@@ -12,8 +12,9 @@ from .checks import flag, floats, integer, number, require_length, require_non_n
 from .frames import require_same_rows
 from .matrix import as_design
 from .outcomes import make_losses, read_family, read_outcomes
+from .survival import survival_loss
 
-BY_ROW = ("sample_weight", "offset", "folds", "groups")
+BY_ROW = ("sample_weight", "offset", "strata", "folds", "groups")
 
 
 def read_data(
@@ -28,10 +29,27 @@ def read_data(
         raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}.")
     by_row = {key: options[key] for key in BY_ROW if key in options}
     require_same_rows(X=X, **{"Y" if nan_policy else "y": Y}, **by_row)
-    family, problem = read_family(options["family"]), _read_problem(X, options)
+    family = read_family(options["family"])
+    if family.name == "cox":
+        return _read_survival(X, Y, options)
+    if options["strata"] is not None or options["ties"] != "efron":
+        raise ValueError(f"strata and ties are for family='cox', not {family.name!r}.")
+    problem = _read_problem(X, options)
     outcomes = read_outcomes(Y, family, problem.weights, nan_policy)
     losses = make_losses(outcomes, options["offset"], problem.weights, problem.centered, joint)
     return problem, outcomes.values, losses
+
+
+def _read_survival(X: Any, y: Any, options: Mapping[str, Any]) -> tuple[Problem, Array, list[Loss]]:
+    """A constant does not change a Cox model, so its columns are centred as beside an intercept."""
+    if "nan_policy" in options:
+        raise ValueError("The *_each functions do not take family='cox'. Call fit, path or cv.")
+    flag("fit_intercept", options["fit_intercept"])
+    if flag("penalize_intercept", options["penalize_intercept"]):
+        raise ValueError("A Cox model has no intercept. Drop penalize_intercept.")
+    problem = _read_problem(X, {**options, "fit_intercept": True})
+    loss = survival_loss(y, problem.weights, options["offset"], options["strata"], options["ties"])
+    return problem, loss.Y, [loss]
 
 
 def _read_problem(X: Any, options: Mapping[str, Any]) -> Problem:

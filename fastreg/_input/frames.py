@@ -48,6 +48,8 @@ def _labels_conflict(first: Any, second: Any) -> bool:
 
 def require_same_rows(**inputs: Any) -> None:
     """Rows are paired by position, so refuse any two inputs whose labels say otherwise."""
+    if isinstance(y := inputs.get("y"), tuple | list) and len(y) <= 3:  # such as (time, event)
+        inputs |= {f"y[{k}]": vector for k, vector in enumerate(y)}
     indexes = {name: index for name in inputs if (index := index_of(inputs[name])) is not None}
     for first, second in itertools.combinations(indexes, 2):
         if _labels_conflict(indexes[first], indexes[second]):

@@ -1,4 +1,4 @@
-"""Class labels of any type, as a code for each row."""
+"""Classes and strata with labels of any type, as a code for each row."""
 
 import numbers
 from typing import Any, NamedTuple
@@ -50,11 +50,34 @@ def read_labels(name: str, column: Any, live: Array, binary: bool, classes: Arra
     if classes is None:
         classes = _in_order(distinct[used], getattr(column, "dtype", None))
         _require_count(name, classes, binary)
-    ranks = {as_saved(label): k for k, label in enumerate(classes)}
-    codes = np.array([ranks.get(as_saved(label), -1) for label in distinct])
+    codes = _places(distinct, classes)
     if (unknown := distinct[used & (codes < 0)]).size:
         raise ValueError(f"{name} has {_listed(unknown)}, but the classes are {_listed(classes)}.")
     return Labels(np.append(np.maximum(codes, 0), np.nan)[places], classes, given)
+
+
+def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Array, Array | None]:
+    """Each row's place among the labels: the `known` ones, or else those of the `live` rows."""
+    if value is None:
+        return np.zeros(len(live), np.int64), None
+    lone = np.isscalar(value) or getattr(value, "ndim", None) == 0
+    columns = label_columns("strata", [value] * len(live) if lone else value, len(live))
+    if len(columns) > 1:
+        raise ValueError(f"strata has {len(columns):,} columns. Pass one label for each row.")
+    distinct, places = _distinct("strata", _as_array(columns[0]))
+    if (places < 0).any():
+        raise ValueError(f"strata has no label at row {places.argmin()}. Give every row one.")
+    used = np.bincount(places[live], minlength=len(distinct)) > 0
+    labels = distinct[used] if known is None else known
+    if (unknown := distinct[used & ((codes := _places(distinct, labels)) < 0)]).size:
+        raise ValueError(f"strata has {_listed(unknown)}, but the model's are {_listed(labels)}.")
+    return np.maximum(codes, 0)[places], labels
+
+
+def _places(labels: Array, among: Array) -> Array:
+    """-1 for a label that is not among them."""
+    ranks = {as_saved(label): k for k, label in enumerate(among)}
+    return np.array([ranks.get(as_saved(label), -1) for label in labels])
 
 
 def _as_array(value: Any) -> Array:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
-from .._model import FamilyName
+from .._model import FamilyName, Ties
 from .._runtime import Array, running
 from .checks import flag, integer
 
@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     standardize: Annotated[bool, False]
     sample_weight: Annotated[ArrayLike | None, None]
     offset: Annotated[ArrayLike | None, None]
+    strata: Annotated[ArrayLike | None, None]
+    ties: Annotated[Ties, "efron"]
     penalty_factor: Annotated[ArrayLike | Mapping[Any, float] | None, None]
     bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
     tol: Annotated[float, 1e-4]
@@ -54,14 +56,16 @@ DEFAULTS = {name: get_args(hint)[1] for name, hint in CvOptions.__annotations__.
 _OPTIONS_DOC = """
     Options
     -------
-    family : "gaussian" for numbers, "binomial" for two classes, "multinomial" for more, or
-        "poisson" for counts.
+    family : "gaussian" for numbers, "binomial" for two classes, "multinomial" for more,
+        "poisson" for counts, or "cox" for a y of (time, event) or (start, stop, event).
     l1_ratio : the L1 share of the penalty, from 0 (ridge) to 1 (lasso).
     fit_intercept : whether the model has an intercept.
     penalize_intercept : penalise the intercept like a coefficient.
     standardize : penalise each coefficient in units of its column's standard deviation.
     sample_weight : a non-negative weight for each row.
     offset : a known part of each row's linear predictor, such as the log of its exposure.
+    strata : for "cox", a label for each row. Each stratum has a baseline hazard of its own.
+    ties : for "cox", the rule for tied events: "efron" or "breslow".
     penalty_factor : a factor for each column, or a mapping from some columns' names or indices.
         0 leaves a column unpenalised and inf excludes it.
     bounds : (lower, upper), scalars or one for each column. Each interval contains 0.

@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._designs import LARGEST_VALUE
-from .._model import FAMILIES, CurvedFamily, Family, Likelihood, Loss, Responses, Rows, SquaredError
+from .._model import (
+    FAMILIES,
+    CurvedFamily,
+    Family,
+    Loss,
+    Responses,
+    RowLikelihood,
+    Rows,
+    SquaredError,
+)
 from .._runtime import Array, require_memory
 from .checks import require, require_length, responses
 from .frames import is_frame, real_values
@@ -115,7 +124,7 @@ def make_losses(
             _, classes, given = labels[index] if labels else (None, None, Y[k])
             if family.name == "multinomial" and classes is not None:
                 y, shift = _indicators(y, len(classes)), read_class_offsets(offset, n, classes)
-            losses[index] = likelihood = Likelihood(
+            losses[index] = likelihood = RowLikelihood(
                 family, y, given, classes, rows, centered, shift
             )
             likelihood.name = names[index]

@@ -16,7 +16,7 @@ from .frames import require_same_rows
 def read_splits(
     options: Mapping[str, Any], X: Any, y: Array, weights: Array, stratify: bool = False
 ) -> Splits:
-    """With `stratify`, y holds codes of classes, which a count of folds shares out evenly."""
+    """With `stratify`, y holds classes or events, which a count of folds shares out evenly."""
     folds, groups = options["folds"], options["groups"]
     n, live = len(weights), weights.nonzero()[0]
     if hasattr(folds, "split") and not isinstance(folds, str | bytes):

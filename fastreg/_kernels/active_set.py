@@ -21,8 +21,8 @@ from .blas import fortran
 from .block import correlate, subtract
 from .gap import GAP_FLOOR, duality_gap, record
 from .gram import SparseScratch, grow_gram, replace_row, shortlist, swap_columns
-from .hessian import grow_hessian
 from .jit import helper, pruned_kernel
+from .losses import grow_hessian
 from .newton import PRECISION, is_optimal, minimise
 from .proximal_newton import minimise_loss, start_loss
 from .scalars import larger, smaller
@@ -244,7 +244,7 @@ def solve_batch(
             known, scratch = active.known, active.sparse_scratch
             grow_gram(block, rows, columns, active.gram, old, new, known, scratch)
         elif new > old:
-            grow_hessian(block, rows, active, loss, old, new)
+            grow_hessian(loss.point, loss.hessian, block, rows, active, old, new)
 
         spent = state.stalls >= STALLS or step.sweeps >= step.max_sweeps
         quiet = count == 0 and not state.unfinished

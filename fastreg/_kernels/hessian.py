@@ -1,4 +1,4 @@
-"""A likelihood's Hessian, frozen at an earlier point, as the active set's Gram matrix.
+"""The Hessian of a sum over rows, frozen at an earlier point, as the active set's Gram matrix.
 
 Two columns of one output have the entry sum_i z_i z'_i h_i, with h the curvature. Columns of the
 classes k and k' have -sum_i z_i z'_i p_ik p_ik'. Either is a plain Gram matrix of rescaled rows.
@@ -13,21 +13,15 @@ import numpy as np
 from .._runtime import Array
 from .blas import fortran
 from .block import Block
-from .cholesky import JITTER
 from .gram import grow_gram, mirror_rows
 from .jit import helper, pruned
-from .likelihood import LossPoint
 
 
-class FrozenLoss(NamedTuple):
-    point: LossPoint
+class RowHessian(NamedTuple):
     within: Array  # the rows' scales for entries within an output, and between two outputs
     between: Array
     scaled: Block  # room for the active columns at those scales
     cross: Array  # room for the entries between outputs; empty if there is one output
-    move: Array  # minus the last step's change of the predictors, times the weights' root
-    trial: Array  # predictors along that step
-    start: Array  # the active coefficients before it
 
 
 @helper
@@ -61,14 +55,15 @@ def scaled_gram(block: Any, rows: Any, active: Any, gram: Array, old: int, new: 
 
 
 @helper
-def grow_hessian(block: Any, rows: Any, active: Any, loss: Any, old: int, new: int) -> None:
-    """Add the rows and columns from `old` to `new`."""
-    columns, gram, cross = active.columns, active.gram, loss.cross
-    scale_rows(block, columns, new, loss.within, loss.scaled.values)
-    scaled_gram(loss.scaled, rows, active, gram, old, new)
+def grow_hessian(
+    point: Any, hessian: Any, block: Any, rows: Any, active: Any, old: int, new: int
+) -> None:
+    columns, gram, cross = active.columns, active.gram, hessian.cross
+    scale_rows(block, columns, new, hessian.within, hessian.scaled.values)
+    scaled_gram(hessian.scaled, rows, active, gram, old, new)
     if cross.size:
-        scale_rows(block, columns, new, loss.between, loss.scaled.values)
-        scaled_gram(loss.scaled, rows, active, cross, old, new)
+        scale_rows(block, columns, new, hessian.between, hessian.scaled.values)
+        scaled_gram(hessian.scaled, rows, active, cross, old, new)
         for j in range(new):
             for k in range(np.uint64(old if j < old else 0), np.uint64(new)):
                 if columns[j].output != columns[k].output:
@@ -76,28 +71,20 @@ def grow_hessian(block: Any, rows: Any, active: Any, loss: Any, old: int, new: i
 
 
 @helper
-def freeze(active: Any, loss: Any) -> None:
-    """Take the curvature at the present point, and discard the factor of the old one."""
-    point, factor = loss.point, active.factor[0]
+def take_curvature(point: Any, hessian: Any) -> None:
     inverse = 1.0 / math.sqrt(point.state[0].curvature)
     for cell in range(point.y.size):
-        loss.within[cell] = inverse * math.sqrt(point.mean[cell] * point.complement[cell])
-        loss.between[cell] = inverse * point.mean[cell]
-    point.state[0].frozen, point.state[0].waste = True, 0.0
-    factor.size, factor.holes, factor.jitter = 0, 0, JITTER
-    factor.lam = np.inf if factor.lam else 0.0
-    for j in range(active.state[0].n_active):
-        active.columns[j].place = -1
+        hessian.within[cell] = inverse * math.sqrt(point.mean[cell] * point.complement[cell])
+        hessian.between[cell] = inverse * point.mean[cell]
 
 
 @helper
-def linearised_residual(loss: Any, out: Array) -> None:
-    """The residual after the last step, as the frozen Hessian predicts it."""
-    point, move, within, between = loss.point, loss.move, loss.within, loss.between
+def linearised_residual(point: Any, hessian: Any, move: Array, out: Array) -> None:
+    within, between = hessian.within, hessian.between
     scale, n = point.state[0].curvature, point.root.size
     for cell in range(out.size):
         out[cell] = point.residual[cell] + scale * within[cell] * within[cell] * move[cell]
-    for i in range(n if loss.cross.size else 0):
+    for i in range(n if hessian.cross.size else 0):
         # Sums from either end leave out a class's own term, which may dwarf the others.
         before = after = 0.0
         for cell in range(i, out.size, n):

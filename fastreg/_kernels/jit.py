@@ -18,6 +18,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
+from numba.extending import overload
 
 from .._runtime import announce_compiling
 
@@ -54,7 +55,7 @@ class _HelperCompiler(Compiler):
         return super().compile_extra(function)
 
 
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+_HELPER_OPTIONS: Any = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
 
 _CONFIG: Any = numba.config
 # As resources, the files are also found inside a zip archive.
@@ -158,3 +159,14 @@ def inlined(function: Callable[..., Any]) -> Any:
 def exposed(compiled: Any) -> Any:
     """A helper as a kernel. Only the programs that call it pay to compile its wrapper."""
     return kernel(compiled.py_func, no_rewrites=compiled.targetoptions["no_rewrites"])
+
+
+def by_class(helpers: dict[type, Any]) -> Any:
+    """Whichever helper goes with the class of a call's first argument. Only it is compiled."""
+
+    def chosen(*arguments: Any) -> Any:
+        raise TypeError("Only kernels may call a helper.")
+
+    register = overload(chosen, jit_options=_HELPER_OPTIONS, strict=False)
+    register(lambda first, *_: helpers[first.instance_class].py_func)
+    return chosen

@@ -1,4 +1,4 @@
-"""A likelihood at some linear predictors: its means, its residual and its distance to a dual point.
+"""A sum over rows at some linear predictors: its means, residual and distance to a dual point.
 
 Vectors hold n values for each output, one output after another. The residual is root (y - mean),
 so that its product with a column z is minus the loss's gradient, as all links are canonical.
@@ -30,10 +30,8 @@ STATE = np.dtype(
         ("noise", np.float64),  # the rounding of the residual's product with a unit column
         ("curvature", np.float64),  # its weighted mean
         ("frozen", np.int64),  # there is a Hessian
-        (
-            "waste",
-            np.float64,
-        ),  # the work that it has cost beside a fresh one; infinite if it misled
+        ("waste", np.float64),  # the work that it has cost beside a fresh one; inf if it misled
+        ("column_cost", np.float64),  # of preparing one column for it
     ],
     align=True,
 )
@@ -98,7 +96,6 @@ def poisson_means(point: Any, predictors: Array) -> None:
 
 @helper
 def evaluate(point: Any, predictors: Array) -> None:
-    """Set the means and the residual at these predictors."""
     state, root = point.state[0], point.root
     state.clipped = 0.0
     if state.family == BINOMIAL:
@@ -136,11 +133,8 @@ def relative_entropy(mean: float, excess: float, slack: float) -> float:
 
 @helper
 def divergence(point: Any, dual: Array, times: float) -> float:
-    """The loss's term of the duality gap at `times` * `dual`. At zero it is the loss itself.
-
-    The dual point stands for the means y - dual / root. The term is their relative entropy to the
-    model's means, and is infinite if one of them is negative.
-    """
+    """The dual point stands for the means y - dual / root. This is their relative entropy to the
+    model's means, and is infinite if one of them is negative."""
     root, is_binomial = point.root, point.state[0].family == BINOMIAL
     total = (1.0 - times) * point.state[0].clipped
     for start in range(0, dual.size, root.size):

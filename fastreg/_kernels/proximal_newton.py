@@ -2,7 +2,7 @@
 
 Each takes the true gradient and the frozen Hessian, and `newton.minimise` solves it. Its residual
 meets the optimality conditions of the unpenalised columns exactly, so that is the dual point.
-`active` is an `active_set.ActiveSet`, and `loss` a `hessian.FrozenLoss`.
+`active` is an `active_set.ActiveSet`, and `loss` a `losses.FrozenLoss`.
 """
 
 import math
@@ -12,10 +12,10 @@ import numpy as np
 
 from .blas import fortran
 from .block import correlate, subtract
+from .cholesky import JITTER
 from .gap import GAP_FLOOR
-from .hessian import freeze, grow_hessian, linearised_residual
 from .jit import helper
-from .likelihood import divergence, evaluate
+from .losses import divergence, evaluate, grow_hessian, linearised_residual, take_curvature
 from .newton import PRECISION, is_optimal, minimise
 from .scalars import larger, smaller
 
@@ -47,6 +47,18 @@ def start_loss(block: Any, rows: Any, active: Any, loss: Any) -> None:
     active.state[0].empty_objective = point.state[0].empty_objective
     if not point.state[0].frozen:
         freeze(active, loss)
+
+
+@helper
+def freeze(active: Any, loss: Any) -> None:
+    """Take the curvature at the present point, and discard the factor of the old one."""
+    at_point, factor = loss.point.state[0], active.factor[0]
+    take_curvature(loss.point, loss.hessian)
+    at_point.frozen, at_point.waste = True, 0.0
+    factor.size, factor.holes, factor.jitter = 0, 0, JITTER
+    factor.lam = np.inf if factor.lam else 0.0
+    for j in range(active.state[0].n_active):
+        active.columns[j].place = -1
 
 
 @helper
@@ -128,7 +140,8 @@ def minimise_loss(
     count, size, exact = state.n_active, point.y.size, state.precision <= PRECISION
     entries = count * block.values.size / larger(active.columns.size, 1)
     step_cost = 2.0 * (entries + count * count) + MEAN_COST * size
-    products = (1.0 if loss.cross.size else 0.5) * count * entries + count * count * count / 6.0
+    products = count * ((1.0 if size > point.root.size else 0.5) * entries + at_point.column_cost)
+    products += count * count * count / 6.0
     allowed = MARGIN * step.tol * larger(state.objective, GAP_FLOOR * state.empty_objective)
     for turn in range(MOST_STEPS):
         correlate(block, rows, active.columns, count, point.residual, active.gradient)
@@ -148,11 +161,11 @@ def minimise_loss(
         repaid = turn > 0 and at_point.waste > PRODUCT_COST * products + FREE_STEPS * step_cost
         if repaid or at_point.waste == np.inf:
             freeze(active, loss)
-            grow_hessian(block, rows, active, loss, np.int64(0), count)
+            grow_hessian(point, loss.hessian, block, rows, active, np.int64(0), count)
             state.work += 0.1 * products
         solve_model(active, loss, step, noise, deadline)
         find_move(block, rows, active, loss, count)
-        linearised_residual(loss, active.residual)
+        linearised_residual(point, loss.hessian, loss.move, active.residual)
         if not line_search(active, loss):
             break
         state.work += step_cost

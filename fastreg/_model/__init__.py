@@ -1,8 +1,10 @@
 """What is to be solved, and what comes back. Nothing here solves anything."""
 
-from .families import FAMILIES, CurvedFamily, Family, FamilyName
-from .likelihood import Likelihood
+from .families import FAMILIES, CurvedFamily, Family, FamilyName, Poisson
+from .likelihood import Derivatives, Likelihood, RowLikelihood
 from .loss import Loss, Responses, SquaredError
+from .partial_likelihood import PartialLikelihood, Ties
 from .problem import Grid, Penalty, Problem, Task, geometric
+from .risk_sets import Lifetimes, RiskSets
 from .rows import FEW_FOLDS, Folds, Rows, Splits
 from .solution import Coefs, Solution, WarmStart, concatenate

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from .._runtime import Array, Selection, lazy
-from .families import FAMILIES, Family
+from .families import Family, Gaussian
 from .rows import Rows
 
 
@@ -30,14 +30,6 @@ class Loss:
     @abstractmethod
     def null_deviance(self, rows: Rows) -> Array:
         """The mean deviance with nothing but the offset and a free intercept."""
-
-    @abstractmethod
-    def deviances(self, rows: Selection, predictors: Array) -> Array:
-        """Twice the loss of each of these rows' predictors."""
-
-    @abstractmethod
-    def errors(self, rows: Selection, predictors: Array) -> Array:
-        """The predictions less y."""
 
     def curvature(self, rows: Rows) -> float:
         """The mean second derivative at the null model."""
@@ -76,7 +68,7 @@ class Responses:
 class SquaredError(Loss):
     """The loss of some `outputs` of the `responses`. Each output has a deviance of its own."""
 
-    family = FAMILIES["gaussian"]
+    family: Gaussian = Gaussian()
 
     def __init__(self, responses: Responses, outputs: Selection) -> None:
         self.responses, self.outputs, self.rows = responses, outputs, responses.rows
@@ -98,9 +90,11 @@ class SquaredError(Loss):
         return rows.mean_squares(rows.center(self.Y)[1])
 
     def deviances(self, rows: Selection, predictors: Array) -> Array:
+        """Twice the loss of each of these rows' predictors."""
         return self.family.deviances(self.observed(rows), predictors)
 
     def errors(self, rows: Selection, predictors: Array) -> Array:
+        """The predictions less y."""
         return predictors - self.observed(rows)
 
     def separated(self) -> list["SquaredError"]:

@@ -1,6 +1,8 @@
 """Sets of rows. X is never cut up: a row is left out by giving it weight zero."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from .._runtime import Array, lazy
 
 # Training rows are kept for reuse up to this many folds; beyond it they are made when needed.
 FEW_FOLDS = 32
+Value = TypeVar("Value")
 
 
 class Rows:
@@ -24,6 +27,11 @@ class Rows:
     def root(self) -> Array:
         return np.sqrt(self.weights)
 
+    @lazy
+    def inverse_root(self) -> Array:
+        """0 for a row without weight."""
+        return 1 / np.where(self.root > 0, self.root, np.inf)
+
     def center(self, Y: Array) -> tuple[Array, Array]:
         """The mean of each vector in Y, and Y less those means: exactly zero if it is constant."""
         origins = Y[:, self.weights.argmax()]
@@ -36,6 +44,20 @@ class Rows:
         if len(Y) == 1:
             return (Y * Y).dot(self.weights)
         return np.einsum("ki,ki,i->k", Y, Y, self.weights)  # which makes no copy of them all
+
+
+class ByRows(Generic[Value]):
+    """Remembers a value for each of a few sets of rows."""
+
+    def __init__(self) -> None:
+        self._known: dict[Rows, Value] = {}
+
+    def get(self, rows: Rows, compute: Callable[[Rows], Value]) -> Value:
+        if (value := self._known.get(rows)) is None:
+            if len(self._known) > FEW_FOLDS:
+                self._known.clear()
+            value = self._known[rows] = compute(rows)
+        return value
 
 
 @dataclass(eq=False)
@@ -85,6 +107,13 @@ class Folds:
 
     def testing(self, fold: int) -> Rows:
         return self._rows(np.bincount(self.rows[self.places(fold)], minlength=len(self._base)))
+
+    def both_parts(self, fold: int) -> Rows:
+        """The rows that the fold trains on, and those that it tests."""
+        if self._trains is None:
+            return self.everything
+        used = np.append(self._trains[fold], self.rows[self.places(fold)])
+        return self._rows(np.bincount(used, minlength=len(self._base)))
 
     def training(self, fold: int) -> Rows:
         if fold in self._training:

@@ -26,7 +26,7 @@ from .._input import label_array
 from .._model import Coefs
 from .._runtime import Array
 
-VERSION = 3
+VERSION = 4
 File = str | os.PathLike | IO[bytes]
 
 
@@ -133,7 +133,7 @@ def _matches(value: Any, annotation: Any, lengths: dict[str, int]) -> bool:
             if not _matches(getattr(value, name), expected, lengths):
                 raise ValueError(f"its {name} has the wrong type or size")
         if not value._is_consistent():  # type: ignore[union-attr]
-            raise ValueError("its shapes do not fit its family and classes")
+            raise ValueError("its parts do not fit together")
     if annotation is float and type(value) is int:
         return abs(value) <= 2**53
     return type(value) is annotation
@@ -150,9 +150,10 @@ def _reporting_damage(source: object) -> Iterator[None]:
         raise ValueError(f"{cause}. Save the result again.") from error
 
 
-def unpack(arrays: Mapping[str, Array], results: Any, source: object) -> Any:
-    """Rebuild one of the union of classes `results`. Errors name the `source`."""
-    kinds = {kind.__name__: kind for kind in get_args(results)}
+def unpack(arrays: Mapping[str, Array], results: Any, part: type, source: object) -> Any:
+    """Rebuild one of the union of classes `results`, which may hold a `part`. Errors name the
+    `source`."""
+    kinds = {kind.__name__: kind for kind in (*get_args(results), part)}
 
     def decode(node: Any) -> Any:
         match node:

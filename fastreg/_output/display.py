@@ -46,6 +46,9 @@ def _outcome(result: Any) -> list[str]:
             f"  {len(result.classes):,} classes: {shown}"
             + ", ..." * (len(result.classes) > 2 * SHOWN)
         )
+    elif result.family == "cox":
+        strata = "" if result.strata is None else f", strata: {len(result.strata):,}"
+        lines.append(f"  event times: {len(result.event_times):,}{strata}, ties={result.ties}")
     return lines
 
 
@@ -67,14 +70,14 @@ def describe_fit(fit: Any) -> str:
     outputs, columns = found = coefs.nonzero()
     tags = [f" ({short_text(label)})" for label in fit.classes] if len(coefs) > 1 else [""]
     terms = [(f"(intercept){tag}", value) for tag, value in zip(tags, intercepts, strict=True)]
-    terms = terms[: 2 * SHOWN] + [
+    terms = terms[: 0 if fit.family == "cox" else 2 * SHOWN] + [
         (
             short_name(fit.feature_names, columns[k]) + tags[outputs[k]],
             coefs[outputs[k], columns[k]],
         )
         for k in np.argsort(-np.abs(coefs[found]), kind="stable")[:SHOWN]
     ]
-    width, share = max(len(name) for name, _ in terms), _share_name(fit)
+    width, share = max((len(name) for name, _ in terms), default=0), _share_name(fit)
     lines = [
         f"Fit: {_penalty(fit)}, lam={fit.lam:.4g}",
         *_outcome(fit),

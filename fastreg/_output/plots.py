@@ -47,7 +47,7 @@ def coefficients(path: Any, ax: Any) -> Any:
             # Set afterwards, so that a name with "$" or a leading "_" stays the text that it is.
             text.set(text=name, parse_math=False, usetex=False)
     ax.axhline(0.0, color="black", linewidth=0.6)
-    label = "coefficient"
+    label = "coefficient (log hazard ratio)" if path.family == "cox" else "coefficient"
     if path.family == "binomial":
         label += f" (log odds of {short_text(path.classes[1])})"
     ax.set_ylabel(label, parse_math=False, usetex=False)

@@ -11,19 +11,23 @@ from .._cv import Metric, likeliest
 from .._designs import require_finite
 from .._input import (
     as_design,
+    floats,
     make_losses,
     read_class_offsets,
     read_offset,
     read_outcomes,
+    read_strata,
+    require,
     require_same_rows,
     row_weights,
+    survival_loss,
 )
-from .._model import FAMILIES, Coefs
+from .._model import FAMILIES, Coefs, Loss
 from .._runtime import Array, require_memory, running
 
 
-def multiply(X: Any, coefs: Coefs, names: Array | None) -> Array:
-    """X times the coefficients, with shape (rows, L, K). A frame's columns are matched by name."""
+def multiply(X: Any, coefs: Coefs, names: Array | None, means: Array | None = None) -> Array:
+    """(X - means) times the coefficients, as (rows, L, K). A frame is read by column name."""
     design, found = as_design(X, select=names)
     (n, p), models = design.shape, len(coefs.values) * coefs.values.shape[1]
     if p != coefs.width:
@@ -31,7 +35,10 @@ def multiply(X: Any, coefs: Coefs, names: Array | None) -> Array:
     require_memory(2 * n * models, f"{n:,} x {models:,} predictions", "Predict fewer rows at once.")
     with running():
         require_finite(design, found)
-        return coefs.apply(design, slice(None), np.zeros(p))
+        if means is None:
+            return coefs.apply(design, slice(None), np.zeros(p))
+        center = design.center_near(means)
+        return coefs.apply(design, slice(None), center) + coefs.dot(center - means)
 
 
 def predict(model: Any, X: Any, offset: Any, kind: str) -> Array:
@@ -46,14 +53,44 @@ def predict(model: Any, X: Any, offset: Any, kind: str) -> Array:
     return without_lone_output(links if kind == "link" else family.mean(links))
 
 
-def evaluate(model: Any, X: Any, y: Any, metric: Any, sample_weight: Any, offset: Any) -> Array:
+def predict_survival(fit: Any, X: Any, times: Any, strata: Any, offset: Any) -> Array:
+    if (baseline := fit._baseline) is None:
+        raise ValueError(f"predict_survival is for family='cox', not {fit.family!r}.")
+    _require_strata(baseline, strata)
+    if baseline.strata is None and strata is not None:
+        raise ValueError("This model was fitted without strata, so pass none.")
+    require_same_rows(X=X, strata=strata, offset=offset)
+    times = np.atleast_1d(fit.event_times if times is None else floats("times", times))
+    if times.ndim > 1:
+        raise ValueError(f"times has shape {times.shape}. Pass a sequence of times.")
+    require("times", times, times == times, "must be numbers")
+    links = _links(fit, X, offset)[:, 0, 0]
+    places = read_strata(strata, np.ones(len(links), bool), baseline.strata)[0]
+    return baseline.survival(links, places, times)
+
+
+def _require_strata(baseline: Any, strata: Any) -> None:
+    if strata is None and baseline.strata is not None:
+        raise ValueError("This model was fitted with strata, so pass the new rows' strata too.")
+
+
+def evaluate(
+    model: Any, X: Any, y: Any, metric: Any, sample_weight: Any, offset: Any, strata: Any
+) -> Array:
     """Each model's metric: a score as itself, and not as an error."""
-    require_same_rows(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    family = FAMILIES[model.family]
+    require_same_rows(X=X, y=y, sample_weight=sample_weight, offset=offset, strata=strata)
+    family, baseline = FAMILIES[model.family], model._baseline
     chosen, links = Metric(metric, family), _links(model, X, offset)
     weights = row_weights(sample_weight, len(links))
-    outcomes, live = read_outcomes(y, family, weights, None, model.classes), weights.nonzero()[0]
-    (loss,) = make_losses(outcomes, None, weights, centered=False)
+    if baseline:
+        _require_strata(baseline, strata)
+        loss: Loss = survival_loss(y, weights, None, strata, baseline.ties)
+    elif strata is None:
+        outcomes = read_outcomes(y, family, weights, None, model.classes)
+        (loss,) = make_losses(outcomes, None, weights, centered=False)
+    else:
+        raise ValueError(f"strata is for family='cox', not {family.name!r}.")
+    live = weights.nonzero()[0]
     errors = chosen.mean_error(loss, live, links[live], weights[live])
     return 1 - errors if chosen.is_score else errors
 
@@ -67,7 +104,7 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
         raise ValueError("This model was fitted with an offset, so pass the new rows' offset too.")
     require_same_rows(X=X, offset=offset)
     coefs, intercepts = model._models()
-    links = multiply(X, coefs, model.feature_names)
+    links = multiply(X, coefs, model.feature_names, model._baseline and model._baseline.means)
     links += np.reshape(intercepts, links.shape[1:])
     if model.family == "multinomial":
         offsets = read_class_offsets(offset, len(links), model.classes)

@@ -26,7 +26,8 @@ def of_path(path: Any) -> Any:
     summary = {name: v.repeat(outputs) for name, v in (summary | {"gap": path.gaps}).items()}
     if outputs > 1:
         summary["class"] = np.tile(path.classes, models)
-    summary["intercept"] = path.intercepts.ravel()
+    if path.family != "cox":
+        summary["intercept"] = path.intercepts.ravel()
     features = pandas.DataFrame(coefs.reshape(models * outputs, used), columns=labels)
     return pandas.concat([pandas.DataFrame(summary), features], axis=1)
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._model import Folds, Grid, Problem, Rows, Solution, SquaredError, Task, concatenate
 from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
+from .maximum_likelihood import maximum_likelihood
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
 from .sections import gains_by_sections, sections
@@ -87,9 +88,12 @@ class Solver:
         if shortcuts:
             return shortcuts.method(task) or self._follow_paths
         if task.grid.is_zero:
-            return self._surrogates.maximum_likelihood
+            return self._maximum_likelihood
         is_smooth = not (task.penalty.l1_ratio or task.penalty.bounds)
         return self._surrogates.ridge if is_smooth else self._follow_paths
+
+    def _maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
+        return [maximum_likelihood(self.problem, task, Solver) for task in tasks]
 
     def _output_by_output(self, tasks: list[Task]) -> list[Solution]:
         parts = ([replace(task, loss=loss) for loss in task.loss.separated()] for task in tasks)

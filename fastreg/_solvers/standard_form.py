@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._designs import reject_columns, reject_tiny_columns
-from .._model import Coefs, Likelihood, Penalty, Problem, Task
+from .._model import Coefs, Penalty, Problem, RowLikelihood, Task
 from .._runtime import Array
 
 
@@ -106,7 +106,7 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
         form = StandardForm(
             task, columns, root, problem.centered, *null_model, task.penalty.bounds, p, p
         )
-        if isinstance(task.loss, Likelihood):
+        if isinstance(task.loss, RowLikelihood):
             form = _of_likelihood(problem, form, residuals, gradients[k : k + len(residuals)])
         forms.append(form)
         k += len(residuals)

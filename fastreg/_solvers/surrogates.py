@@ -34,10 +34,6 @@ from .truncated_newton import TruncatedNewton
 
 # A long grid repays a factor with up to so many rows.
 LARGEST_SHARED_FACTOR = 1000
-# A coefficient whose distance to its bound moves the predictors by less than this is on it.
-AT_BOUND = 1e-11
-# If the terms of a refit differ by less than this, the optimum is unique, and is kept as solved.
-UNIQUE = 1e-7
 # Models up to this ratio of lam apart share one refit. Further apart, the smaller lose digits.
 BAND = 1e5
 # These models cannot be refined from X, so their basis must serve a lam that is this much smaller.
@@ -68,30 +64,6 @@ class Surrogates:
 
         return parallel_map(solve, tasks, np.inf)
 
-    def maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
-        """lam = 0 is any lam on unpenalised columns."""
-        solutions, p = [], self._problem.design.shape[1]
-        for task in tasks:
-            factor = np.full(p, np.inf)
-            factor[task.penalty.included(p)] = 0.0
-            free = task.penalty._replace(l1_ratio=1.0, factor=factor)
-            forms = standardise(self._problem, [Task(task.loss, task.rows, free, Grid(np.ones(1)))])
-            solved = replace(follow_paths(self._problem, forms)[0], lams=np.zeros(1), end=None)
-            solutions.append(self._of_least_norm(task, solved, forms[0].columns.norms[:p]))
-        return solutions
-
-    def _of_least_norm(self, task: Task, solved: Solution, norms: Array) -> Solution:
-        refit = self._refit(task, solved.predictors(self._problem.design, slice(None)), 0.0)
-        (least,) = self._solver(self._problem).solve([refit])
-        values = least.coefs.on(np.arange(len(norms)))
-        for end in task.penalty.bounds or ():
-            near = np.abs(values - end) * np.where(norms > 0, norms, 1.0) < AT_BOUND
-            values = np.where(near, end, values)
-        moved = np.abs(values - solved.coefs.on(np.arange(len(norms)))) @ norms
-        if moved.max() < UNIQUE or (task.penalty.bounds and least.deviance.max() > AT_BOUND**2):
-            return solved
-        return _with_coefs_of(replace(least, coefs=Coefs.from_dense(values)), refit, solved)
-
     def _on_principal_components(self, task: Task) -> Solution:
         (n, p), rows, ridge = self._problem.design.shape, task.rows, self._ridge(task)
         lams, curvature, live = task.grid.lams, task.loss.curvature(rows), rows.root.nonzero()[0]
@@ -121,24 +93,19 @@ class Surrogates:
             stretch = np.concatenate([np.zeros(count), lam / values[kept], [0.0]])
             targets = some.predictors(small.design, slice(None))
             if (lost := vectors[:, values == 0]).size:  # rounding hides their small eigenvalues
-                residuals = task.loss.errors(live, targets[live]) * (-lam / some.lams[:, None])
+                each = [task.loss.derivatives(rows, at).residuals for at in targets.swapaxes(0, 1)]
+                residuals = np.stack(each, axis=1)[live] * (lam / some.lams[:, None])
                 along = np.tensordot(lost * root, residuals, (0, 0))
                 targets[live] += np.tensordot(lost / root, along, 1)
             targets += np.tensordot(X[:, used] * stretch[used], some.coefs.values, (1, 2))
-            refit = self._refit(task, targets, lam)
-            return _with_coefs_of(ridge.solve([refit])[0], refit, some)
+            refit = ridge_on(self._problem, task, targets, lam)
+            return with_coefs_of(ridge.solve([refit])[0], refit, some)
 
         bands = np.log(lams / lams[-1]) // np.log(BAND)
         return concatenate([lifted(solved[bands == band]) for band in np.unique(bands)[::-1]])
 
-    def _refit(self, task: Task, predictors: Array, lam: float) -> Task:
-        """Ridge with one response for each model and output of these predictors."""
-        Y = np.ascontiguousarray(predictors.reshape(len(predictors), -1).T)
-        loss = SquaredError(Responses(Y, task.rows, self._problem.centered), slice(None))
-        return Task(loss, task.rows, task.penalty._replace(l1_ratio=0.0), Grid(np.array([lam])))
-
     def _ridge(self, task: Task) -> Ridge:
-        stand_in = self._refit(task, np.zeros((len(task.rows.root), 1)), 1.0)
+        stand_in = ridge_on(self._problem, task, np.zeros((len(task.rows.root), 1)), 1.0)
         ridge = (
             self._kept.get(task.rows)
             or Shortcuts(self._problem, stand_in, None, self._solver).ridge
@@ -160,7 +127,14 @@ def _ridge_path(problem: Problem, task: Task) -> Solution:
     return solution or follow_paths(problem, [form])[0]
 
 
-def _with_coefs_of(least: Solution, refit: Task, solved: Solution) -> Solution:
+def ridge_on(problem: Problem, task: Task, predictors: Array, lam: float) -> Task:
+    """Squared error's ridge, with one response for each model and output of these predictors."""
+    Y = np.ascontiguousarray(predictors.reshape(len(predictors), -1).T)
+    loss = SquaredError(Responses(Y, task.rows, problem.centered), slice(None))
+    return Task(loss, task.rows, task.penalty._replace(l1_ratio=0.0), Grid(np.array([lam])))
+
+
+def with_coefs_of(least: Solution, refit: Task, solved: Solution) -> Solution:
     shape, found = solved.intercepts.shape, least.coefs
     coefs = Coefs(found.columns, found.values.reshape(*shape, len(found.columns)), found.width)
     intercepts = (least.intercepts + refit.loss.baselines).reshape(shape)

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from .._kernels.active_set import EXACT_SUPPORT
 from .._kernels.gap import GAP_FLOOR
 from .._kernels.newton import PRECISION
-from .._model import Coefs, Likelihood, Problem, Solution
+from .._model import Coefs, Derivatives, Problem, Solution
 from .._runtime import Array, checkpoint, require_memory
 from .standard_form import StandardForm
 
@@ -30,7 +30,7 @@ class TruncatedNewton:
 
     def __init__(self, problem: Problem, form: StandardForm) -> None:
         self._problem, self._form, self._rows = problem, form, form.task.rows
-        self._loss: Likelihood = form.task.loss
+        self._loss = form.task.loss
         origin, offset, norms, _, _, l2 = (field[: form.p] for field in form.columns)
         self._X = problem.design.operator(origin + offset, np.where(l2 < np.inf, norms, np.inf))
         self._weights = self._rows.weights[:, None]
@@ -64,17 +64,16 @@ class TruncatedNewton:
         floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
         exact = np.count_nonzero(self._usable) * self._form.outputs <= EXACT_SUPPORT
         for _ in range(NEWTON_STEPS):
-            if self._problem.centered:
+            if loss.has_intercepts:
                 self._intercepts = loss.best_intercepts(self._rows, self._fitted, self._intercepts)
-            predictors = (self._fitted + self._intercepts)[:, None]
-            means = loss.predictions(slice(None), predictors)[:, 0]
-            downhill = self._correlate(residuals := loss.Y.T - means) - penalty * self._coefs
-            objective, deviance = self._objective(penalty, self._coefs, predictors[:, 0])
+            at = loss.derivatives(self._rows, predictors := self._fitted + self._intercepts)
+            downhill = self._correlate(residuals := at.residuals) - penalty * self._coefs
+            objective, deviance = self._objective(penalty, self._coefs, predictors)
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
             solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
             if solved or self._sweeps >= self._problem.max_iter:
                 return deviance, min(gap, 1.0), self._sweeps
-            if not self._step(penalty, means, downhill, objective):
+            if not self._step(penalty, at, downhill, objective):
                 break
         return (deviance, gap, self._sweeps) if gap <= tol and not exact else None
 
@@ -84,24 +83,27 @@ class TruncatedNewton:
         most = size * self._form.columns.norms[: len(downhill), None]
         return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
 
-    def _step(self, penalty: Array, means: Array, downhill: Array, objective: float) -> bool:
-        family, shape = self._loss.family, downhill.shape
-        of_intercepts = family.hessian(means, self._rows.weights)
-        inverse = np.linalg.pinv(of_intercepts, 1e-13, hermitian=True) * self._problem.centered
+    def _step(self, penalty: Array, at: Derivatives, downhill: Array, objective: float) -> bool:
+        loss, shape, of_intercepts = (
+            self._loss,
+            downhill.shape,
+            at.of_intercepts(self._rows.weights),
+        )
+        inverse = np.linalg.pinv(of_intercepts * loss.has_intercepts, 1e-13, hermitian=True)
         # All classes have one scale, so that the coefficients keep summing to zero over them.
-        diagonal = self._form.columns.norms[: shape[0], None] ** 2 * of_intercepts.diagonal().mean()
+        diagonal = self._form.columns.norms[: shape[0], None] ** 2 * at.curvature
         scale = 1 / np.sqrt(penalty + DIAGONAL * diagonal)
 
         def moves_of(direction: Array) -> tuple[Array, Array]:
             """The predictors' change, and the intercepts' that best makes up for it."""
             moves = self._X.times(direction)
-            return moves, -inverse @ (self._rows.weights @ family.times_hessian(means, moves))
+            return moves, -inverse @ (self._rows.weights @ at.times_hessian(moves))
 
         def apply(vector: Array) -> Array:
             checkpoint()
             self._sweeps += 1
             moves, shifts = moves_of(direction := scale * vector.reshape(shape))
-            curved = self._correlate(family.times_hessian(means, moves + shifts))
+            curved = self._correlate(at.times_hessian(moves + shifts))
             return (scale * (curved + penalty * direction)).ravel()
 
         hessian = LinearOperator((downhill.size,) * 2, apply, dtype=float)
@@ -118,8 +120,7 @@ class TruncatedNewton:
 
     def _objective(self, penalty: Array, coefs: Array, predictors: Array) -> tuple[float, float]:
         """With the deviance."""
-        deviances = self._loss.deviances(slice(None), predictors[:, None]).ravel()
-        deviance = float(self._rows.weights @ deviances)
+        deviance = self._loss.mean_deviances(self._rows, predictors[:, None]).item()
         return (deviance + float(np.sum(penalty * coefs**2))) / 2, deviance
 
     def _correlate(self, residuals: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._fitting import fit_all, r_squared
 from .._input import DEFAULTS, number, read_outcomes, require_same_rows, row_weights, running_with
-from .._model import FAMILIES
+from .._model import Poisson
 from .._runtime import Array, running
 from ._base import LinearModel
 
@@ -40,7 +40,7 @@ class PoissonRegressor(LinearModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the deviance that the predictions for X explain."""
         require_same_rows(X=X, y=y, sample_weight=sample_weight)
-        links, family = self._links(X), FAMILIES["poisson"]
+        links, family = self._links(X), Poisson()
         weights = row_weights(sample_weight, len(links))
         Y = read_outcomes(y, family, weights, None).values.T
         null = np.log(np.maximum(np.average(Y, 0, weights), 1e-300))

@@ -2,10 +2,11 @@
 
 from .base import CurvedFamily, Family, FamilyName
 from .binomial import Binomial
+from .cox import Cox
 from .gaussian import Gaussian
 from .multinomial import Multinomial
 from .poisson import Poisson
 
 FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Gaussian(), Binomial(), Multinomial(), Poisson())
+    family.name: family for family in (Gaussian(), Binomial(), Multinomial(), Poisson(), Cox())
 }

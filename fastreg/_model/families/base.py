@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime import Array
 
-FamilyName = Literal["gaussian", "binomial", "multinomial", "poisson"]
+FamilyName = Literal["gaussian", "binomial", "multinomial", "poisson", "cox"]
 
 
 class Family(ABC):
@@ -20,12 +20,16 @@ class Family(ABC):
     @abstractmethod
     def mean(self, links: Array) -> Array: ...
 
+
+class RowFamily(Family):
+    """One whose loss is a sum over rows."""
+
     @abstractmethod
     def deviances(self, Y: Array, links: Array) -> Array:
         """Twice each row's loss, with a last axis of length one."""
 
 
-class CurvedFamily(Family):
+class CurvedFamily(RowFamily):
     """One whose Hessian varies. Kernels find its means in `_kernels.likelihood`, by its `code`."""
 
     code: int
@@ -36,9 +40,3 @@ class CurvedFamily(Family):
     @abstractmethod
     def times_hessian(self, means: Array, moves: Array) -> Array:
         """How the means change when the links move a little."""
-
-    def hessian(self, means: Array, weights: Array) -> Array:
-        """That of the K intercepts."""
-        return np.array(
-            [weights @ self.times_hessian(means, one) for one in np.eye(means.shape[1])]
-        )

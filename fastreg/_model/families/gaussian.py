@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._runtime import Array
-from .base import Family
+from .base import RowFamily
 
 
-class Gaussian(Family):
+class Gaussian(RowFamily):
     name = "gaussian"
 
     def mean(self, links: Array) -> Array:

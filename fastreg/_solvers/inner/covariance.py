@@ -11,11 +11,13 @@ from ..._kernels.active_set import (
     ActiveSet,
     solve_batch,
 )
+from ..._kernels.block import Block
 from ..._kernels.cholesky import FACTOR, JITTER
+from ..._kernels.cox import LANES, CoxHessian, CoxPoint
 from ..._kernels.gap import Batch, rounding_level
 from ..._kernels.gram import LINK, SparseScratch
-from ..._kernels.hessian import FrozenLoss
-from ..._kernels.likelihood import LossPoint
+from ..._kernels.hessian import RowHessian
+from ..._kernels.losses import FrozenLoss, Point
 from ..._runtime import checkpoint, factoring, require_memory
 from .subproblem import Subproblem, enlarged
 
@@ -34,14 +36,12 @@ class CovarianceSolver:
     _gram = _upper = np.empty((0, 0))
     _order = np.empty(0, np.int64)
 
-    def __init__(
-        self, n: int, max_support: int, has_l2: bool, point: LossPoint | None = None
-    ) -> None:
+    def __init__(self, n: int, max_support: int, has_l2: bool, point: Point | None = None) -> None:
         self._state = np.zeros(1, STATE)
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
-        self._point, self._frozen = point, None if point is None else np.empty((4, len(point.y)))
+        self._loss = None if point is None else _frozen_loss(point)
 
     def solve(self, sub: Subproblem, batch: Batch) -> bool:
         count, first = len(sub.columns), sub.done
@@ -58,7 +58,7 @@ class CovarianceSolver:
                 np.empty((3, length)), np.empty(length, np.int64), scratch,
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
-            loss = self._frozen_loss(sub)
+            loss = self._loss and _with_room(self._loss, sub, len(self._order))
             with factoring(side):
                 status = solve_batch(sub.block, sub.rows, active, loss, batch, sub.y, first)
             first = RESUME
@@ -68,17 +68,6 @@ class CovarianceSolver:
 
     def keep(self, sub: Subproblem) -> int:
         return self._state["n_active"].item()
-
-    def _frozen_loss(self, sub: Subproblem) -> FrozenLoss | None:
-        if self._point is None or self._frozen is None:
-            return None
-        block, capacity, (within, between, move, trial) = sub.block, len(self._order), self._frozen
-        room = len(block.values) if sub.sparse else capacity * len(block.root)
-        cross = np.empty((capacity if len(sub.y) > len(block.root) else 0,) * 2)
-        scaled = block._replace(values=np.empty(room))
-        return FrozenLoss(
-            self._point, within, between, scaled, cross, move, trial, np.empty(capacity)
-        )
 
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()
@@ -93,3 +82,25 @@ class CovarianceSolver:
 
 def _sparse_scratch(n: int) -> SparseScratch:
     return SparseScratch(np.zeros(n), np.zeros(n, np.uint32), np.empty(LINKS, LINK))
+
+
+def _frozen_loss(point: Point) -> FrozenLoss:
+    """The arrays that last from batch to batch."""
+    move, trial, within, between = np.empty((4, len(point.y)))
+    none = np.empty(0)
+    if not isinstance(point, CoxPoint):
+        unsized = RowHessian(within, between, Block(none, none, none), none)
+        return FrozenLoss(point, unsized, move, trial, none)
+    lanes = np.empty(LANES * len(point.flows)), np.empty(LANES * len(point.shares))
+    hessian = CoxHessian(np.empty_like(point.shares), np.empty(len(point.shares)), *lanes)
+    return FrozenLoss(point, hessian, move, trial, none)
+
+
+def _with_room(loss: FrozenLoss, sub: Subproblem, capacity: int) -> FrozenLoss:
+    """For this many active columns."""
+    hessian, block = loss.hessian, sub.block
+    if isinstance(hessian, RowHessian):
+        room = len(block.values) if sub.sparse else capacity * len(block.root)
+        cross = np.empty((capacity if len(sub.y) > len(block.root) else 0,) * 2)
+        hessian = hessian._replace(scaled=block._replace(values=np.empty(room)), cross=cross)
+    return loss._replace(hessian=hessian, start=np.empty(capacity))

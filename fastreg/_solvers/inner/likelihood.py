@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
+from ..._kernels.cox import CoxPoint
 from ..._kernels.gap import Batch
 from ..._model import Problem
 from ..standard_form import StandardForm
@@ -28,13 +29,17 @@ class LikelihoodSolvers:
     def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
         n, cells, has_l2 = len(form.root), len(form.residual), form.task.penalty.l1_ratio < 1
         self._problem, self._form, self._point = problem, form, make_loss_point(form)
-        limit = LARGEST_FACTOR
-        if problem.design.sparse and n > EXACT_SUPPORT:
+        limit, sparse = LARGEST_FACTOR, problem.design.sparse
+        # Whether a reweighted copy of the working set is no larger than the working set.
+        self._copies_cheaply = form.outputs == 1
+        if isinstance(self._point, CoxPoint):
+            self._copies_cheaply, cells, sparse = not sparse, len(self._point.shares), False
+        if sparse and n > EXACT_SUPPORT:
             limit = SPARSE_SUPPORT
         elif has_l2:
             limit = min(max(LARGEST_BESIDE_ROWS * cells, EXACT_SUPPORT), LARGEST_FACTOR)
         self._covariance: CovarianceSolver | None = CovarianceSolver(n, limit, has_l2, self._point)
-        self._least_squares = InnerSolvers(cells, has_l2, problem.design.sparse, noise)
+        self._least_squares = InnerSolvers(cells, has_l2, sparse, noise)
         self._reweighting = ReweightingSolver(form, self._point, self._least_squares)
         self._exposure = Exposure(noise, form.task.loss.curvature(form.task.rows))
 
@@ -57,7 +62,7 @@ class LikelihoodSolvers:
         return sub.put_first(sub.columns["coef"] != 0)
 
     def start_with_descent(self, well_conditioned: bool) -> None:
-        if self._form.outputs == 1:  # a reweighted copy for each class costs more than a factor
+        if self._copies_cheaply:
             self._covariance = None
         self._least_squares.start_with_descent(well_conditioned)
 

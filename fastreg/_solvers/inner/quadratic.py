@@ -1,23 +1,15 @@
-"""A likelihood's second-order expansion on the working set, as a least-squares problem.
-
-A row's Hessian is B'B. With one output, B is the root of the curvature. With K classes it is
-diag(sqrt(p)) (I - 1 p'), and the row becomes K rows.
-"""
+"""One Newton step of a likelihood: the least-squares problem that its expansion poses."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.block import Block
 from ..._kernels.gap import Batch, rounding_level
-from ..._kernels.likelihood import LossPoint
-from ..._runtime import Array, require_memory
-from ..standard_form import StandardForm
+from ..._runtime import Array
 from .choice import InnerSolvers
+from .expansions import Expansion
 from .subproblem import Subproblem, copy_records
 
-# A mean under this share of its y is raised to it, so that no row's residual dwarfs all others.
-LEAST_MEAN = 1e-10
 # Centring leaves a column at least this share of its square: the rest is rounding.
 LEAST_SQUARE = 1e-14
 
@@ -29,57 +21,10 @@ class NewtonStep(NamedTuple):
     gap: float  # the least-squares problem's, absolute
 
 
-class Expansion:
-    """What the expansions on one working set share. A lone intercept is removed by centring."""
-
-    def __init__(self, form: StandardForm, sub: Subproblem) -> None:
-        self.sub, self.outputs, self.unknowns = sub, form.outputs, len(form.gradient)
-        self.centered = form.centered and self.outputs == 1
-        self.included = (sub.columns["id"] < form.n_coefs) | (not self.centered)
-        self.records = copy_records(sub.columns, self.included)
-        stored, n = sub.stored_columns(self.included.nonzero()[0])[0], len(form.root)
-        lengths, owners = self.records["length"].copy(), self.records["output"].copy()
-        self.records["length"] = self.outputs * lengths
-        self.records["start"] = self.outputs * (np.cumsum(lengths) - lengths)
-        self.records["output"], self.records["place"] = 0, -1
-        copied = 4 * self.outputs * (int(lengths.sum()) + self.outputs * n)
-        require_memory(copied, f"Reweighting {len(lengths):,} coefficients")
-        self._values, self._rows, self._owners = stored, sub.block.rows, owners
-        if sub.sparse:
-            self._values, self._owners = stored.data, n * owners.repeat(lengths) + stored.indices
-            rows = self.outputs * stored.indices[:, None] + np.arange(self.outputs)
-            self._rows = rows.astype(np.uint32).ravel()
-
-    def at(self, point: LossPoint) -> "Quadratic":
-        roots, residual = _hessian_roots(point, self.outputs)
-        by_entry = roots.reshape(-1, self.outputs) if self.sub.sparse else roots
-        values = by_entry.take(self._owners, axis=0)
-        values *= self._values[..., None]
-        along = (point.root[:, None] * roots[0]).ravel()
-        block = Block(values.ravel(), self._rows, along / np.linalg.norm(along))
-        return Quadratic(self, block, roots, residual, float(np.linalg.norm(along)))
-
-
-def _hessian_roots(point: LossPoint, outputs: int) -> tuple[Array, Array]:
-    """B as an array (output, row, K), and the least-squares residual r with B'r = y - mean."""
-    mean = np.maximum(point.mean, LEAST_MEAN * point.y)
-    if outputs == 1:
-        roots = np.sqrt(mean * np.maximum(point.complement, LEAST_MEAN * (1 - point.y)))
-        return roots[None, :, None], point.residual / roots
-    mean, classes = mean.reshape(outputs, -1), np.arange(outputs)
-    mean /= mean.sum(axis=0)
-    differences, roots = np.repeat(-mean[..., None], outputs, axis=2), np.sqrt(mean.T)
-    differences[classes, :, classes] = (1 - np.eye(outputs)) @ mean  # 1 - mean would lose digits
-    return differences * roots, (point.residual.reshape(outputs, -1).T / roots).ravel()
-
-
 class Quadratic:
-    """`along` is the norm of the intercept's column, whose direction is the block's root."""
-
-    def __init__(
-        self, expansion: Expansion, block: Block, roots: Array, residual: Array, along: float
-    ) -> None:
-        self._expansion, self._roots, self._along = expansion, roots, along
+    def __init__(self, expansion: Expansion) -> None:
+        block, residual, along, self._to_dual = expansion.reweighted()
+        self._expansion, self._along = expansion, along
         records, n = copy_records(expansion.records), len(residual)
         records["coef"] = self._start = expansion.sub.columns["coef"][expansion.included]
         vectors = np.empty(n), np.empty(len(records))
@@ -91,7 +36,8 @@ class Quadratic:
         if expansion.centered:
             self._center()
         self._gain = np.sqrt(np.max(squares / records["norm"] ** 2, initial=along**2))
-        records["norm"] = np.sqrt(np.maximum(squares - self._means**2, LEAST_SQUARE * squares))
+        least = LEAST_SQUARE * np.maximum(squares, LEAST_SQUARE * (along * records["norm"]) ** 2)
+        records["norm"] = np.sqrt(np.maximum(squares - self._means**2, least))
         self._rss = sub.y @ sub.y
         sub.subtract(-self._start, sub.y)
 
@@ -126,5 +72,4 @@ class Quadratic:
             coefs[~expansion.included] += shift / self._along
             dual -= (sub.block.root @ dual) * sub.block.root
         noise = 4 * rounding_level(len(dual)) * self._gain * float(np.linalg.norm(dual))
-        back = np.einsum("kim,im->ki", self._roots, dual.reshape(-1, expansion.outputs))
-        return NewtonStep(coefs, back.ravel(), noise, steps["gap"][0] * objective)
+        return NewtonStep(coefs, self._to_dual(dual), noise, steps["gap"][0] * objective)

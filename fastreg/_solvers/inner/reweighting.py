@@ -10,13 +10,14 @@ import numpy as np
 
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import GAP_FLOOR, Batch
-from ..._kernels.likelihood import LossPoint
+from ..._kernels.losses import Point, divergence_of
 from ..._kernels.proximal_newton import HALVINGS
 from ..._runtime import Array, checkpoint
 from ..standard_form import StandardForm
 from .choice import InnerSolvers
-from .loss_point import deviance_at, divergence
-from .quadratic import Expansion
+from .expansions import Expansion, expansion_of
+from .loss_point import deviance_at
+from .quadratic import Quadratic
 from .stepwise import duality_gap, record
 from .subproblem import Subproblem
 
@@ -30,12 +31,12 @@ LAST_STEP = 1e-5
 
 
 class ReweightingSolver:
-    def __init__(self, form: StandardForm, point: LossPoint, inner: InnerSolvers) -> None:
+    def __init__(self, form: StandardForm, point: Point, inner: InnerSolvers) -> None:
         self._form, self._point, self._inner = form, point, inner
         self._earlier: list[tuple[float, Array, Array]] = []  # the last two lams, ids and coefs
 
     def solve(self, sub: Subproblem, batch: Batch) -> None:
-        expansion = Expansion(self._form, sub)
+        expansion = expansion_of(self._form, sub, self._point)
         while sub.done < len(batch.steps):
             step, c = batch.steps[sub.done], sub.columns
             dual, gap = self._solve_step(sub, expansion, step)
@@ -52,7 +53,7 @@ class ReweightingSolver:
         objective, stalls = self._predict(sub, lam), 0
         for _ in range(NEWTON_STEPS):
             checkpoint()
-            model, before, predictors = expansion.at(point), objective, point.predictors.copy()
+            model, before, predictors = Quadratic(expansion), objective, point.predictors.copy()
             allowed = INNER_SHARE * tol * max(objective, floor)
             coefs, dual, noise, inner_gap = model.minimise(self._inner, step, allowed)
             objective = self._line_search(sub, lam, coefs, objective)
@@ -106,7 +107,7 @@ class ReweightingSolver:
         noise, deviance, empty = noise + state["noise"], state["deviance"], state["empty_objective"]
 
         def at(times: float) -> float:
-            apart, gradient = 2 * divergence(point, dual, times), times * sub.gradient
+            apart, gradient = 2 * divergence_of(point, dual, times), times * sub.gradient
             return duality_gap(c, gradient, lam, deviance, 0.0, apart, noise, empty)
 
         return min(map(at, {1.0, 1 / worst}))

@@ -3,7 +3,8 @@
 They have none if some direction lowers a mean whose y is zero, and makes no row's fit worse. A
 *margin* is how far a direction lowers such a mean's predictor, beside that of the row's own class.
 Every fit runs along such a direction, so only the means that a fit has driven near zero can have a
-positive margin, and a linear program decides on those.
+positive margin, and a linear program decides on those. In a Cox model, a margin is how far an event
+rises above a row that is at risk at its time.
 """
 
 from typing import Any
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse  # `scipy.optimize` is slow to import, and SciPy loads it on first use
 
+from ..._kernels.cox import CoxPoint
 from ..._kernels.likelihood import BINOMIAL, POISSON, LossPoint
-from ..._model import Problem
+from ..._kernels.losses import Point
+from ..._model import Problem, RiskSets
 from ..._runtime import Array
 from ..standard_form import StandardForm
 from .subproblem import Subproblem
@@ -21,16 +24,23 @@ from .subproblem import Subproblem
 VANISHED = 1e-6
 # Unit columns are dependent on some rows if their Gram matrix there has an eigenvalue under this.
 DEPENDENT = 1e-12
+# An event may be drawing away from a row once its predictor is higher by this.
+APART = 1.0
 FEW_COLUMNS, NAMED = 1000, 5
 
 
 def require_finite_optimum(
-    problem: Problem, form: StandardForm, sub: Subproblem, point: LossPoint
+    problem: Problem, form: StandardForm, sub: Subproblem, point: Point
 ) -> None:
     # Bounds can hold a column of such a direction at zero, while the others go as far as rounding.
     few = bool(form.bounds) and len(sub.columns) <= FEW_COLUMNS
-    margins = _margins(form, sub, point, used := np.flatnonzero((sub.columns["coef"] != 0) | few))
-    direction = None if margins is None else _direction(*margins, sub.columns[used])
+    used = np.flatnonzero((sub.columns["coef"] != 0) | few)
+    if isinstance(point, CoxPoint):
+        direction, what = _monotone_direction(form, sub, point, used), "events from survivors"
+    else:
+        margins = _margins(form, sub, point, used)
+        direction = None if margins is None else _direction(*margins, sub.columns[used])
+        what = "the counts of 0" if point.state["family"].item() == POISSON else "the classes"
     if direction is None:
         return
     ranked = np.argsort(-np.abs(direction))[: np.sum(np.abs(direction) > 1e-6)]
@@ -40,7 +50,6 @@ def require_finite_optimum(
     shown = ", ".join(map(repr, labels[:NAMED])) + f" and {len(labels) - NAMED:,} more" * (
         len(labels) > NAMED
     )
-    what = "the counts of 0" if point.state["family"].item() == POISSON else "the classes"
     where = "" if form.task.rows is form.task.loss.rows else " in a fold's training part"
     raise ValueError(
         f"There is no finite optimum: without a penalty, column{'s' * (len(labels) > 1)} {shown} "
@@ -60,15 +69,59 @@ def _margins(
     if not (vanished.any() and used.size):
         return None
     own = np.full(len(live), -1) if family == POISSON else Y.argmax(axis=0)
-    rows = sub.stored_columns(used)[0].T * point.inverse_root[:, None]
-    rows = rows.tocsr() if sub.sparse else rows
-    growing, level = [], []
+    rows, growing, level = _unit_rows(sub, point, used), [], []
     for c in np.unique(own):
         for k in set(range(len(Y))) - {c}:
-            signs = ((outputs == c) * 1.0 - (outputs == k)) / sub.columns["norm"][used]
+            signs = (outputs == c) * 1.0 - (outputs == k)
             growing.append(rows[(own == c) & vanished[k]] * signs)
             level.append(rows[(own == c) & live & ~vanished[k]] * signs)
     return growing, level
+
+
+def _unit_rows(sub: Subproblem, point: Point, used: Array) -> Any:
+    """The rows of X on these columns, in units of their norms."""
+    rows = sub.stored_columns(used)[0].T * point.inverse_root[:, None] / sub.columns["norm"][used]
+    return rows.tocsr() if sub.sparse else rows
+
+
+def _monotone_direction(
+    form: StandardForm, sub: Subproblem, point: CoxPoint, used: Array
+) -> Array | None:
+    """There are too many pairs of an event and a row at risk, so each row starts with its closest.
+
+    Pairs that a direction gets wrong are added, until it gets none wrong or there is none.
+    """
+    if not used.size:
+        return None
+    sets, rows = form.task.loss.risk_sets(form.task.rows), _unit_rows(sub, point, used)
+    events, others = _closest_pairs(sets, point.predictors)
+    apart = point.predictors[events] - point.predictors[others] > APART
+    if not apart.any():
+        return None
+    tied = rows[sets.rows[sets.failing]] - rows[sets.leaders[sets.end[sets.failing]]]
+    margins = rows[events] - rows[others]
+    growing, level = [margins[apart]], [margins[~apart], tied[np.abs(tied).sum(axis=1) > 0]]
+    while (direction := _direction(growing, level, sub.columns[used])) is not None:
+        events, others = _closest_pairs(sets, values := rows @ direction)
+        if not (wrong := values[events] - values[others] < -1e-6 * np.ptp(values)).any():
+            break
+        growing.append(rows[events[wrong]] - rows[others[wrong]])
+    return direction
+
+
+def _closest_pairs(sets: RiskSets, values: Array) -> tuple[Array, Array]:
+    """The rows that outlive some event, after the one of those events with the lowest value."""
+    rows, first, end = (field[sets.first < sets.end] for field in sets[:3])
+    lowest, events, levels = sets.leaders, np.empty_like(rows), np.frexp(end - first)[1] - 1
+
+    def lower(one: Array, other: Array) -> Array:
+        return np.where(values[one] <= values[other], one, other)
+
+    for level in range(levels.max(initial=-1) + 1):  # `lowest` is over this many sets from each on
+        some, length = levels == level, 1 << level
+        events[some] = lower(lowest[first[some]], lowest[end[some] - length])
+        lowest = lower(lowest[:-length], lowest[length:])
+    return events, rows
 
 
 def _direction(growing: list[Any], level: list[Any], columns: Array) -> Array | None:
