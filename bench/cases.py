@@ -50,13 +50,16 @@ def generate(n, p, correlation=0.5, all_pairs=False, seed=0):
 
 
 def outcomes(family, X, seed=0):
-    """Two classes, five classes or counts, from standardised signals in 50 or 30 columns."""
+    """Two or five classes, counts or survival, from standardised signals in 50 or 30 columns."""
     rng, five = np.random.default_rng(seed), family == "multinomial"
     causal = rng.choice(X.shape[1], 30 if five else 50, replace=False)
     signals = X[:, causal] @ rng.standard_normal((len(causal), 5))
     signals = (signals - signals.mean(axis=0)) / signals.std(axis=0)
     if five:
         return np.argmax(3 * signals + rng.gumbel(size=signals.shape), axis=1)
+    if family == "cox":
+        death, censoring = rng.exponential(np.exp(-1.5 * signals[:, 0])), rng.exponential(2, len(X))
+        return np.minimum(death, censoring), 1.0 * (death <= censoring)
     if family == "poisson":
         return rng.poisson(np.exp(1 + 0.7 * signals[:, 0])).astype(float)
     return (3 * signals[:, 0] + rng.logistic(size=len(X)) > 0).astype(float)

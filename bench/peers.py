@@ -5,8 +5,9 @@ import os
 
 import celer
 import numpy as np
+import pandas as pd
 import scipy.sparse
-from glmnet import FishNet, GaussNet, LogNet, MultiClassNet
+from glmnet import CoxNet, FishNet, GaussNet, LogNet, MultiClassNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn.linear_model import enet_path
 from sklearn.model_selection import PredefinedSplit
@@ -90,6 +91,25 @@ def adelie_family(X, y, family, lams, l1_ratio):
         n_threads=2 if X.size > 3e6 else 1,
     )
     return state.betas, state.intercepts
+
+
+def glmstar_cox(X, y, lams, l1_ratio):
+    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
+    model = CoxNet(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control)
+    return model.fit(X, pd.DataFrame({"event": y[0] + 1, "status": y[1]})).coefs_  # it refuses 0
+
+
+def adelie_cox(X, y, lams, l1_ratio, ties="breslow"):
+    return adelie.grpnet(
+        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
+        adelie.glm.cox(np.full(len(y[0]), -1.0), *y, tie_method=ties),
+        lmda_path=lams,
+        alpha=l1_ratio,
+        intercept=False,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+    ).betas
 
 
 def glmstar_cv(X, y, lams, labels):

@@ -37,6 +37,10 @@ TARGETS = {
     "Classes and counts, elastic-net path": (5, 2),
     "Classes and counts, ridge path": (5, 2),
     "Classes and counts, 10-fold cv": (20, 8),
+    "Cox path": (15, 8),
+    "Cox elastic-net path": (5, 2),
+    "Cox ridge path": (5, 2),
+    "Cox 10-fold cv": (20, 8),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {

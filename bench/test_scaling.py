@@ -63,6 +63,7 @@ def test_memory(note, order):
     lams, X = cases.grid(X, y), np.asarray(X, order=order)
     calls = {f.__name__: partial(f, X, y, lams) for f in (fastreg.path, fastreg.cv)}
     calls["binomial path"] = partial(fastreg.path, X, y > 0, family="binomial")
+    calls["Cox path"] = partial(fastreg.path, X, (-y, np.arange(1000) % 3 > 0), family="cox")
     job = "Extra memory, % of X"
     note(
         job,
@@ -99,11 +100,19 @@ def test_growth(note, shapes):
 
 @pytest.mark.parametrize(
     "settings",
-    ["", "l1_ratio=0.01", "family='binomial'", "family='multinomial'", "family='poisson'"],
+    [
+        "",
+        "l1_ratio=0.01",
+        "family='binomial'",
+        "family='multinomial'",
+        "family='poisson'",
+        "family='cox'",
+    ],
 )
 def test_start_up(note, tmp_path, settings):
     data = "import numpy; X = numpy.random.default_rng(0).random((50, 2000)); y = X[:, :3].sum(1); "
     outcome = "y.round() % 2" if "family" in settings else "y"
+    outcome = f"(y, {outcome})" if "cox" in settings else outcome
     ours = data + f"import fastreg; fastreg.path(X, {outcome}, {settings})"
     theirs = data + "from sklearn.linear_model import lasso_path; lasso_path(X - 0.5, y - 1.5)"
 

@@ -1,4 +1,4 @@
-"""What a likelihood borrows from squared error: ridge's grid and basis, and least norms.
+"""What a likelihood borrows from squared error: ridge's grid and basis.
 
 Ridge, under any loss, gives the coefficients of least penalty among those with its predictors.
 So once the predictors are known, squared error's ridge finds the coefficients.

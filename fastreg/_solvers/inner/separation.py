@@ -87,14 +87,15 @@ def _unit_rows(sub: Subproblem, point: Point, used: Array) -> Any:
 def _monotone_direction(
     form: StandardForm, sub: Subproblem, point: CoxPoint, used: Array
 ) -> Array | None:
-    """There are too many pairs of an event and a row at risk, so each row starts with its closest.
+    """There are too many pairs of an event and a row at risk to check them all.
 
-    Pairs that a direction gets wrong are added, until it gets none wrong or there is none.
+    So each row starts with its lowest and highest event. Pairs that a direction gets wrong are
+    added, until it gets none wrong or there is none.
     """
     if not used.size:
         return None
     sets, rows = form.task.loss.risk_sets(form.task.rows), _unit_rows(sub, point, used)
-    events, others = _closest_pairs(sets, point.predictors)
+    events, others = np.hstack([_lowest_events(sets, sign * point.predictors) for sign in (1, -1)])
     apart = point.predictors[events] - point.predictors[others] > APART
     if not apart.any():
         return None
@@ -102,15 +103,15 @@ def _monotone_direction(
     margins = rows[events] - rows[others]
     growing, level = [margins[apart]], [margins[~apart], tied[np.abs(tied).sum(axis=1) > 0]]
     while (direction := _direction(growing, level, sub.columns[used])) is not None:
-        events, others = _closest_pairs(sets, values := rows @ direction)
+        events, others = _lowest_events(sets, values := rows @ direction)
         if not (wrong := values[events] - values[others] < -1e-6 * np.ptp(values)).any():
             break
         growing.append(rows[events[wrong]] - rows[others[wrong]])
     return direction
 
 
-def _closest_pairs(sets: RiskSets, values: Array) -> tuple[Array, Array]:
-    """The rows that outlive some event, after the one of those events with the lowest value."""
+def _lowest_events(sets: RiskSets, values: Array) -> tuple[Array, Array]:
+    """For each row that outlives some events: the one with the lowest value, and the row."""
     rows, first, end = (field[sets.first < sets.end] for field in sets[:3])
     lowest, events, levels = sets.leaders, np.empty_like(rows), np.frexp(end - first)[1] - 1
 
