@@ -13,7 +13,7 @@ import numpy as np
 from .._runtime import Array
 from .blas import fortran
 from .gap import EPS
-from .jit import helper, kernel
+from .jit import helper, inlined, kernel
 from .likelihood import relative_entropy
 from .risk_tree import RiskTree, add_risks, contrast, spread
 from .scalars import larger, smaller
@@ -121,19 +121,28 @@ def linearised_residual(point: Any, hessian: Any, move: Array, out: Array) -> No
     move_dual(point, hessian.shares, hessian.by_merge, values, out)
 
 
+@inlined
+def row_of(block: Any, c: Any, entry: int) -> Any:
+    return entry if c.length == block.root.size else np.int64(block.rows[c.start + entry])
+
+
 @helper
 def times_hessian(point: Any, hessian: Any, block: Any, columns: Array) -> None:
     """Leave H z in `by_node` for these few columns. H ignores constants, and so their offsets."""
     n, width, inverse_root = point.y.size, columns.size, point.inverse_root
     values = hessian.by_node[: width * point.flows.size]
-    for cell in range(width * (n + 1)):
+    dense = block.rows.size == 0
+    for cell in range(np.uint64(width * n if dense else 0), np.uint64(width * (n + 1))):
         values[cell] = 0.0
-    for lane in range(width):
+    source = block.values[columns[0].start :]
+    for i in range(n if dense else 0):
+        for lane in range(width):
+            values[np.uint64(i * width + lane)] = source[np.uint64(lane * n + i)] * inverse_root[i]
+    for lane in range(0 if dense else width):
         c = columns[lane]
-        source, rows = block.values[c.start : c.start + c.length], block.rows[c.start :]
-        for entry in range(source.size):
-            i = np.uint32(entry) if c.length == n else rows[entry]
-            values[np.uint64(i * width + lane)] = source[entry] * inverse_root[i]
+        for entry in range(c.length):
+            i = row_of(block, c, entry)
+            values[i * width + lane] = block.values[c.start + entry] * inverse_root[i]
     contrast(point.tree, hessian.shares, hessian.curvatures, values, hessian.by_merge, width)
     spread(point.tree, hessian.shares, hessian.by_merge, values, width)
     for i in range(n):
@@ -167,8 +176,7 @@ def sparse_products(block: Any, c: Any, vectors: Array, out: Array) -> None:
     for lane in range(out.size):
         out[lane] = 0.0
     for entry in range(c.length):
-        i = entry if c.length == block.root.size else np.int64(block.rows[c.start + entry])
-        value, own = block.values[c.start + entry], vectors[i * out.size :]
+        value, own = block.values[c.start + entry], vectors[row_of(block, c, entry) * out.size :]
         for lane in range(out.size):
             out[lane] += value * own[lane]
 

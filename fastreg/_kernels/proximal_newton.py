@@ -30,6 +30,8 @@ UNDERSHOOT = 0.3
 HALVINGS = 600
 # The steps that a fresh Hessian would need too, at each lam.
 FREE_STEPS = 2
+# The work that a model may take past the deadline. Half solved, it can raise the objective.
+OVERTIME = 1e10
 # Costs in multiply-adds of a matrix-vector product: one of a matrix product, and a mean.
 PRODUCT_COST, MEAN_COST = 0.6, 40.0
 
@@ -163,7 +165,7 @@ def minimise_loss(
             freeze(active, loss)
             grow_hessian(point, loss.hessian, block, rows, active, np.int64(0), count)
             state.work += 0.1 * products
-        solve_model(active, loss, step, noise, deadline)
+        solve_model(active, loss, step, noise, deadline + OVERTIME)
         find_move(block, rows, active, loss, count)
         linearised_residual(point, loss.hessian, loss.move, active.residual)
         if not line_search(active, loss):

@@ -84,10 +84,11 @@ class _Merges:
         return np.arange(self.size - len(first), self.size)
 
     def join(self, first: Array, second: Array) -> Array:
-        """Like `add`, with no merge where either is empty."""
+        """Like `add`, with no merge where either is empty or the pair is that of the set before."""
         nodes = np.where(first == self.empty, second, first)
         both = (first != self.empty) & (second != self.empty)
-        nodes[both] = self.add(first[both], second[both])
+        new = both & np.append(True, (first[1:] != first[:-1]) | (second[1:] != second[:-1]))
+        nodes[both] = self.add(first[new], second[new])[np.cumsum(new)[both] - 1]
         return nodes
 
     def accumulate(self, rows: Array, groups: Array) -> Array:
@@ -140,7 +141,10 @@ def _outliving(merges: _Merges, sets: RiskSets) -> Array:
     """
     rows, first, end, _, early = sets
     count = sets.n_sets
-    nodes = merges.cover(rows[early], first[early], end[early], count)
+    nodes, outset = (
+        np.full(count, merges.empty),
+        merges.cover(rows[early], first[early], end[early], count),
+    )
     rows, first, end = (field[~early & (first < end)] for field in (rows, first, end))
     levels = np.frexp(first ^ (end - 1))[1]
     for level in np.unique(levels).tolist():
@@ -149,4 +153,4 @@ def _outliving(merges: _Merges, sets: RiskSets) -> Array:
         after = merges.cover(rows[some], cut, end[some], count)
         before = merges.cover(rows[some], count - cut, count - first[some], count)[::-1]
         nodes = merges.join(nodes, merges.join(after, before))
-    return nodes
+    return merges.join(nodes, outset)

@@ -14,6 +14,8 @@ from .._runtime import Array
 SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
 # Beyond these sizes a dense path is mostly passes over X, which use all threads anyway.
 LARGEST_OF_LIKELIHOOD, LARGEST_OF_DUAL = 3e6, 1e7
+# With so many rows a column there are few passes. Each section may then copy X, up to this size.
+TALL, LARGEST_TALL = 3, 3e7
 # Up to this L1 share, most steps are the dual solver's, whose work for each lam the threads share.
 LITTLE_L1 = 0.1
 # The late steps cost the most, so the first section has this share of them.
@@ -24,7 +26,10 @@ def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
         return False
     if isinstance(task.loss, Likelihood):
-        middling = DENSE_ENTRIES / len(task.loss.Y) < design.entries < LARGEST_OF_LIKELIHOOD
+        (n, p), least = design.shape, DENSE_ENTRIES / len(task.loss.Y)
+        middling = (
+            least < design.entries < (LARGEST_TALL if n >= TALL * p else LARGEST_OF_LIKELIHOOD)
+        )
         return middling or _is_large_sparse(design)
     if design.sparse:
         return _is_large_sparse(design) and design.entries > SPARSE_ENTRIES
