@@ -1,7 +1,6 @@
 """The Cox model, with Breslow's ties: fastreg at its defaults against the peers at theirs."""
 
 import functools
-import itertools
 from functools import partial
 
 import cases
@@ -14,7 +13,7 @@ from test_families import contenders
 import fastreg
 
 CASES = ["dlbcl", "chop", "sorlie", "200x5000"]
-# Elsewhere glmstar takes many times adelie's time, or does not finish.
+# Elsewhere glmstar's lasso takes many times adelie's time, or does not finish.
 GLMSTAR = ("dlbcl", "sorlie")
 COX = {"family": "cox", "ties": "breslow"}
 
@@ -51,15 +50,12 @@ def excess_over_optimum(X, y, lams, l1_ratio):
     return measure
 
 
-@pytest.mark.parametrize(
-    "case, l1_ratio",
-    [*itertools.product(CASES, [1.0, 0.5]), *itertools.product(GLMSTAR, [0.0])],
-    indirect=["case"],
-)
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+@pytest.mark.parametrize("case", CASES, indirect=True)
 def test_cox_path(race, case, l1_ratio):
     X, y, lams = problem(case, l1_ratio)
     racing = contenders(fastreg.path, X, y, lams, l1_ratio=l1_ratio, **COX)
-    if case in GLMSTAR:
+    if case in GLMSTAR or not l1_ratio:
         racing["glmstar"] = partial(peers.glmstar_cox, X, y, lams, l1_ratio)
     if l1_ratio:  # its ridge takes seconds, or does not finish
         racing["adelie"] = partial(peers.adelie_cox, X, y, lams, l1_ratio)
@@ -78,8 +74,7 @@ def test_cox_cv(race, case):
         return peer(X, y, lams, 1.0)
 
     racing = contenders(fastreg.cv, X, y, lams, folds=labels, **COX)
-    racing["glmstar loop"] = partial(loop, peers.glmstar_cox)
-    racing["adelie loop"] = partial(loop, peers.adelie_cox)
+    racing["adelie loop"] = partial(loop, peers.adelie_cox)  # glmstar does not finish four folds
     race("Cox 10-fold cv", case, racing, excess_over_optimum(X, y, lams, 1.0))
 
 
