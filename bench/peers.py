@@ -93,6 +93,12 @@ def adelie_family(X, y, family, lams, l1_ratio):
     return state.betas, state.intercepts
 
 
+def glmstar_up_to(X, y, family, size):
+    """A standardised path on its own grid, to the first model with `size` columns."""
+    kind, control = LogNet if family == "binomial" else GaussNet, FastNetControl(fdev=0, devmax=1)
+    return kind(df_max=size - 1, lambda_min_ratio=1e-2, control=control).fit(X, y).coefs_
+
+
 def glmstar_cox(X, y, lams, l1_ratio):
     control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
     model = CoxNet(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control)

@@ -41,12 +41,14 @@ TARGETS = {
     "Cox elastic-net path": (5, 2),
     "Cox ridge path": (5, 2),
     "Cox 10-fold cv": (20, 8),
+    "Stability selection": (20, 8),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {
     "Tall path": ("(syrk)", 1.2),
     "Tall 10-fold cv": ("(own path)", 2),
     "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.1),
+    "Relaxed 10-fold cv": ("(plain cv)", 1.3),
 }
 SURVEY = "The survey"
 OPTIONS = "Cost of options, over the plain call"

@@ -14,9 +14,10 @@ from typing import Any, Literal, Unpack
 from numpy.typing import ArrayLike
 
 from ._fitting import fit_all, path_all
-from ._input import CvOptions, Options, PathOptions, takes_options
+from ._input import CvOptions, Options, PathOptions, StabilityOptions, column_labels, takes_options
+from ._stability import select_stably
 from ._tuning import cv_all
-from .results import CrossValidation, Fit, RegularizationPath
+from .results import ByResponse, CrossValidation, Fit, RegularizationPath, Stability
 
 IfNan = Literal["raise", "omit"]
 Lams = ArrayLike | None
@@ -47,7 +48,7 @@ def path(X: Any, y: Any, lams: Lams = None, **options: Unpack[PathOptions]) -> R
 
 @takes_options
 def cv(X: Any, y: Any, lams: Lams = None, **options: Unpack[CvOptions]) -> CrossValidation:
-    """Choose lam by cross-validation, and `l1_ratio` too if that is a sequence.
+    """Choose lam by cross-validation, and `l1_ratio` and `relax` too if they are sequences.
 
     The grid is that of `path`; an automatic one grows while a better lam may lie past its end, and
     `refine` adds a finer one around the best. `folds` is a count (rows shuffled by `random_state`,
@@ -59,6 +60,18 @@ def cv(X: Any, y: Any, lams: Lams = None, **options: Unpack[CvOptions]) -> Cross
 
 
 @takes_options
+def stability(X: Any, y: Any, **options: Unpack[StabilityOptions]) -> Stability:
+    """Select the columns that enter early on many random halves of the rows.
+
+    Each of `n_subsamples` halves (complementary in pairs, drawn by `random_state`, `groups` kept
+    whole) selects the first `max_nonzero` penalised columns of its path. By default that is as
+    many as keep the expected number of false selections within `false_positives`. A column is
+    selected if its frequency reaches `threshold`. Here `standardize` defaults to True.
+    """
+    return select_stably(X, y, options)
+
+
+@takes_options
 def fit_each(
     X: Any,
     Y: Any,
@@ -67,12 +80,13 @@ def fit_each(
     warm_start: Start | Sequence[Start] = None,
     nan_policy: IfNan = "raise",
     **options: Unpack[Options],
-) -> list[Fit]:
+) -> ByResponse[Fit]:
     """`fit` for each column of Y, sharing the passes over X.
 
     With `nan_policy="omit"`, each response leaves out the rows where it is missing.
     """
-    return fit_all(X, Y, lam, warm_start, {**options, "nan_policy": str(nan_policy)})
+    results = fit_all(X, Y, lam, warm_start, {**options, "nan_policy": str(nan_policy)})
+    return ByResponse(results, column_labels(Y))
 
 
 @takes_options
@@ -83,14 +97,16 @@ def path_each(
     *,
     nan_policy: IfNan = "raise",
     **options: Unpack[PathOptions],
-) -> list[RegularizationPath]:
+) -> ByResponse[RegularizationPath]:
     """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
-    return path_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    results = path_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    return ByResponse(results, column_labels(Y))
 
 
 @takes_options
 def cv_each(
     X: Any, Y: Any, lams: Lams = None, *, nan_policy: IfNan = "raise", **options: Unpack[CvOptions]
-) -> list[CrossValidation]:
+) -> ByResponse[CrossValidation]:
     """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
-    return cv_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    results = cv_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    return ByResponse(results, column_labels(Y))

@@ -1,17 +1,19 @@
 """`fit` and `path` for a list of responses, and the way from a solution to the user's result."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ._input import number, path_task, read_data, read_lams, read_penalty
+from ._input import number, path_task, read_data, read_lams, read_penalty, read_relax
 from ._model import Coefs, Grid, Loss, PartialLikelihood, Problem, Solution, Task, WarmStart
-from ._output.baseline import Baseline
+from ._output.baseline import BaselineHazard
 from ._output.prediction import without_lone_output
 from ._runtime import Array, expect
 from ._solvers.dispatch import Solver
-from .exceptions import _warn
+from ._solvers.relaxation import relaxed
+from .exceptions import NoOptimumWarning, _warn
 from .results import CrossValidation, Fit, RegularizationPath
 
 Solved = list[tuple[Task, Solution]]
@@ -21,34 +23,60 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
     lam = number("lam", lam, 0.0)
     problem, Y, losses = read_data(X, Y, options)
     penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
+    shares = (share,) if (share := read_relax(options["relax"])) else ()
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(Y)
     if len(starts) != len(Y):
         raise ValueError(f"warm_start has {len(starts)} results for {len(Y)} responses.")
     tasks = [
-        Task(loss, loss.rows, penalty, grid, start=_warm_start(problem, loss, start, lam))
+        Task(
+            loss,
+            loss.rows,
+            penalty,
+            grid,
+            start=_warm_start(problem, loss, start, lam),
+            relax=shares,
+        )
         for loss, start in zip(losses, starts, strict=True)
     ]
-    return [make_path(problem, *pair)[0] for pair in solve_tasks(problem, tasks)]
+    return [make_path(problem, *pair, share)[0] for pair in solve_tasks(problem, tasks)]
 
 
 def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[RegularizationPath]:
     asked = read_lams(lams)
     problem, _, losses = read_data(X, Y, options)
-    penalty = read_penalty(problem, options)
-    tasks = [path_task(problem, loss, penalty, asked, options) for loss in losses]
+    penalty, share = read_penalty(problem, options), read_relax(options["relax"])
+    tasks = [path_task(problem, loss, penalty, asked, options, [share]) for loss in losses]
     paths = []
     for task, solution in solve_tasks(problem, tasks):
         order = callers_order(solution.lams, asked)
-        paths.append(make_path(problem, task, solution if order is None else solution[order]))
+        models = solution if order is None else solution[order]
+        paths.append(make_path(problem, task, models, share))
     return paths
 
 
 def solve_tasks(problem: Problem, tasks: list[Task]) -> Solved:
     expect(sum(len(task.grid) for task in tasks))
-    solutions = list(Solver(problem).solve(tasks))
+    solutions = list(map(partial(_as_asked, problem), tasks, Solver(problem).solve(tasks)))
     warn_unless_converged(problem, solutions)
     return list(zip(tasks, solutions, strict=True))
+
+
+def _as_asked(problem: Problem, task: Task, solution: Solution) -> Solution:
+    """Relaxed, if the task is. An automatic grid ends where the refits do."""
+    if solution.refits is None:
+        return solution
+    _, count, error = solution.refits
+    if error is not None:
+        cause = no_refit(solution.lams[count], error)
+        if task.grid.lams is not None:
+            raise ValueError(f"{cause} Use a larger lam, or relax=0.")
+        _warn(f"The path ends after {count:,} models. {cause}", NoOptimumWarning)
+    return relaxed(problem, task, solution, *task.relax)[:count]
+
+
+def no_refit(lam: float, error: Any) -> str:
+    return f"The refit at lam={lam:.4g} has no finite optimum: {error.cause}."
 
 
 def _warm_start(problem: Problem, loss: Loss, earlier: Any, lam: float) -> WarmStart | None:
@@ -117,10 +145,13 @@ def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tu
     return coefs, intercepts
 
 
-def make_path(problem: Problem, task: Task, solution: Solution) -> RegularizationPath:
+def make_path(problem: Problem, task: Task, solution: Solution, relax: float) -> RegularizationPath:
     (coefs, intercepts), baseline = coefs_and_intercepts(problem, task, solution), None
     if isinstance(task.loss, PartialLikelihood):
-        intercepts, baseline = np.zeros_like(intercepts), Baseline.of(problem, task.loss, solution)
+        intercepts, baseline = (
+            np.zeros_like(intercepts),
+            BaselineHazard.of(problem, task.loss, solution),
+        )
     return RegularizationPath(
         solution.lams,
         without_lone_output(intercepts),
@@ -138,4 +169,5 @@ def make_path(problem: Problem, task: Task, solution: Solution) -> Regularizatio
         task.loss.classes,
         task.loss.offset is not None,
         baseline,
+        relax,
     )

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ._cv import HeldOut, Metric, Search, Trial, run_searches
-from ._fitting import callers_order, make_path, warn_unless_converged
-from ._input import flag, path_task, read_data, read_lams, read_penalties, read_splits
+from ._fitting import callers_order, make_path, no_refit, warn_unless_converged
+from ._input import flag, path_task, read_data, read_lams, read_penalties, read_relaxes, read_splits
 from ._model import Folds, Loss, Penalty, Problem, concatenate
 from ._output.prediction import without_lone_output
 from ._runtime import Array, split
 from ._solvers.dispatch import Solver
+from .exceptions import NoOptimumWarning, _warn
 from .results import CrossValidation
 
 # Responses searched together. More share more passes over X, and hold more predictions.
@@ -26,14 +28,16 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
     metric = Metric(options["metric"], family)
     penalties = list({each.l1_ratio: each for each in read_penalties(problem, options)}.values())
     y = np.where(np.isnan(Y), 0.0, Y).T.squeeze(1 if len(Y) == 1 else ())
-    splits = read_splits(
-        options, X, y, problem.weights, stratify=family.has_classes or family.name == "cox"
-    )
+    splits = read_splits(options, X, y, problem.weights, family.stratifies)
+    shares = read_relaxes(options["relax"])
     grows = asked is None and options["lam_min_ratio"] is None
 
     def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:
-        trial = Trial(path_task(problem, loss, penalty, asked, options), folds)
-        return Search([trial], metric.table, metric.of_empty_model(loss), grows, metric.is_deviance)
+        trial = Trial(path_task(problem, loss, penalty, asked, options, shares), folds)
+        empty = metric.of_empty_model(loss)
+        return Search(
+            [trial], partial(_table, metric, shares, empty), empty, grows, metric.is_deviance
+        )
 
     asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
@@ -44,35 +48,70 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
         table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
         run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
         for searches in table:
-            tried = [_summarise(problem, s, metric, asked_order) for s in searches]
-            winner = int(np.argmin([result.mean_error.min() for result in tried]))
-            searches[winner].warn_at_edge()
-            results.append(replace(tried[winner], _tried=tuple(tried) if tried[1:] else ()))
+            results.append(_best_of(problem, searches, metric, shares, asked_order))
             solved += [c for s in searches for c in s.trials[0].certificates]
-            solved += [result.path for result in tried]
+            solved += [result.path for result in results[-1]._tried or results[-1:]]
     warn_unless_converged(problem, solved)
     return results
 
 
-def _summarise(problem: Problem, search: Search, metric: Metric, asked: Any) -> CrossValidation:
-    trial, (mean, spread), best = search.trials[0], search.table[:2], search.best
+def _table(metric: Metric, shares: list[float], empty: float, results: list[HeldOut]) -> Array:
+    """The least error of any `relax`, then the metric's table for each. Left out is infinite."""
+    (result,) = results
+    tables = np.array([metric.table([result.relaxed(share)]) for share in shares])
+    if result.no_refit:
+        tables[np.nonzero(shares)[0], :, result.n_refits :] = np.inf
+    least = tables[:, 0].min(axis=0)
+    return np.vstack([np.where(least == np.inf, empty, least), *tables])
+
+
+def _best_of(
+    problem: Problem, searches: list[Search], metric: Metric, shares: list[float], asked: Any
+) -> CrossValidation:
+    """Of one response's values of `l1_ratio` and `relax`."""
+    tried, left_out = list[tuple[CrossValidation, Search]](), 0
+    for search in searches:
+        tables = search.table[1:].reshape(len(shares), -1, search.table.shape[1])
+        for share, table in zip(shares, tables, strict=True):
+            count = int(np.append(table[0] == np.inf, True).argmax()) if share else len(table[0])
+            left_out += len(table[0]) - count
+            if count:
+                tried.append(
+                    (_summarise(problem, search, metric, asked, share, table[:, :count]), search)
+                )
+    if left_out:
+        first = next(r for search in searches for (r,) in search.rounds if r.no_refit)
+        cause = no_refit(first.lams[first.n_refits], first.no_refit)
+        if not tried:
+            raise ValueError(f"{cause} Use larger lams, or relax=0.")
+        _warn(f"{left_out:,} relaxed models were left out. {cause}", NoOptimumWarning)
+    winner, search = min(tried, key=lambda pair: pair[0].mean_error.min())
+    search.warn_at_edge()
+    every = tuple(result for result, _ in tried) if tried[1:] else ()
+    return replace(winner, _tried=every, left_out=left_out)
+
+
+def _summarise(
+    problem: Problem, search: Search, metric: Metric, asked: Any, share: float, table: Array
+) -> CrossValidation:
+    trial, (mean, spread), best = search.trials[0], table[:2], int(table[0].argmin())
     within = int((mean <= mean[best] + spread[best]).argmax())
-    order = callers_order(search.lams[0], asked)
+    order = callers_order(search.lams[0, : len(mean)], asked)
     order = np.arange(len(mean)) if order is None else order
-    rounds = [results[0] for results in search.rounds]
+    rounds = [results[0].relaxed(share) for results in search.rounds]
     models = concatenate([result.solution for result in rounds])
     train_error = np.concatenate([metric.training_errors(result) for result in rounds])
-    if not np.array_equal(places := search.order[order], np.arange(len(mean))):
+    if not np.array_equal(places := search.order[order], np.arange(len(models.lams))):
         models = models[places]
 
     (result, place), folds = search.locate(best), trial.folds
     return CrossValidation(
-        make_path(problem, trial.task, models),
+        make_path(problem, trial.task, models, share),
         mean[order],
         spread[order],
         train_error[places],
-        search.table[2:, order],
-        _out_of_fold(result, place),
+        table[2:, order],
+        _out_of_fold(result.relaxed(share), place),
         result.selections(place)[: problem.width] / len(folds),
         metric.name,
         int((order == best).argmax()),

@@ -1,4 +1,4 @@
-"""The warnings that fastreg gives."""
+"""The warnings that fastreg gives, and the one error that it catches itself."""
 
 import contextlib
 import os
@@ -12,6 +12,16 @@ class ConvergenceWarning(UserWarning):
 
 class GridEdgeWarning(UserWarning):
     """The held-out error is still falling at an end of a grid that the caller fixed."""
+
+
+class NoOptimumWarning(UserWarning):
+    """Some relaxed models were left out, because their refits have no finite optimum."""
+
+
+class _NoOptimum(ValueError):
+    """Unpenalised columns separate the outcomes. `cause` says which, and what they separate."""
+
+    cause = ""
 
 
 def _warn(message: str, category: type[Warning]) -> None:

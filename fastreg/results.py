@@ -1,10 +1,10 @@
-"""What `fit`, `path` and `cv` return. Results are immutable and hold no reference to X."""
+"""What the public functions return. Results are immutable and hold no reference to X."""
 
 import operator
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, overload
 
 import numpy as np
 import scipy.sparse
@@ -12,7 +12,7 @@ import scipy.sparse
 from ._model import Coefs, FamilyName
 from ._output import archive, display, plots, prediction, tables
 from ._output.archive import Layout
-from ._output.baseline import Baseline
+from ._output.baseline import BaselineHazard
 from ._runtime import Array, require_memory
 
 # Loading checks each field against its annotation.
@@ -54,7 +54,7 @@ class _Models(_Result):
     """What one model and a path have in common."""
 
     family: FamilyName
-    _baseline: Baseline | None
+    _baseline: BaselineHazard | None
 
     @property
     def ties(self) -> str | None:
@@ -95,7 +95,8 @@ class Fit(_Models):
     family: FamilyName = "gaussian"  # this and the next two are not in format versions 1 and 2
     classes: Classes | None = None
     has_offset: bool = False
-    _baseline: Baseline | None = None  # a Cox model's; not in format versions 1 to 3
+    _baseline: BaselineHazard | None = None  # a Cox model's; not in format versions 1 to 3
+    relax: float = 0.0  # nor is this
 
     @cached_property
     def support(self) -> Array:
@@ -139,6 +140,14 @@ class Fit(_Models):
         """A pandas frame with one row a feature, and its `coef` or one for each class."""
         return tables.of_fit(self)
 
+    def summary(self) -> Any:
+        """A pandas frame of the intercept and the non-zero coefficients, by standardised size."""
+        return tables.summary(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the largest standardised coefficients as bars; return the axes."""
+        return plots.terms(self, ax)
+
     @cached_property
     def _coefs(self) -> Coefs:
         return Coefs.of_model(self.coef)
@@ -158,7 +167,7 @@ class Fit(_Models):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegularizationPath(_Models):
-    """One model for each of `lams`. `path[i]` is a `Fit`."""
+    """One model for each of `lams`. `path[i]` is a `Fit`, and `path[i:j]` a path."""
 
     lams: PerModel
     intercepts: PerModel | Annotated[Array, Layout(np.float64, "models classes")]
@@ -175,7 +184,8 @@ class RegularizationPath(_Models):
     family: FamilyName = "gaussian"
     classes: Classes | None = None
     has_offset: bool = False
-    _baseline: Baseline | None = None
+    _baseline: BaselineHazard | None = None
+    relax: float = 0.0
 
     @property
     def converged(self) -> bool:
@@ -201,14 +211,8 @@ class RegularizationPath(_Models):
     @cached_property
     def entry_order(self) -> Array:
         """Columns in the order in which they first become non-zero as lam falls."""
-        if not len(self):
-            return _frozen(self._coefs.columns[:0])
-        columns, values = self._coefs.columns, np.abs(self._coefs.values).max(axis=1)
         falling = np.argsort(-self.lams, kind="stable")
-        steps = (values != 0)[falling].argmax(axis=0)
-        first = values[falling[steps], np.arange(len(columns))]
-        order = np.lexsort((-first * self._scales[columns], steps))
-        return _frozen(columns[order[first[order] != 0]])
+        return _frozen(self._coefs[falling].entry_order(self._scales))
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -216,7 +220,15 @@ class RegularizationPath(_Models):
     def __iter__(self) -> Iterator[Fit]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: int) -> Fit:
+    @overload
+    def __getitem__(self, index: int) -> Fit: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "RegularizationPath": ...
+
+    def __getitem__(self, index: int | slice) -> "Fit | RegularizationPath":
+        if isinstance(index, slice):
+            return self._part(index)
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"This path has {len(self)} models, so it has no model {index}.")
         gap, intercept = float(self.gaps[index]), self.intercepts[index]
@@ -235,7 +247,8 @@ class RegularizationPath(_Models):
             self.family,
             self.classes,
             self.has_offset,
-            self._baseline and self._baseline.of_model(index),
+            self._baseline and self._baseline.of_models([index]),
+            self.relax,
         )
 
     def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
@@ -255,9 +268,13 @@ class RegularizationPath(_Models):
         """`Fit.evaluate` for every model."""
         return prediction.evaluate(self, X, y, metric, sample_weight, offset, strata)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the coefficients against lam, labelling the leading features; return the axes."""
-        return plots.coefficients(self, ax)
+    def plot(self, ax: Any = None, *, lam: float | None = None, features: Any = None) -> Any:
+        """Draw the coefficients against lam; return the axes.
+
+        It labels the `features` (names or indices), or else those that matter most: at `lam`,
+        which is marked, or along the whole path.
+        """
+        return plots.coefficients(self, ax, lam, features)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a model: its summary, then each feature that ever enters.
@@ -265,6 +282,13 @@ class RegularizationPath(_Models):
         A multinomial has one row for each model and class.
         """
         return tables.of_path(self)
+
+    def _part(self, models: slice) -> "RegularizationPath":
+        names = "lams", "intercepts", "gaps", "n_iter", "train_r2", "dof", "_coefs"
+        parts = {
+            name: value[models] for name in names if (value := getattr(self, name)) is not None
+        }
+        return replace(self, _baseline=self._baseline and self._baseline.of_models(models), **parts)
 
     def _columns(self, columns: Array) -> Array:
         """The (L, K, columns) coefficients of these columns, which some model uses."""
@@ -298,7 +322,8 @@ class CrossValidation(_Result):
     metric: str
     best_index: Annotated[int, Layout(int, "models")]
     best_1se_index: Annotated[int, Layout(int, "models")]
-    _tried: tuple["CrossValidation", ...] = ()  # if several l1_ratio were
+    _tried: tuple["CrossValidation", ...] = ()  # if several values of l1_ratio or relax were
+    left_out: int = 0  # relaxed models, for want of a refit; not in format versions 1 to 3
 
     @property
     def lams(self) -> Array:
@@ -311,6 +336,14 @@ class CrossValidation(_Result):
     @property
     def classes(self) -> Array | None:
         return self.path.classes
+
+    @property
+    def l1_ratio(self) -> float:
+        return self.path.l1_ratio
+
+    @property
+    def relax(self) -> float:
+        return self.path.relax
 
     @cached_property
     def best(self) -> Fit:
@@ -329,8 +362,23 @@ class CrossValidation(_Result):
 
     @property
     def by_l1_ratio(self) -> dict[float, "CrossValidation"]:
-        """The cross-validation of each `l1_ratio` tried."""
-        return {result.path.l1_ratio: result for result in self._tried or (self,)}
+        """The cross-validation of each `l1_ratio` tried, at its best `relax`."""
+        return self._best_for_each("l1_ratio")
+
+    @property
+    def by_relax(self) -> dict[float, "CrossValidation"]:
+        """The cross-validation of each `relax` tried, at its best `l1_ratio`."""
+        return self._best_for_each("relax")
+
+    def _best_for_each(self, name: str) -> dict[float, "CrossValidation"]:
+        groups: dict[float, list[CrossValidation]] = {}
+        for result in self._tried or (self,):
+            groups.setdefault(getattr(result, name), []).append(result)
+        return {key: min(some, key=lambda r: r.mean_error.min()) for key, some in groups.items()}
+
+    def searched(self) -> Any:
+        """A pandas frame with the best model of each `l1_ratio` and `relax` tried."""
+        return tables.searched(self)
 
     def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
         """The predictions of `best`."""
@@ -370,14 +418,72 @@ class CrossValidation(_Result):
         return display.describe_cross_validation(self)
 
 
-Result = Fit | RegularizationPath | CrossValidation
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability(_Result):
+    """The share of halves on which each column was among the first `max_nonzero` to enter.
+
+    `false_positives` bounds the expected number of noise columns among the `selected`.
+    """
+
+    frequency: PerFeature
+    threshold: float
+    false_positives: float
+    max_nonzero: int
+    n_subsamples: int
+    feature_names: Names | None
+
+    @cached_property
+    def selected(self) -> Array:
+        """The columns whose frequency reaches the threshold, the most frequent first."""
+        return _frozen(self._ranked[: np.count_nonzero(self.frequency >= self.threshold)])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the highest frequencies beside the threshold; return the axes."""
+        return plots.frequencies(self, ax)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row a feature, the most frequent first."""
+        return tables.of_stability(self)
+
+    @cached_property
+    def _ranked(self) -> Array:
+        return _frozen(np.argsort(-self.frequency, kind="stable"))
+
+    def _is_consistent(self) -> bool:
+        return bool(((self.frequency >= 0) & (self.frequency <= 1)).all())
+
+    def __repr__(self) -> str:
+        return display.describe_stability(self)
+
+
+Result = Fit | RegularizationPath | CrossValidation | Stability
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+class ByResponse(list[AnyResult]):
+    """A list with one result for each column of Y, which also takes that column's name as an index.
+
+    An integer is always a position. Pickles name this class.
+    """
+
+    def __init__(self, results: Iterable[AnyResult] = (), names: Sequence = ()) -> None:
+        super().__init__(results)
+        self._named = list(zip(names, self, strict=False))  # so that sorting the list is harmless
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice) or hasattr(key, "__index__"):
+            return super().__getitem__(key)
+        found = [result for name, result in self._named if name == key]
+        if len(found) != 1:
+            raise KeyError(f"Y has {'several columns' if found else 'no column'} named {key!r}.")
+        return found[0]
 
 
 def restore(arrays: Mapping[str, Array]) -> Result:
     """Rebuild a result from the arrays of its file. Pickles call this by name."""
-    return archive.unpack(arrays, Result, Baseline, "This pickle")
+    return archive.unpack(arrays, Result, BaselineHazard, "This pickle")
 
 
 def load(file: archive.File) -> Result:
     """Open a result that `save` wrote. No code in the file is run."""
-    return archive.unpack(archive.read(file), Result, Baseline, file)
+    return archive.unpack(archive.read(file), Result, BaselineHazard, file)

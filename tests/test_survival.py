@@ -253,7 +253,10 @@ def test_separation_by_a_row_that_enters_late():
 
 @penalties
 def test_nothing_to_compare(l1_ratio):
-    for y in (([1.0], [1]), ([1.0, 2.0], [0, 1])):
-        path = fastreg.path(X[: len(y[0])], y, family="cox", l1_ratio=l1_ratio, n_lams=3)
-        assert path.converged and np.abs(path.coefs).max() < 1e-12
-        close(path[-1].predict_survival(X[:1], [0, 9]), [[1, np.exp(-1)]])
+    for n, settings in ((1, {}), (80, {"strata": np.arange(80)})):
+        with pytest.raises(ValueError, match="No event has another row at risk"):
+            cox(X[:n], (np.ones(n), np.ones(n)), l1_ratio=l1_ratio, **settings)
+    tuned = fastreg.cv(
+        X[:3], ([1, 2, 3], [0, 1, 1]), family="cox", l1_ratio=l1_ratio, folds=[([0, 1], [2])]
+    )
+    assert np.ptp(tuned.mean_error) < 1e-12  # its training part has nothing to compare

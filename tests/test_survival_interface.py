@@ -86,6 +86,32 @@ def test_concordance_without_censoring_is_somers_d():
     close(fit.evaluate(rounded, y, "concordance"), (1 + theirs) / 2)
 
 
+@pytest.mark.parametrize("family, metric", [("cox", "concordance"), ("binomial", "auc")])
+def test_equal_rows_tie_wherever_they_stand(family, metric):
+    wide, y = gaussian(90, 70)[0], (STOP, EVENT) if family == "cox" else EVENT
+    path = fastreg.path(wide, y, [0.1, 0.01, 0.001], family=family, l1_ratio=0.1)
+    new = (np.arange(7), np.ones(7)) if family == "cox" else np.arange(7) < 3
+    for row in wide[:20]:
+        for model in (path, path[1]):
+            close(model.evaluate(np.tile(row, (7, 1)), new, metric), 0.5)
+
+
+@pytest.mark.parametrize(
+    "strata",
+    [
+        pd.cut(X[:, 1], 3),
+        pd.to_datetime(FOLDS, unit="D"),
+        pd.Series(zip(FOLDS, FOLDS, strict=True)),
+    ],
+)
+def test_one_label_of_any_type_serves_all_rows(strata):
+    fit = cox(X, Y, strata=strata)
+    expected = fit.predict_survival(X, strata=strata)[:1]
+    for label in (next(iter(strata)), fit.strata[1]):
+        assert fit.predict_survival(X[:1], strata=label).shape == expected.shape
+    close(fit.predict_survival(X[:1], strata=next(iter(strata))), expected)
+
+
 def test_folds_share_the_events_and_keep_subjects_whole():
     rare, seen = (STOP, ALL % 18 == 0), []
 
@@ -167,6 +193,8 @@ def test_every_form_of_y(y):
         (Y, {"penalize_intercept": True}, "has no intercept"),
         (Y, {"metric": "auc"}, "'deviance', 'concordance' or a function for the cox"),
         (Y, {"metric": "concordance", "folds": "loo"}, "needs an event that another row outlives"),
+        (Y, {"family": "gaussian"}, "For times and events, pass family='cox'"),
+        (pd.DataFrame(TABLE), {"family": "gaussian"}, "For times and events, pass family='cox'"),
         (STOP, {"family": "poisson", "strata": STRATA}, "strata and ties are for family='cox'"),
         (STOP, {"family": "gaussian", "ties": "breslow"}, "strata and ties are for family='cox'"),
     ],

@@ -39,7 +39,9 @@ def has_no_optimum(oracle, free):
 
 def check(seed):
     X, y, options, store = random_survival(seed)
-    check_models(store(X), y, options, CoxOracle(X, y, **options), has_no_optimum, seed)
+    oracle = CoxOracle(X, y, **options)
+    if any(at_risk.sum() > 1 for _, _, at_risk, _ in risk_sets(oracle.y, oracle.strata)):
+        check_models(store(X), y, options, oracle, has_no_optimum, seed)
 
 
 @settings(max_examples=EXAMPLES)

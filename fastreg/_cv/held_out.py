@@ -10,6 +10,7 @@ import numpy as np
 from .._designs import tiles
 from .._model import (
     FEW_FOLDS,
+    PREDICTORS_AT_ONCE,
     Folds,
     Grid,
     PartialLikelihood,
@@ -20,10 +21,10 @@ from .._model import (
 )
 from .._runtime import Array, expect, lazy, require_memory, split
 from .._solvers.dispatch import Solver
+from .._solvers.relaxation import relaxed
 
 # Reading X for one model costs about as much as the arithmetic of this many.
 MODELS_AT_ONCE = 32
-PREDICTORS_AT_ONCE = 1 << 23
 
 
 class Certificates(NamedTuple):
@@ -52,7 +53,7 @@ class Trial:
         rows = self.folds.training(fold)
         if self.fixed_alpha:
             lams = lams * (task.rows.total / rows.total)
-        return Task(task.loss, rows, task.penalty, Grid(lams), start=start)
+        return Task(task.loss, rows, task.penalty, Grid(lams), start=start, relax=task.relax)
 
 
 Requests = Sequence[tuple[Trial, Array]]  # each trial with its values of lam
@@ -64,11 +65,18 @@ class HeldOut:
     Predictors have shape (rows, L, K), with a row for each of `trial.folds.rows`.
     """
 
-    def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
+    def __init__(self, solver: Solver, trial: Trial, lams: Array, relax: float = 0.0) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
         self.models: list[Solution] = []  # the folds', where they are kept
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
         self._added_deviances: list[Array] = []  # each fold's, in a Cox model
+        shares = () if relax else trial.task.relax
+        self._relaxed = {share: type(self)(solver, trial, lams, share) for share in shares}
+        # Relaxed models count only as far as every fold, and the full data, has a refit.
+        self.n_refits, self.no_refit = len(lams), None
+
+    def relaxed(self, share: float) -> "HeldOut":
+        return self._relaxed[share] if share else self
 
     @lazy
     def solution(self) -> Solution:
@@ -82,7 +90,19 @@ class HeldOut:
         task = self.trial.on(None, self.lams[index : index + 1])
         return next(self.solver.solve([replace(task, needs_dof=False)]))
 
-    def add_fold(self, fold: int, solution: Solution) -> None:
+    def add(self, fold: int | None, solution: Solution) -> None:
+        """The models of a fold, or for None those of all rows."""
+        if fold is None:
+            self.solution, self.lams = solution, solution.lams
+        else:
+            self._add_fold(fold, solution)
+        if solution.refits and solution.refits.n_finite < min(self.n_refits, len(solution.lams)):
+            _, self.n_refits, self.no_refit = solution.refits
+        for share, other in self._relaxed.items():
+            task = self.trial.on(fold, self.lams)
+            other.add(fold, relaxed(self.solver.problem, task, solution, share))
+
+    def _add_fold(self, fold: int, solution: Solution) -> None:
         used = np.packbits(solution.coefs.in_use(), axis=1)
         self._supports.append((solution.coefs.columns, used))
         self.trial.certificates.append(Certificates(solution.gaps, solution.n_iter))
@@ -91,10 +111,13 @@ class HeldOut:
             self._added_deviances.append(self._added_deviance(fold, solution))
 
     def _added_deviance(self, fold: int, solution: Solution) -> Array:
-        """What the fold's rows add to its training rows'. Alone, they make poor risk sets."""
+        """That of the training and test rows, less the training rows', for a unit of test weight.
+
+        The test rows alone would make poor risk sets.
+        """
         folds, design = self.trial.folds, self.solver.problem.design
         both, training = folds.both_parts(fold), folds.training(fold)
-        deviances = self.trial.task.loss.profile(both, design, solution, False).deviances[:, None]
+        deviances = self.trial.task.loss.evaluate(both, design, solution, False).deviances[:, None]
         tested = folds.weights[fold] * folds.everything.total
         return (both.total * deviances - training.total * solution.deviance) / tested
 
@@ -226,10 +249,7 @@ def _run(solver: Solver, jobs: list[tuple[HeldOut, int | None]]) -> None:
     tasks = (result.trial.on(fold, result.lams) for result, fold in jobs)
     for (result, fold), solution in zip(jobs, solver.solve(tasks), strict=True):
         result.trial.ends[fold] = solution.end
-        if fold is None:
-            result.solution, result.lams = solution, solution.lams
-        else:
-            result.add_fold(fold, solution)
+        result.add(fold, solution)
 
 
 def _by_formula(solver: Solver, requests: Requests) -> dict[Trial, tuple[HeldOut, Sequence[int]]]:

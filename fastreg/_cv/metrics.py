@@ -40,22 +40,26 @@ class Metric:
 
     def mean_error(self, loss: Loss, rows: Array, predictors: Array, weights: Array) -> Array:
         """Each model's error over these rows, which rise and have these positive weights."""
-        if isinstance(loss, PartialLikelihood) and self.is_deviance:  # only of all its own rows
-            everywhere = np.zeros((loss.Y.size, *predictors.shape[1:]))
-            everywhere[rows] = predictors
-            return loss.mean_deviances(loss.rows, everywhere)
-        if isinstance(loss, PartialLikelihood) and self.is_score:
-            sets = loss.lifetimes.risk_sets(rows)
-            places = rows.searchsorted(sets.rows)
-            return 1 - concordance(
-                sets, loss.links(rows, predictors)[places, :, 0], weights[places]
-            )
+        if isinstance(loss, PartialLikelihood) and not callable(self._metric):
+            return self._of_survival(loss, rows, predictors, weights)
         if not self.is_score:
             return weights @ self._errors(loss, rows, predictors) / weights.sum()
         y = (loss.Y[0] if loss.family.has_classes else loss.given)[rows]
         if self.name == "auc":  # links keep the order that probabilities of 0 and 1 would lose
             return 1 - auc(y, loss.links(rows, predictors)[..., 0], weights)
         return 1 - correlation(y, loss.predictions(rows, predictors)[..., 0], weights)
+
+    def _of_survival(
+        self, loss: PartialLikelihood, rows: Array, predictors: Array, weights: Array
+    ) -> Array:
+        """For the deviance, these must be all of the loss's rows with weight."""
+        if self.is_deviance:
+            everywhere = np.zeros((loss.Y.size, *predictors.shape[1:]))
+            everywhere[rows] = predictors
+            return loss.mean_deviances(loss.rows, everywhere)
+        sets = loss.lifetimes.risk_sets(rows)
+        places = rows.searchsorted(sets.rows)
+        return 1 - concordance(sets, loss.links(rows, predictors)[places, :, 0], weights[places])
 
     def _errors(self, loss: Any, rows: Array, predictors: Array) -> Array:
         """One for each row and model."""

@@ -6,6 +6,20 @@ from .._kernels.concordance import ENTERS, FAILS, LEAVES, sweep_pairs
 from .._model import RiskSets
 from .._runtime import Array
 
+# Values this close, beside their spread or their size, are ties. Equal rows can differ that much,
+# because a matrix product's rounding depends on the row's place.
+TIED_BY_SPREAD, TIED_BY_SIZE = 1e-11, 1e-14
+
+
+def _sort(values: Array) -> tuple[Array, Array]:
+    """Each column's order, and whether each value in that order ties with the one before."""
+    order = np.argsort(values, axis=0)
+    ranked, tenth = np.take_along_axis(values, order, 0), len(values) // 10
+    rounding = TIED_BY_SPREAD * (ranked[-1 - tenth] - ranked[tenth]) + TIED_BY_SIZE * np.abs(
+        ranked[1:]
+    )
+    return order, np.diff(ranked, axis=0) <= rounding
+
 
 def auc(shares: Array, values: Array, weights: Array) -> Array:
     """The chance that a row of the second class outranks one of the first. Ties count a half."""
@@ -15,10 +29,10 @@ def auc(shares: Array, values: Array, weights: Array) -> Array:
             "metric='auc' needs both classes among the rows that it scores. "
             "Use another metric or, in cv, fewer folds."
         )
-    order = np.argsort(values, axis=0)
-    ranked, upto = np.take_along_axis(values, order, 0), np.cumsum(negative[order], axis=0)
+    order, tied = _sort(values)
+    upto = np.cumsum(negative[order], axis=0)
     # Spread the weight below a run of ties, and that up to its end, over the run.
-    tied, below = ranked[1:] == ranked[:-1], np.zeros_like(upto)
+    below = np.zeros_like(upto)
     below[1:] = np.where(tied, 0.0, upto[:-1])
     upto[:-1][tied] = np.inf
     beaten = np.maximum.accumulate(below) + np.minimum.accumulate(upto[::-1])[::-1]
@@ -51,11 +65,9 @@ def concordance(sets: RiskSets, links: Array, weights: Array) -> Array:
     if not compared.size:
         raise ValueError(
             "metric='concordance' needs an event that another row outlives, among the rows that it "
-            "scores. Use another metric or, in cv, fewer folds."
+            "scores. Use another metric or, in cv, fewer folds or small strata as groups."
         )
-    order = np.lexsort((actions, times))
-    steps, scores = (rows[order], actions[order], weights), []
-    for values in links.T:
-        distinct, ranks = np.unique(values, return_inverse=True)
-        scores.append(sweep_pairs(*steps, ranks + 1, np.zeros(len(distinct) + 1)))
-    return np.array(scores)
+    in_time, (order, tied) = np.lexsort((actions, times)), _sort(links)
+    ranks, steps = np.ones(links.shape[::-1], np.int64), (rows[in_time], actions[in_time], weights)
+    np.put_along_axis(ranks.T, order[1:], 1 + np.cumsum(~tied, axis=0), 0)
+    return np.array([sweep_pairs(*steps, own, np.zeros(len(own) + 1)) for own in ranks])

@@ -5,6 +5,7 @@ import numpy as np
 from .._runtime import Array, require_memory
 from .base import Design
 from .dense import DenseDesign
+from .sparse import SparseDesign
 
 
 class ColumnStore:
@@ -50,3 +51,11 @@ class ColumnStore:
         self._values[: len(old)] = old
         self._owners = np.concatenate([self._owners, np.full(capacity - len(old), -1)])
         self.local = DenseDesign(self._values.T)
+
+
+def columns_of(design: Design, columns: Array) -> Design:
+    """A copy of these columns, in memory."""
+    if isinstance(design, SparseDesign):
+        return SparseDesign(design.matrix[:, columns])
+    require_memory(len(columns) * design.shape[0], f"A copy of {len(columns):,} columns")
+    return DenseDesign(np.asarray(design.take(columns), float).T)

@@ -2,11 +2,28 @@
 
 from .checks import flag, floats, integer, number, require, require_non_negative
 from .data import read_data, row_weights
-from .frames import is_frame, label_array, real_values, require_same_rows
+from .frames import column_labels, is_frame, label_array, real_values, require_same_rows
 from .labels import read_strata
 from .matrix import as_design
-from .options import DEFAULTS, CvOptions, Options, PathOptions, running_with, takes_options
+from .options import (
+    DEFAULTS,
+    CvOptions,
+    Options,
+    PathOptions,
+    StabilityOptions,
+    running_with,
+    takes_options,
+)
 from .outcomes import make_losses, read_class_offsets, read_offset, read_outcomes
-from .splits import random_generator, read_splits
+from .splits import random_generator, read_halves, read_splits
 from .survival import survival_loss
-from .task import path_task, per_column, read_lams, read_penalties, read_penalty
+from .task import (
+    find_features,
+    path_task,
+    per_column,
+    read_lams,
+    read_penalties,
+    read_penalty,
+    read_relax,
+    read_relaxes,
+)

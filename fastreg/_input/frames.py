@@ -71,12 +71,23 @@ def read_frame(X: Any, select: Array | None) -> tuple[Any, Array]:
     import narwhals
 
     pandas = narwhals.dependencies.is_pandas_dataframe(X)
-    names = X.columns.tolist() if pandas else narwhals.from_native(X, eager_only=True).columns
+    names = column_labels(X)
     require_distinct("X", names, "columns")
     if select is not None and select.tolist() != names:
         names, chosen = select.tolist(), _find_columns(select.tolist(), names)
         X = X.iloc[:, chosen] if pandas else narwhals.from_native(X)[:, chosen].to_native()
     return _frame_values("X", X), label_array(names)
+
+
+def column_labels(value: Any) -> list:
+    """A frame's column names, or a Series' own name. Nothing else has any."""
+    if index_of(value) is not None:
+        return [value.name] if value.ndim == 1 else value.columns.tolist()
+    if not is_frame(value):
+        return []
+    import narwhals
+
+    return narwhals.from_native(value, eager_only=True).columns
 
 
 def label_array(labels: Sequence) -> Array:

@@ -1,6 +1,8 @@
 """Classes and strata with labels of any type, as a code for each row."""
 
 import numbers
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +62,10 @@ def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Ar
     """Each row's place among the labels: the `known` ones, or else those of the `live` rows."""
     if value is None:
         return np.zeros(len(live), np.int64), None
-    lone = np.isscalar(value) or getattr(value, "ndim", None) == 0
-    columns = label_columns("strata", [value] * len(live) if lone else value, len(live))
+    is_known = isinstance(value, tuple) and known is not None and value in known.tolist()
+    if is_known or isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        value = label_array([value]).repeat(len(live))
+    columns = label_columns("strata", value, len(live))
     if len(columns) > 1:
         raise ValueError(f"strata has {len(columns):,} columns. Pass one label for each row.")
     distinct, places = _distinct("strata", _as_array(columns[0]))
@@ -76,6 +80,10 @@ def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Ar
 
 def _places(labels: Array, among: Array) -> Array:
     """-1 for a label that is not among them."""
+    if among.dtype.kind in "mM":  # the text of a date depends on its type and unit
+        with suppress(TypeError, ValueError):
+            converted = labels.astype(among.dtype)
+            labels = converted if (converted == labels).all() else labels
     ranks = {as_saved(label): k for k, label in enumerate(among)}
     return np.array([ranks.get(as_saved(label), -1) for label in labels])
 

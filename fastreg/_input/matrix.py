@@ -10,7 +10,7 @@ import scipy.sparse
 from .._designs import TILE_ENTRIES, DenseDesign, Design, LocalChunks, SparseDesign, is_readable
 from .._runtime import Array, require_memory
 from .checks import real_array, require_real
-from .frames import is_frame, read_frame
+from .frames import index_of, is_frame, read_frame
 
 Names = Array | None
 
@@ -26,6 +26,11 @@ def as_design(X: Any, ones: bool = False, select: Names = None) -> tuple[Design,
     names = None
     if is_frame(X):
         X, names = read_frame(X, select)
+    elif index_of(X) is not None:
+        raise ValueError(
+            "X must be 2-D, but is a Series. "
+            "Use X.to_frame().T for one row, or X.to_frame() for one column."
+        )
     if scipy.sparse.issparse(X):
         _require_matrix(X.shape)
         matrix = _canonical(X)

@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     ties: Annotated[Ties, "efron"]
     penalty_factor: Annotated[ArrayLike | Mapping[Any, float] | None, None]
     bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
+    relax: Annotated[float | Sequence[float], 0.0]
     tol: Annotated[float, 1e-4]
     max_iter: Annotated[int, 100_000]
     n_threads: Annotated[int | None, None]
@@ -51,7 +52,49 @@ class CvOptions(PathOptions, total=False):
     random_state: Annotated[Any, 0]
 
 
-DEFAULTS = {name: get_args(hint)[1] for name, hint in CvOptions.__annotations__.items()}
+class StabilityOptions(PathOptions, total=False):
+    false_positives: Annotated[float, 1.0]
+    threshold: Annotated[float, 0.6]
+    n_subsamples: Annotated[int, 100]
+    groups: Annotated[ArrayLike | None, None]
+    random_state: Annotated[Any, 0]
+
+
+def _defaults(options: type) -> dict[str, Any]:
+    """With the options that all functions take last."""
+    hints = options.__annotations__
+    defaults = {
+        k: get_args(hints[k])[1] for k in sorted(hints, key=Options.__annotations__.__contains__)
+    }
+    return defaults | {"standardize": True} if options is StabilityOptions else defaults
+
+
+DEFAULTS = _defaults(CvOptions)
+
+# What glmnet and scikit-learn call things, with any dot as an underscore.
+_FOREIGN = {
+    "alpha": "Did you mean 'lam', which is scikit-learn's alpha, or 'l1_ratio', which is glmnet's?",
+    "exclude": "Give those columns a penalty_factor of numpy.inf.",
+    "gamma": "Use relax, which is 1 - gamma.",
+    "positive": "Use bounds=(0, None).",
+}
+_RENAMED = {
+    "lam": "lambda lambda_ lmbda s",
+    "lams": "alphas lambda lambda_ lambdas",
+    "n_lams": "nlambda n_alphas",
+    "lam_min_ratio": "lambda_min_ratio eps",
+    "max_nonzero": "dfmax pmax",
+    "sample_weight": "weights",
+    "bounds": "lower_limits upper_limits",
+    "fit_intercept": "intercept",
+    "tol": "thresh",
+    "max_iter": "maxit",
+    "folds": "nfolds foldid cv",
+    "metric": "type_measure scoring",
+    "n_threads": "parallel n_jobs",
+    "progress": "trace_it verbose",
+    "ties": "cox_ties",
+}
 
 _OPTIONS_DOC = """
     Options
@@ -69,6 +112,8 @@ _OPTIONS_DOC = """
     penalty_factor : a factor for each column, or a mapping from some columns' names or indices.
         0 leaves a column unpenalised and inf excludes it.
     bounds : (lower, upper), scalars or one for each column. Each interval contains 0.
+    relax : the share, from 0 to 1, of an unpenalised refit on each model's support. `cv` also takes
+        a sequence, or True for five values.
     tol : the largest relative duality gap accepted.
     max_iter : the most sweeps for each lam.
     n_threads : None uses the cores that this process may use.
@@ -81,25 +126,32 @@ def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()
     (options,) = get_args(rest.annotation)
-    common_last = sorted(options.__annotations__, key=lambda name: name in Options.__annotations__)
-    defaults = {name: DEFAULTS[name] for name in common_last}
+    defaults = _defaults(options)
     known = {*defaults, *(parameter.name for parameter in own)}
 
     @functools.wraps(function)
     def checked(*args: Any, **keywords: Any) -> Any:
         for name in keywords.keys() - known:
-            close = ["lam"] if name == "alpha" else difflib.get_close_matches(name, known, 1)
-            hint = f" Did you mean {close[0]!r}?" if close and close[0] in known else ""
-            raise TypeError(f"{function.__name__}() has no keyword {name!r}.{hint}")
+            raise TypeError(f"{function.__name__}() has no keyword {name!r}.{_hint(name, known)}")
         # The whole call: one uncapped product leaves BLAS threads spinning on our cores.
         with running_with(options := defaults | keywords):
             return function(*args, **options)
 
     kind = inspect.Parameter.KEYWORD_ONLY
     shared = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
-    checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    # Spelt out, the annotations would fill `help`'s first screen.
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in own]
+    checked.__signature__ = inspect.Signature(bare + shared)  # type: ignore[attr-defined]
     checked.__doc__ = f"{inspect.getdoc(function)}\n\n{inspect.cleandoc(_OPTIONS_DOC)}"
     return checked
+
+
+def _hint(name: str, known: set[str]) -> str:
+    if (name := name.replace(".", "_")) in _FOREIGN:
+        return f" {_FOREIGN[name]}"
+    close = [ours for ours, theirs in _RENAMED.items() if name in theirs.split() and ours in known]
+    close += difflib.get_close_matches(name, known, 1)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def running_with(options: Mapping[str, Any]) -> AbstractContextManager[None]:

@@ -20,6 +20,8 @@ from .checks import require, require_length, responses
 from .frames import is_frame, real_values
 from .labels import Labels, label_columns, read_labels
 
+FOR_SURVIVAL = "For times and events, pass family='cox'"
+
 
 class Outcomes(NamedTuple):
     """`values` has one response a row, with NaN where it is missing, and classes as codes."""
@@ -51,8 +53,10 @@ def read_outcomes(
         values = np.array([some.codes for some in labels])
         _require_rows(name, values, omit | (values == values), "must have a label in every row")
         return Outcomes(family, values, labels, omit)
+    if isinstance(Y, tuple) and len(Y) in (2, 3) and len(Y) != n:
+        raise ValueError(f"y has {len(Y)} entries, but X has {n:,} rows. {FOR_SURVIVAL}.")
     values = responses(name, _numbers(name, Y), n, omit)
-    _require_one(len(values), nan_policy, "Use")
+    _require_one(len(values), nan_policy, f"{FOR_SURVIVAL}. For several responses, use")
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
     return Outcomes(family, values, labels, omit)

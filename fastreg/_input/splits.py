@@ -2,12 +2,12 @@
 
 import heapq
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._model import Splits
+from .._model import Rows, Splits
 from .._runtime import Array
 from .checks import integer, require_length
 from .frames import require_same_rows
@@ -27,11 +27,10 @@ def read_splits(
         return _from_labels(np.arange(n) if groups is None else _codes("groups", groups, n), live)
     if isinstance(folds, numbers.Integral):
         count, rng = integer("folds", folds, 2), random_generator(options["random_state"])
-        units = np.arange(n) if groups is None else _codes("groups", groups, n)
-        units, strata = np.unique(units[live], return_inverse=True)[1], None
-        if stratify:
-            codes = y[live].round().reshape(len(live), -1)
-            strata = np.unique(codes, return_inverse=True, axis=0)[1].ravel()
+        units, strata = _units_and_strata(groups, y if stratify else None, weights)
+        if count > (most := units.max() + 1):
+            what = "rows with weight" if groups is None else "groups"
+            raise ValueError(f"folds={count} is more than the {most} {what}. Use fewer folds.")
         labels = _dealt(units, strata, count, rng, groups is None)
         return _from_labels(np.bincount(live, labels, n).astype(int), live)
     if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
@@ -47,6 +46,34 @@ def read_splits(
         return _from_labels(_codes("folds", items, n), live)
     single = len(items) == 2 and all(np.ndim(index) == 0 for index in first[:1])
     return _from_pairs([items] if single else items, X, n)
+
+
+def read_halves(
+    count: int, options: Mapping[str, Any], y: Array | None, weights: Array
+) -> Iterator[Rows]:
+    """Random halves of the rows, each followed by its complement. They share out a y evenly."""
+    groups, rng = options["groups"], random_generator(options["random_state"])
+    (units, strata), live = _units_and_strata(groups, y, weights), weights.nonzero()[0]
+    if not units.any():
+        raise ValueError(
+            f"Halving takes at least two {'rows' if groups is None else 'groups'} with weight."
+        )
+    for half in range(count):
+        if half % 2 == 0:
+            labels = _dealt(units, strata, 2, rng, groups is None)
+        yield Rows(weights, np.bincount(live[labels == half % 2], minlength=len(weights)))
+
+
+def _units_and_strata(groups: Any, y: Array | None, weights: Array) -> tuple[Array, Array | None]:
+    """For each row with weight, a code of what must stay together, and one of what to share out."""
+    n, live = len(weights), weights.nonzero()[0]
+    units = np.arange(n) if groups is None else _codes("groups", groups, n)
+    units = np.unique(units[live], return_inverse=True)[1]
+    if y is None:
+        return units, None
+    return units, np.unique(y[live].round().reshape(len(live), -1), return_inverse=True, axis=0)[
+        1
+    ].ravel()
 
 
 def random_generator(random_state: Any) -> np.random.Generator:
@@ -75,9 +102,6 @@ def _dealt(
 ) -> Array:
     """A fold for each row, keeping units whole and folds near equal in size and in each stratum."""
     sizes = np.bincount(units)
-    if count > len(sizes):
-        what = "rows with weight" if are_rows else "groups"
-        raise ValueError(f"folds={count} is more than the {len(sizes)} {what}. Use fewer folds.")
     shuffled = rng.permutation(len(sizes))
     if are_rows:
         return (shuffled if strata is None else np.lexsort((shuffled, strata)).argsort()) % count

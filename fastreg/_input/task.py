@@ -1,12 +1,12 @@
 """The options that make up a task: its penalty, and its grid of lam."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._model import Grid, Loss, Penalty, Problem, Task
+from .._model import Grid, Loss, Penalty, Problem, Rows, Task
 from .._runtime import Array, require_memory
 from .checks import flag, floats, integer, number, require, require_length, require_non_negative
 from .frames import index_of, is_default_range, require_distinct
@@ -37,6 +37,21 @@ def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty
     return [first._replace(l1_ratio=number("l1_ratio", ratio, 0.0, 1.0)) for ratio in ratios]
 
 
+def read_relax(value: Any) -> float:
+    if value is True or value is np.True_:
+        raise TypeError("relax=True is for cv, which tries five values. Pass a share from 0 to 1.")
+    return number("relax", value, 0.0, 1.0)
+
+
+def read_relaxes(value: Any) -> list[float]:
+    """The distinct shares that `cv` is to try, rising."""
+    if value is True or value is np.True_:
+        return [0.0, 0.25, 0.5, 0.75, 1.0]
+    if not (shares := floats("relax", value).ravel().tolist()):
+        raise ValueError("relax is empty. Pass at least one value from 0 to 1.")
+    return sorted(set(map(read_relax, shares)))
+
+
 def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
     """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
     p, names = problem.width, problem.names
@@ -44,11 +59,8 @@ def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
         value = _by_label(name, value, set(names))
     if isinstance(value, Mapping):
         values = np.full(p, rest)
-        places = {} if names is None else {label: k for k, label in enumerate(names)}
-        for key, item in value.items():
-            if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
-                raise _not_a_column(name, key)
-            values[places.get(key, key)] = floats(name, item)
+        for place, item in zip(find_features(value, names, p, name), value.values(), strict=True):
+            values[place] = floats(name, item)
         return values
     values = floats(name, rest if value is None else value)
     if values.ndim > 1:
@@ -56,6 +68,16 @@ def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
     if values.ndim:
         require_length(name, len(values), p, "columns")
     return values if values.ndim else np.full(p, values)
+
+
+def find_features(keys: Any, names: Array | None, p: int, name: str = "features") -> list[int]:
+    """The places of some columns, given by name or else by index."""
+    places = {} if names is None else {label: k for k, label in enumerate(names)}
+    keys = [keys] if isinstance(keys, str | numbers.Integral) else list(keys)
+    for key in keys:
+        if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
+            raise _not_a_column(name, key)
+    return [places[key] if key in places else int(key) % p for key in keys]
 
 
 def _by_label(name: str, series: Any, names: set) -> Any:
@@ -108,11 +130,17 @@ def read_lams(lams: Any, name: str = "lams") -> Array | None:
 
 
 def path_task(
-    problem: Problem, loss: Loss, penalty: Penalty, lams: Array | None, options: Mapping[str, Any]
+    problem: Problem,
+    loss: Loss,
+    penalty: Penalty,
+    lams: Array | None,
+    options: Mapping[str, Any],
+    relax: Sequence[float] = (),
+    rows: Rows | None = None,
 ) -> Task:
-    """The task of a path on all of a loss's rows, with `lams` or else an automatic grid."""
+    """The task of a path on these rows or all, with `lams` or else an automatic grid."""
     count = _require_few(integer("n_lams", options["n_lams"], 1))
-    rows, ratio, limit = loss.rows, options["lam_min_ratio"], options["max_nonzero"]
+    rows, ratio, limit = rows or loss.rows, options["lam_min_ratio"], options["max_nonzero"]
     ratio = None if ratio is None else number("lam_min_ratio", ratio, 0.0, 1.0, strict=True)
     limit = None if limit is None else integer("max_nonzero", limit, 0)
     if lams is None:
@@ -120,4 +148,5 @@ def path_task(
         grid = Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
     else:
         grid = Grid(lams if (lams[1:] < lams[:-1]).all() else np.unique(lams)[::-1].copy())
-    return Task(loss, rows, penalty, grid, limit, needs_dof=options.get("dof", True))
+    shares = tuple(filter(None, relax))
+    return Task(loss, rows, penalty, grid, limit, needs_dof=options.get("dof", True), relax=shares)

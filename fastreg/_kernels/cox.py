@@ -81,7 +81,10 @@ def entropy_of_flow(point: Any, flows: Array) -> float:
 
 @helper
 def divergence(point: Any, dual: Array, times: float) -> float:
-    """`dual` must be the last that `move_dual` gave. Its multiples get the bound of convexity."""
+    """`dual` is not read: the dual point is the flow that `move_dual` last stored.
+
+    Its multiples get the bound that convexity gives.
+    """
     total = times * entropy_of_flow(point, point.dual_flows) if times > 0.0 else 0.0
     if times < 1.0:
         loss = entropy_of_flow(point, point.tree.saturated) + point.state[0].clipped
@@ -92,10 +95,10 @@ def divergence(point: Any, dual: Array, times: float) -> float:
 @helper
 def move_dual(point: Any, shares: Array, transfers: Array, changes: Array, out: Array) -> None:
     """Make the present flow, with these transfers spread by these shares, the dual point."""
-    merges = point.y.size + 1
+    first_merge = point.y.size + 1
     spread(point.tree, shares, transfers, changes, 1)
     for k in range(len(shares)):
-        flow, change = point.flows[np.uint64(merges + k)], changes[np.uint64(merges + k)]
+        flow, change = point.flows[np.uint64(first_merge + k)], changes[np.uint64(first_merge + k)]
         point.dual_flows[k, 0] = flow * point.shares[k, 0] + change * shares[k, 0] + transfers[k]
         point.dual_flows[k, 1] = flow * point.shares[k, 1] + change * shares[k, 1] - transfers[k]
     for i in range(out.size):
@@ -182,8 +185,8 @@ def sparse_products(block: Any, c: Any, vectors: Array, out: Array) -> None:
 
 
 @kernel
-def profile(point: Any, predictors: Array, deviances: Array, log_hazards: Array) -> None:
-    """Each model's deviance and, if there is room, its hazard at each risk set."""
+def evaluate_models(point: Any, predictors: Array, deviances: Array, log_hazards: Array) -> None:
+    """Each model's deviance and, unless `log_hazards` is empty, its hazard at each risk set."""
     tree, risks = point.tree, point.risks
     for model in range(len(predictors)):
         point.state[0].clipped = add_risks(tree, predictors[model], risks, point.shares)
@@ -194,8 +197,3 @@ def profile(point: Any, predictors: Array, deviances: Array, log_hazards: Array)
             if term == count - 1 or tree.sets[term + 1] != tree.sets[term]:
                 log_hazards[model, tree.sets[term]] = math.log(total) - risks[term - count, 1]
                 total = 0.0
-
-
-@kernel
-def contrast_vectors(point: Any, scales: Array, means: Array, out: Array, width: int) -> None:
-    contrast(point.tree, point.shares, scales, means, out, width)

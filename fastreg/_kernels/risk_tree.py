@@ -70,10 +70,10 @@ def add_risks(tree: Any, predictors: Array, risks: Array, shares: Array) -> floa
 @inlined
 def contrast(tree: Any, shares: Array, scales: Array, means: Array, out: Array, width: int) -> None:
     """From the rows' values in `means`, each merge's difference of means, times its scale."""
-    width_, merges = np.uint64(width), np.uint64(means.size // width - len(shares))
+    width_, first_merge = np.uint64(width), np.uint64(means.size // width - len(shares))
     for k in range(np.uint64(len(shares))):
         a, b = tree.parts[k, 0] * width_, tree.parts[k, 1] * width_
-        p, q, scale, node = shares[k, 0], shares[k, 1], scales[k], (merges + k) * width_
+        p, q, scale, node = shares[k, 0], shares[k, 1], scales[k], (first_merge + k) * width_
         for lane in range(width_):
             first, second = means[a + lane], means[b + lane]
             means[node + lane] = p * first + q * second
@@ -83,13 +83,13 @@ def contrast(tree: Any, shares: Array, scales: Array, means: Array, out: Array, 
 @inlined
 def spread(tree: Any, shares: Array, transfers: Array, flows: Array, width: int) -> None:
     """The transpose of `contrast`: how flows change if each merge moves some to its first part."""
-    width_, merges = np.uint64(width), np.uint64(flows.size // width - len(shares))
+    width_, first_merge = np.uint64(width), np.uint64(flows.size // width - len(shares))
     for cell in range(flows.size):
         flows[cell] = 0.0
     for back in range(len(shares)):
         k = np.uint64(len(shares) - 1 - back)
         a, b = tree.parts[k, 0] * width_, tree.parts[k, 1] * width_
-        p, q, node = shares[k, 0], shares[k, 1], (merges + k) * width_
+        p, q, node = shares[k, 0], shares[k, 1], (first_merge + k) * width_
         for lane in range(width_):
             flow, transfer = flows[node + lane], transfers[k * width_ + lane]
             flows[a + lane] += p * flow + transfer

@@ -7,4 +7,4 @@ from .partial_likelihood import PartialLikelihood, Ties
 from .problem import Grid, Penalty, Problem, Task, geometric
 from .risk_sets import Lifetimes, RiskSets
 from .rows import FEW_FOLDS, Folds, Rows, Splits
-from .solution import Coefs, Solution, WarmStart, concatenate
+from .solution import PREDICTORS_AT_ONCE, Coefs, Refits, Solution, WarmStart, concatenate

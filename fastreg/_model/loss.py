@@ -97,6 +97,9 @@ class SquaredError(Loss):
         """The predictions less y."""
         return predictors - self.observed(rows)
 
+    def mean_deviances(self, rows: Rows, predictors: Array) -> Array:
+        return rows.weights @ self.deviances(slice(None), predictors)[..., 0]
+
     def separated(self) -> list["SquaredError"]:
         """Losses that add up to this one and share no coefficients."""
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()

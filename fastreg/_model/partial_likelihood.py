@@ -10,7 +10,7 @@ from .._kernels.cox import CoxPoint
 from .._kernels.jit import exposed
 from .._kernels.likelihood import STATE
 from .._kernels.losses import evaluate_point
-from .._runtime import Array, checkpoint, split
+from .._runtime import Array
 from . import risk_sets
 from .families import FAMILIES
 from .likelihood import Derivatives, Likelihood, NullModel
@@ -19,14 +19,15 @@ from .rows import ByRows, Rows
 from .solution import Solution
 
 Ties = Literal["efron", "breslow"]
-spread = exposed(risk_tree.spread)
+contrast, spread = exposed(risk_tree.contrast), exposed(risk_tree.spread)
 
 # The work of taking a column through one merge of the tree, in multiply-adds.
 MERGE_COST = 8.0
-PREDICTORS_AT_ONCE = 1 << 23
+# A curvature under this comes from the tree's least share alone.
+FLAT = 1e-100
 
 
-class Profile(NamedTuple):
+class Evaluated(NamedTuple):
     deviances: Array
     log_hazards: Array  # (models, risk sets), of a row whose link is zero
 
@@ -48,7 +49,8 @@ class PartialLikelihood(Likelihood):
         sets = self.lifetimes.risk_sets(rows.weights.nonzero()[0])
         if not sets.n_sets:
             raise ValueError(
-                f"{self._naming(rows)} has no event with weight, so there is no finite optimum. "
+                f"{self._naming(rows)} has no event with weight, so there is no finite optimum "
+                "and nothing to score. "
                 "Pass 1 or True for an event, and 0 or False for a censored row."
             )
         return sets
@@ -70,34 +72,38 @@ class PartialLikelihood(Likelihood):
         return Derivatives(point.residual[:, None] * scale, times_hessian, curvatures.sum())
 
     def mean_deviances(self, rows: Rows, predictors: Array) -> Array:
-        return self._profile(rows, predictors, with_hazards=False).deviances
+        return self._evaluate(rows, predictors, with_hazards=False).deviances
 
-    def profile(self, rows: Rows, design: Design, models: Solution, with_hazards: bool) -> Profile:
-        """On these rows, for a few models at a time."""
-        count, parts = len(models.lams), []
-        for some in split(count, -(-count * design.shape[0] // PREDICTORS_AT_ONCE)) or [slice(0)]:
-            checkpoint()
-            predictors = models[some].predictors(design, slice(None))
-            parts.append(self._profile(rows, predictors, with_hazards))
-        return Profile(*map(np.concatenate, zip(*parts, strict=True)))
+    def evaluate(
+        self, rows: Rows, design: Design, models: Solution, with_hazards: bool
+    ) -> Evaluated:
+        parts = [
+            self._evaluate(rows, some, with_hazards) for some in models.predictors_in_parts(design)
+        ]
+        return Evaluated(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _profile(self, rows: Rows, predictors: Array, with_hazards: bool) -> Profile:
+    def _evaluate(self, rows: Rows, predictors: Array, with_hazards: bool) -> Evaluated:
         point, models, heaviest = self.point(rows), predictors.shape[1], rows.weights.argmax()
         deviances = np.empty(models)
         log_hazards = np.empty((models, (point.tree.sets[-1] + 1) * with_hazards))
-        cox.profile(
+        cox.evaluate_models(
             point, np.add(predictors[..., 0].T, point.offset, order="C"), deviances, log_hazards
         )
         log_hazards -= np.log(rows.weights[heaviest])
-        return Profile(
+        return Evaluated(
             deviances, log_hazards - (0 if self.offset is None else self.offset[0, heaviest])
         )
 
     def _fit_null(self, rows: Rows) -> NullModel:
         state = self._point_at(rows, np.zeros(1)).state
-        # Without two rows to compare, the loss is flat, and any scale will do.
-        curvature = state["curvature"].item() if state["curvature"] > 1e-100 else 1.0
-        return NullModel(np.zeros(1), state["deviance"], curvature)
+        if state["curvature"] > FLAT:
+            return NullModel(np.zeros(1), state["deviance"], state["curvature"].item())
+        if rows is self.rows:
+            raise ValueError(
+                "No event has another row at risk beside it, so there is nothing to fit. "
+                "Check the times, and that a stratum has more than one row."
+            )
+        return NullModel(np.zeros(1), np.zeros(1), 1.0)  # any scale will do
 
     def _point_at(self, rows: Rows, predictors: Array) -> CoxPoint:
         point = self.point(rows)
@@ -143,5 +149,5 @@ def contrasts(point: CoxPoint, scales: Array, vectors: Array) -> Array:
     (n, width), nodes = vectors.shape, len(point.flows)
     means, out = np.zeros((nodes, width)), np.empty((len(scales), width))
     means[:n] = vectors
-    cox.contrast_vectors(point, scales, means.ravel(), out.ravel(), width)
+    contrast(point.tree, point.shares, scales, means.ravel(), out.ravel(), width)
     return out

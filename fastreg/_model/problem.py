@@ -1,7 +1,7 @@
 """The data that a call's work shares, and one piece of that work: a task, its penalty and grid."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -109,6 +109,12 @@ class Problem:
         """The number of the user's columns."""
         return self.design.shape[1] - self.ones
 
+    def on_columns(self, columns: Array, design: Design) -> "Problem":
+        """For a design that begins with these columns. Errors still call them by their names."""
+        names, own = np.full(len(columns), "(intercept)", object), columns < self.width
+        names[own] = columns[own] if self.names is None else self.names[columns[own]]
+        return replace(self, design=design, ones=False, names=names)
+
 
 @dataclass(frozen=True, eq=False)
 class Task(Generic[AnyLoss]):
@@ -124,3 +130,6 @@ class Task(Generic[AnyLoss]):
     max_nonzero: int | None = None
     start: WarmStart | None = None
     needs_dof: bool = False  # ridge's degrees of freedom, which take a full spectrum
+    relax: tuple[float, ...] = ()  # the shares of refits that are wanted, other than 0
+    overshoots: bool = False  # the path keeps its first model that is over `max_nonzero`
+    free: Array | None = None  # at lam = 0, the (K, p) coefficients that may be non-zero

@@ -137,7 +137,8 @@ def _outliving(merges: _Merges, sets: RiskSets) -> Array:
     """For each set, the node of the rows that outlive it.
 
     Those at risk from the outset are one running sum. The range of a row that enters late is cut
-    at its roundest place, in binary, and running sums go both ways from each such place.
+    at the index in it that the highest power of two divides, and running sums go both ways from
+    each such cut.
     """
     rows, first, end, _, early = sets
     count = sets.n_sets

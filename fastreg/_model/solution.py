@@ -1,7 +1,7 @@
 """What a solver returns: L models of K outputs each."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse
 
 from .._designs import Design
-from .._runtime import Array, Selection
+from .._runtime import Array, Selection, checkpoint, split
+
+PREDICTORS_AT_ONCE = 1 << 23
 
 
 class Coefs:
@@ -76,6 +78,16 @@ class Coefs:
     def n_nonzero(self) -> Array:
         return np.count_nonzero(self.in_use(), axis=1)
 
+    def entry_order(self, scales: Array) -> Array:
+        """Columns as they first become non-zero, and within one model by standardised size."""
+        if not len(self.values):
+            return self.columns[:0]
+        values = np.abs(self.values).max(axis=1)
+        steps = (values != 0).argmax(axis=0)
+        first = values[steps, np.arange(len(self.columns))]
+        order = np.lexsort((-first * scales[self.columns], steps))
+        return self.columns[order[first[order] != 0]]
+
     def dot(self, vector: Array) -> Array:
         models, outputs, used = self.values.shape
         products = self.values.reshape(models * outputs, used).dot(vector[self.columns])
@@ -104,6 +116,14 @@ class WarmStart(NamedTuple):
     coefs: Array
 
 
+class Refits(NamedTuple):
+    """A path's models without their penalty. Only the first few may have an optimum."""
+
+    models: "Solution"
+    n_finite: int
+    error: Any = None  # why the next has none
+
+
 @dataclass
 class Solution:
     """A task's models, by falling lam. A linear predictor is intercept + (x - center).coefs.
@@ -121,11 +141,12 @@ class Solution:
     scales: Array  # the columns' standard deviations
     dof: Array | None = None
     end: WarmStart | None = None  # where a longer path would go on from
+    refits: Refits | None = None  # if the task is to be relaxed
 
     def __getitem__(self, models: Selection) -> "Solution":
         dof = None if self.dof is None else self.dof[models]
         fields = {name: getattr(self, name)[models] for name in _PER_OUTPUT}
-        return replace(self, lams=self.lams[models], dof=dof, **fields)
+        return replace(self, lams=self.lams[models], dof=dof, refits=None, **fields)
 
     def of_outputs(self, outputs: slice) -> "Solution":
         return replace(self, **{name: getattr(self, name)[:, outputs] for name in _PER_OUTPUT})
@@ -135,6 +156,13 @@ class Solution:
         predictors = self.coefs.apply(design, rows, self.center)
         predictors += self.intercepts
         return predictors
+
+    def predictors_in_parts(self, design: Design) -> Iterator[Array]:
+        """All rows', for a few models at a time."""
+        count = len(self.lams)
+        for some in split(count, -(-count * design.shape[0] // PREDICTORS_AT_ONCE)) or [slice(0)]:
+            checkpoint()
+            yield self[some].predictors(design, slice(None))
 
 
 _PER_OUTPUT = ("coefs", "intercepts", "deviance", "gaps", "n_iter")

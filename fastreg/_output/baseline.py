@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 
 from .._model import PartialLikelihood, Problem, Solution, Ties
-from .._runtime import Array, require_memory
+from .._runtime import Array, Selection, require_memory
 from .archive import Layout
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class BaselineHazard:
     """Each model's hazard at a link of zero. There is a step for each stratum and event time."""
 
     ties: Ties
@@ -27,18 +27,20 @@ class Baseline:
                 value.setflags(write=False)
 
     @classmethod
-    def of(cls, problem: Problem, loss: PartialLikelihood, models: Solution) -> "Baseline":
+    def of(cls, problem: Problem, loss: PartialLikelihood, models: Solution) -> "BaselineHazard":
         design, weights, lifetimes = problem.design, loss.rows.weights[None], loss.lifetimes
+        events = loss.risk_sets(loss.rows).leaders
+        size = 2 * len(models.lams) * len(events)
+        require_memory(size, f"Baseline hazards at {len(events):,} times", "Use fewer lams.")
         means = design.moments(weights, weights)[0, :2].sum(axis=0)
         center = design.center_near(means)
         centered = replace(models, center=center, intercepts=models.coefs.dot(center - means))
-        log_hazards = loss.profile(loss.rows, design, centered, True).log_hazards
-        events = loss.risk_sets(loss.rows).leaders
+        log_hazards = loss.evaluate(loss.rows, design, centered, True).log_hazards
         steps = lifetimes.strata[events], lifetimes.stop[events]
         return cls(loss.ties, means, lifetimes.labels, *steps, log_hazards)
 
-    def of_model(self, index: int) -> "Baseline":
-        return replace(self, log_hazards=self.log_hazards[[index]])
+    def of_models(self, which: Selection | list[int]) -> "BaselineHazard":
+        return replace(self, log_hazards=self.log_hazards[which])
 
     def survival(self, links: Array, strata: Array, times: Array) -> Array:
         """The first model's exp(-H), for each row and time."""

@@ -23,6 +23,23 @@ def short_name(names: Array | None, column: int) -> str:
     return f"x{column}" if names is None else short_text(names[column])
 
 
+def term_name(model: Any, output: int, column: int) -> str:
+    tag = f" ({short_text(model.classes[output])})" if model.family == "multinomial" else ""
+    return short_name(model.feature_names, column) + tag
+
+
+def ranked_terms(fit: Any) -> tuple[Array, ...]:
+    """The non-zero coefficients' outputs, columns, values and standardised values, largest first.
+
+    A fit of format version 1 has no scales, and is ranked by its raw values.
+    """
+    outputs, columns = found = np.atleast_2d(fit.coef).nonzero()
+    coefs = np.atleast_2d(fit.coef)[found]
+    sizes = coefs if fit._scales is None else coefs * fit._scales[columns]
+    order = np.argsort(-np.abs(sizes), kind="stable")
+    return outputs[order], columns[order], coefs[order], sizes[order]
+
+
 def as_shown(result: Any, errors: Array) -> Array:
     """A cross-validation's errors, or the scores that they stand for."""
     return 1 - errors if result.metric in SCORES else errors
@@ -31,7 +48,8 @@ def as_shown(result: Any, errors: Array) -> Array:
 def _penalty(result: Any) -> str:
     name = {0.0: "ridge", 1.0: "lasso"}.get(result.l1_ratio, "elastic net")
     name = name if result.family == "gaussian" else f"{result.family} {name}"
-    return f"{name}, l1_ratio={result.l1_ratio:g}, standardize={result.standardize}"
+    relax = f", relax={result.relax:g}" if result.relax else ""
+    return f"{name}, l1_ratio={result.l1_ratio:g}{relax}, standardize={result.standardize}"
 
 
 def _outcome(result: Any) -> list[str]:
@@ -66,27 +84,22 @@ def _scale_note(result: Any) -> list[str]:
 
 
 def describe_fit(fit: Any) -> str:
-    coefs, intercepts = np.atleast_2d(fit.coef), np.atleast_1d(fit.intercept)
-    outputs, columns = found = coefs.nonzero()
-    tags = [f" ({short_text(label)})" for label in fit.classes] if len(coefs) > 1 else [""]
+    (outputs, columns, coefs, _), intercepts = ranked_terms(fit), np.atleast_1d(fit.intercept)
+    tags = [f" ({short_text(label)})" for label in fit.classes] if intercepts[1:].size else [""]
     terms = [(f"(intercept){tag}", value) for tag, value in zip(tags, intercepts, strict=True)]
-    terms = terms[: 0 if fit.family == "cox" else 2 * SHOWN] + [
-        (
-            short_name(fit.feature_names, columns[k]) + tags[outputs[k]],
-            coefs[outputs[k], columns[k]],
-        )
-        for k in np.argsort(-np.abs(coefs[found]), kind="stable")[:SHOWN]
-    ]
+    terms = terms[: 0 if fit.family == "cox" else 2 * SHOWN]
+    terms += [(term_name(fit, outputs[k], columns[k]), coefs[k]) for k in range(len(coefs))[:SHOWN]]
     width, share = max((len(name) for name, _ in terms), default=0), _share_name(fit)
     lines = [
         f"Fit: {_penalty(fit)}, lam={fit.lam:.4g}",
         *_outcome(fit),
-        f"  {len(columns):,} of {coefs.size:,} coefficients are non-zero; "
+        f"  {len(columns):,} of {fit.coef.size:,} coefficients are non-zero; "
         f"training {share} {fit.train_r2:z.3f}; gap {_certificate(fit.gap, fit.converged)}",
     ]
     lines += [f"  {name:<{width}} {value:>11.4g}" for name, value in terms]
     if len(columns) > SHOWN:
-        lines.append(f"  ... and {len(columns) - SHOWN:,} smaller")
+        size = "raw" if fit._scales is None else "standardised"
+        lines.append(f"  ... and {len(columns) - SHOWN:,} smaller, by {size} size")
     return "\n".join(lines + _scale_note(fit))
 
 
@@ -121,6 +134,25 @@ def describe_cross_validation(result: Any) -> str:
         )
     if result.at_edge:
         lines.append("  best is at an end of the grid")
+    if result.left_out:
+        lines.append(f"  {result.left_out:,} relaxed models were left out, having no finite refit")
     if not path.converged:
         lines.append(f"  largest gap {_certificate(path.gaps.max(), False)}")
     return "\n".join(lines + _scale_note(path))
+
+
+def describe_stability(result: Any) -> str:
+    count, shown = (
+        len(result.selected),
+        result._ranked[: max(SHOWN, len(result.selected))][: 4 * SHOWN],
+    )
+    names = [short_name(result.feature_names, column) for column in shown]
+    lines = [
+        f"Stability: the first {result.max_nonzero:,} columns on {result.n_subsamples:,} halves",
+        f"  {count:,} reach the threshold of {result.threshold:g}; "
+        f"expect at most {result.false_positives:.3g} false",
+    ]
+    for rank, (name, column) in enumerate(zip(names, shown, strict=True)):
+        mark = "  selected" * (rank < count)
+        lines.append(f"  {name:<{max(map(len, names))}} {result.frequency[column]:>6.2f}{mark}")
+    return "\n".join(lines + [f"  ... and {count - len(shown):,} more"] * (count > len(shown)))

@@ -1,71 +1,183 @@
 """How results draw themselves."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
+from .._cv import SCORES
+from .._input import find_features, number
 from .._runtime import Array, import_extra
-from .display import as_shown, short_name, short_text
+from .display import as_shown, ranked_terms, short_name, short_text, term_name
 
-# A plot of a path names this many lines.
-LABELLED = 8
+# A plot of a path names this many lines, and a bar chart has this many bars.
+LABELLED, BARS = 8, 25
 # More lines than this are a grey smear that only slows the drawing.
 DRAWN = 500
+# Matplotlib's own colours, without the grey that unlabelled lines have.
+COLOURS = [
+    f"tab:{name}"
+    for name in ("blue", "orange", "green", "red", "purple", "brown", "pink", "olive", "cyan")
+]
+# Errors that span this ratio get a logarithmic axis.
+WIDE_RANGE = 30
+METRIC_NAMES = {
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "deviance": "mean deviance",
+    "error_rate": "error rate",
+    "auc": "area under the ROC curve",
+}
+# Users' names stay the text that they are, with any "$".
+AS_TEXT = {"parse_math": False, "usetex": False}
+BESIDE = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "fontsize": "small"}
 
 
-def _lam_axes(ax: Any, lams: Array) -> Any:
+def _axes(ax: Any, **figure: Any) -> Any:
+    if ax is not None:
+        return ax
+    return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained", **figure)[1]
+
+
+def _lam_axes(ax: Any, path: Any) -> Any:
     """Axes on which lam falls to the right, so that models grow as one reads."""
-    if ax is None:
-        ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    ax, lams = _axes(ax), path.lams
     if lams.all():
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=min(lams[lams > 0], default=1.0))
     ax.xaxis.set_inverted(True)
-    ax.set_xlabel("lam")
+    ax.set_xlabel("penalty strength (lam)")
+    if len(lams):
+        # Evenly along the axis, which a refined grid is not.
+        places = ax.xaxis.get_transform().transform(lams)
+        wanted = np.linspace(places.min(), places.max(), 7)
+        ticks, top = (
+            np.unique(np.abs(places - wanted[:, None]).argmin(axis=1)),
+            ax.secondary_xaxis("top"),
+        )
+        top.set_xticks(lams[ticks], [f"{size:,}" for size in path.n_nonzero[ticks]])
+        top.tick_params(which="minor", top=False, labeltop=False)
+        top.set_xlabel("features in the model")
     return ax
 
 
-def coefficients(path: Any, ax: Any) -> Any:
-    ax, order = _lam_axes(ax, path.lams), np.argsort(-path.lams)
-    lams, values = path.lams[order], path._columns(path.entry_order)[order]
-    outputs, places = values.any(axis=0).nonzero()
-    coefs, columns = values[:, outputs, places], path.entry_order[places]
-    # Leading features are those with the most standardised weight along the whole path.
-    weight = np.abs(coefs).sum(axis=0) * path._scales[columns]
-    ranked = np.argsort(-weight, kind="stable")
-    if len(ranked) > LABELLED:
-        ax.plot(lams, coefs[:, ranked[LABELLED:DRAWN]], color="0.78", linewidth=0.6)
-    leading = [ax.plot(lams, coefs[:, k], linewidth=1.8)[0] for k in ranked[:LABELLED]]
-    if leading:
-        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-        legend = ax.legend(leading, ["name"] * len(leading), fontsize="small", **beside)
-        for text, line in zip(legend.get_texts(), ranked, strict=False):
-            name = short_name(path.feature_names, columns[line])
-            if path.family == "multinomial":
-                name += f" ({short_text(path.classes[outputs[line]])})"
-            # Set afterwards, so that a name with "$" or a leading "_" stays the text that it is.
-            text.set(text=name, parse_math=False, usetex=False)
+def _styles() -> Any:
+    pairs = itertools.product(("-", "--", ":", "-."), COLOURS)
+    return itertools.cycle({"linestyle": style, "color": colour} for style, colour in pairs)
+
+
+def _coefficient_label(model: Any, standardized: bool) -> str:
+    units = {"poisson": " (log rate ratio)", "cox": " (log hazard ratio)"}.get(model.family, "")
+    if model.family == "binomial":
+        units = f" (log odds of {short_text(model.classes[1])})"
+    return "standardised " * standardized + "coefficient" + units
+
+
+def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
+    lam = None if lam is None else number("lam", lam, 0.0)
+    named = (
+        None if features is None else find_features(features, path.feature_names, path._coefs.width)
+    )
+    ax, order = _lam_axes(ax, path), np.argsort(-path.lams)
+    # A named feature that never enters is drawn too, along zero.
+    columns = np.union1d(path._coefs.columns, path._coefs.columns if named is None else named)
+    lams, values = path.lams[order], path._coefs.on(columns)[order]
+    drawn = values.any(axis=0)
+    drawn[0] |= np.isin(columns, [] if named is None else named) & ~drawn.any(axis=0)
+    outputs, places = drawn.nonzero()
+    coefs, columns = values[:, outputs, places], columns[places]
+    sizes = coefs * path._scales[columns]
+    weights = np.abs(sizes).sum(axis=0)
+    ranked = np.argsort(-weights, kind="stable")
+    if named is not None:
+        labelled = [line for column in named for line in (columns == column).nonzero()[0]]
+    elif lam is not None and len(lams):
+        weights = np.abs(sizes[np.abs(np.log((lams + 1e-300) / (lam + 1e-300))).argmin()])
+        labelled = list(np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)][:LABELLED])
+    else:
+        labelled = list(ranked[:LABELLED])
+
+    shown, others = sizes if path.standardize else coefs, ranked[~np.isin(ranked, labelled)][:DRAWN]
+    if others.size:
+        ax.plot(lams, shown[:, others], color="0.78", linewidth=0.6)
+    styled = zip(labelled, _styles(), strict=False)
+    if lines := [ax.plot(lams, shown[:, k], linewidth=1.8, **style)[0] for k, style in styled]:
+        legend = ax.legend(lines, ["name"] * len(lines), **BESIDE)
+        # Set afterwards, because a legend drops a label that begins with "_".
+        for text, line in zip(legend.get_texts(), labelled, strict=True):
+            text.set(text=term_name(path, outputs[line], columns[line]), **AS_TEXT)
     ax.axhline(0.0, color="black", linewidth=0.6)
-    label = "coefficient (log hazard ratio)" if path.family == "cox" else "coefficient"
-    if path.family == "binomial":
-        label += f" (log odds of {short_text(path.classes[1])})"
-    ax.set_ylabel(label, parse_math=False, usetex=False)
+    if lam is not None:
+        ax.axvline(lam, color="black", linestyle="--", linewidth=1)
+    ax.set_ylabel(_coefficient_label(path, path.standardize), **AS_TEXT)
     return ax
 
 
 def errors(result: Any, ax: Any) -> Any:
-    ax, order = _lam_axes(ax, result.lams), np.argsort(-result.lams)
-    lams, mean, spread = result.lams[order], result.mean_error[order], result.std_error[order]
-    mean, training = as_shown(result, mean), as_shown(result, result.train_error[order])
-    (line,) = ax.plot(lams, mean, label="held-out")
-    band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0, "label": "± 1 standard error"}
-    ax.fill_between(lams, mean - spread, mean + spread, **band)
-    ax.plot(lams, training, label="training")
-    for name, style in (("best", "--"), ("best_1se", ":")):
+    """The winner has its standard error, and stands beside its training error or its rivals."""
+    ax, tried, shown = _lam_axes(ax, result.path), result._tried or (result,), []
+    varied = [name for name in ("l1_ratio", "relax") if len({getattr(r, name) for r in tried}) > 1]
+    for curve, style in zip(tried, _styles(), strict=False):
+        order, settings = np.argsort(-curve.lams), {name: getattr(curve, name) for name in varied}
+        lams, mean = curve.lams[order], as_shown(curve, curve.mean_error[order])
+        wins = all(getattr(result, name) == value for name, value in settings.items())
+        label = ", ".join(f"{name} {value:g}" for name, value in settings.items()) or "held-out"
+        ax.plot(lams, mean, label=label, linewidth=2 if wins else 1, **style)
+        shown.append(mean)
+        if wins:
+            spread, band = (
+                curve.std_error[order],
+                {"color": style["color"], "alpha": 0.2, "linewidth": 0},
+            )
+            ax.fill_between(lams, mean - spread, mean + spread, label="± 1 standard error", **band)
+        if not varied:
+            shown.append(training := as_shown(curve, curve.train_error[order]))
+            ax.plot(lams, training, label="training", color=COLOURS[1])
+    for name, line in (("best", "--"), ("best_1se", ":")):
         model = getattr(result, name)
         label = f"{name}: {len(model.support):,} non-zero"
-        ax.axvline(model.lam, color="black", linestyle=style, linewidth=1, label=label)
-    ax.set_ylabel(result.metric, parse_math=False)
-    ax.legend(fontsize="small")
+        ax.axvline(model.lam, color="black", linestyle=line, linewidth=1, label=label)
+    held_out = np.concatenate(shown if varied else shown[:1])
+    if result.metric not in SCORES and 0 < WIDE_RANGE * held_out.min() < held_out.max():
+        ax.set_yscale("log")
+        # Training errors may fall for ever.
+        ax.set_ylim(max(np.concatenate(shown).min(), held_out.min() / 10) / 1.3, None)
+    ax.set_ylabel(METRIC_NAMES.get(result.metric, result.metric), **AS_TEXT)
+    ax.legend(**BESIDE if varied else {"fontsize": "small"})
+    return ax
+
+
+def _bars(ax: Any, names: list[str], values: Array, colours: Any, total: int) -> Any:
+    ax = _axes(ax, figsize=(6.4, 1.2 + 0.2 * max(len(names), 5)))
+    ax.barh(np.arange(len(names)), values, color=colours)
+    ax.set_yticks(np.arange(len(names)), names, **AS_TEXT)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.set_ylabel(
+        "feature" if total == len(names) else f"the first {len(names)} of {total:,} features"
+    )
+    return ax
+
+
+def terms(fit: Any, ax: Any) -> Any:
+    outputs, columns, _, sizes = ranked_terms(fit)
+    names = [term_name(fit, *pair) for pair in zip(outputs[:BARS], columns, strict=False)]
+    colours = [COLOURS[0 if size > 0 else 1] for size in sizes[:BARS]]
+    ax = _bars(ax, names, sizes[:BARS], colours, len(sizes))
+    ax.axvline(0.0, color="black", linewidth=0.6)
+    ax.set_xlabel(_coefficient_label(fit, fit._scales is not None), **AS_TEXT)
+    return ax
+
+
+def frequencies(result: Any, ax: Any) -> Any:
+    total = int(np.count_nonzero(result.frequency))
+    columns = result._ranked[: min(total, BARS)]
+    names, values = (
+        [short_name(result.feature_names, k) for k in columns],
+        result.frequency[columns],
+    )
+    ax = _bars(ax, names, values, np.where(values >= result.threshold, COLOURS[0], "0.78"), total)
+    ax.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
+    ax.set(xlim=(0, 1), xlabel="share of the halves that select it")
+    ax.legend(loc="lower right", fontsize="small")
     return ax

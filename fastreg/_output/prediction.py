@@ -12,6 +12,7 @@ from .._designs import require_finite
 from .._input import (
     as_design,
     floats,
+    is_frame,
     make_losses,
     read_class_offsets,
     read_offset,
@@ -104,7 +105,19 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
         raise ValueError("This model was fitted with an offset, so pass the new rows' offset too.")
     require_same_rows(X=X, offset=offset)
     coefs, intercepts = model._models()
-    links = multiply(X, coefs, model.feature_names, model._baseline and model._baseline.means)
+    names, means = model.feature_names, model._baseline and model._baseline.means
+    if names is not None and is_frame(X):  # it needs only the columns in use
+        used = coefs.in_use().any(axis=0)
+        names, means = (
+            names[coefs.columns[used]],
+            None if means is None else means[coefs.columns[used]],
+        )
+        coefs = Coefs.from_dense(coefs.values[..., used])
+    links = (
+        multiply(X, coefs, names, means)
+        if coefs.width
+        else np.zeros((len(X), *coefs.values.shape[:2]))
+    )
     links += np.reshape(intercepts, links.shape[1:])
     if model.family == "multinomial":
         offsets = read_class_offsets(offset, len(links), model.classes)

@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._cv import SCORES
+from .._input import label_array
 from .._runtime import Array, import_extra
+from .display import ranked_terms, short_text
+
+# What the exponential of a coefficient is.
+RATIOS = {"binomial": "odds_ratio", "poisson": "rate_ratio", "cox": "hazard_ratio"}
 
 
 def _labels(names: Array | None, columns: Array) -> Array:
@@ -38,3 +43,42 @@ def of_cross_validation(result: Any) -> Any:
     if result.metric in SCORES:
         columns[result.metric] = 1 - result.mean_error
     return import_extra("pandas", "pandas").DataFrame(columns)
+
+
+def searched(result: Any) -> Any:
+    def best_of(tried: Any) -> dict[str, Any]:
+        row = of_cross_validation(tried).iloc[[tried.best_index]].to_dict("records")[0]
+        return {"l1_ratio": tried.l1_ratio, "relax": tried.relax} | row
+
+    return import_extra("pandas", "pandas").DataFrame(map(best_of, result._tried or (result,)))
+
+
+def summary(fit: Any) -> Any:
+    """The name of its columns' axis, which prints in the corner, says how to read it."""
+    pandas, (outputs, columns, coefs, sizes) = import_extra("pandas", "pandas"), ranked_terms(fit)
+    intercepts = np.atleast_1d(fit.intercept)[: 0 if fit.family == "cox" else None]
+    names = ["(intercept)"] * len(intercepts) + _labels(fit.feature_names, columns).tolist()
+    table = {"coef": np.append(intercepts, coefs)}
+    if fit._scales is not None:
+        table["standardized"] = np.append(intercepts * np.nan, sizes)
+    if fit.family in RATIOS:
+        with np.errstate(over="ignore"):
+            table[RATIOS[fit.family]] = np.append(intercepts * np.nan, np.exp(coefs))
+    if fit.family == "multinomial":
+        table = {"class": np.append(fit.classes, fit.classes[outputs])} | table
+    frame = pandas.DataFrame(
+        table, pandas.Index(label_array(names), name="feature", tupleize_cols=False)
+    )
+    if fit._scales is None:
+        frame.columns.name = "ranked by raw size"
+    elif fit.family == "binomial":
+        frame.columns.name = f"positive class: {short_text(fit.classes[1])}"
+    return frame
+
+
+def of_stability(result: Any) -> Any:
+    pandas, frequency = import_extra("pandas", "pandas"), result.frequency[result._ranked]
+    index = pandas.Index(_labels(result.feature_names, result._ranked), name="feature")
+    return pandas.DataFrame(
+        {"frequency": frequency, "selected": frequency >= result.threshold}, index
+    )

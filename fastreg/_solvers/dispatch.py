@@ -12,6 +12,7 @@ from .gaussian.shortcuts import Shortcuts
 from .maximum_likelihood import maximum_likelihood
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
+from .relaxation import with_refits
 from .sections import gains_by_sections, sections
 from .standard_form import standardise
 from .surrogates import Surrogates
@@ -58,10 +59,10 @@ class Solver:
     def solve(self, tasks: Iterable[Task]) -> Iterator[Solution]:
         """Solve the tasks in order, holding only a bounded number of them at a time."""
         if isinstance(tasks, Sequence) and len(tasks) == 1:
-            yield self._limited(tasks[0], self._solve_alone(tasks[0]))
+            yield from self._finished([*tasks], [self._solve_alone(tasks[0])])
             return
         for group in self._groups(tasks):
-            yield from map(self._limited, group, self._solve_together(group))
+            yield from self._finished(group, self._solve_together(group))
             if not self._folds:  # responses come in order, so only the last can be needed again
                 self._shortcuts = dict([*self._shortcuts.items()][-1:])
 
@@ -154,8 +155,12 @@ class Solver:
         duals = 0 if shortcuts and shortcuts.compresses(task) else 100 * n
         return 3 * min(n, p, 4000) ** 2 + 16 * p + duals + 2 * n
 
+    def _finished(self, tasks: list[Task], solutions: list[Solution]) -> list[Solution]:
+        solutions = list(map(self._limited, tasks, solutions))
+        return with_refits(self, tasks, solutions) if tasks[0].relax else solutions
+
     def _limited(self, task: Task, solution: Solution) -> Solution:
         if task.max_nonzero is None:
             return solution
         over = solution.coefs.first(self.problem.width).n_nonzero() > task.max_nonzero
-        return solution[: over.argmax()] if over.any() else solution
+        return solution[: over.argmax() + task.overshoots] if over.any() else solution

@@ -26,8 +26,12 @@ def maximum_likelihood(problem: Problem, task: Task, solver: Any) -> Solution:
     factor = np.full(p := problem.design.shape[1], np.inf)
     factor[task.penalty.included(p)] = 0.0
     free = task.penalty._replace(l1_ratio=1.0, factor=factor)
-    (form,) = standardise(problem, [Task(task.loss, task.rows, free, Grid(np.ones(1)))])
+    (form,) = standardise(
+        problem, [replace(task, penalty=free, grid=Grid(np.ones(1)), start=None, max_nonzero=None)]
+    )
     solved = replace(follow_paths(problem, [form])[0], lams=np.zeros(1), end=None)
+    if task.free is not None:  # least squares has no way to hold the other coefficients at zero
+        return solved
 
     predictors = solved.predictors(problem.design, slice(None))
     if is_cox := isinstance(task.loss, PartialLikelihood):

@@ -81,7 +81,7 @@ class StandardForm(NamedTuple):
         if self.outputs == 1:
             return coefs, self.columns.intercepts(intercepts, coefs)
         coefs = coefs.unstacked(self.outputs)
-        return _centre_classes(coefs, self.task.penalty), self.columns.intercepts(intercepts, coefs)
+        return _centre_classes(coefs, self.task), self.columns.intercepts(intercepts, coefs)
 
 
 def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
@@ -137,6 +137,10 @@ def _of_likelihood(
         p, last = form.p, np.zeros(len(columns.l1), bool)
         last[(outputs - 1) * p : outputs * p], last[len(last) - min(count, 1) :] = True, True
         last &= (columns.l1 == 0) & (np.isinf(bounds).all(axis=0) if bounds else True)
+        if (free := form.task.free) is not None:  # a class that is held at zero does as well
+            last[: free.size] = ~free.ravel() | (
+                last[: free.size] & np.tile(free.all(axis=0), outputs)
+            )
         columns.l1[last] = columns.l2[last] = np.inf
     return form._replace(
         columns=columns,
@@ -149,15 +153,18 @@ def _of_likelihood(
     )
 
 
-def _centre_classes(coefs: Coefs, penalty: Penalty) -> Coefs:
+def _centre_classes(coefs: Coefs, task: Task) -> Coefs:
     """Of equal optima over classes: free columns sum to zero, and the lasso's have median zero."""
     values, used, classes = coefs.values, coefs.columns, coefs.values.shape[1]
+    penalty = task.penalty
     ties = penalty.l1_ratio == 1 and classes % 2 == 0
     if not ties and penalty.factor is None:
         return coefs
     shifts = np.median(values, axis=1) if ties else np.zeros_like(values[:, 0])
     if penalty.factor is not None:
         shifts = np.where(penalty.factor[used] == 0, values.mean(axis=1), shifts)
+    if task.free is not None:
+        shifts *= task.free[:, used].all(axis=0)
     lower, upper = (end[used] for end in penalty.bounds) if penalty.bounds else (-np.inf, np.inf)
     shifts = np.clip(shifts, values.max(axis=1) - upper, values.min(axis=1) - lower)
     return Coefs(used, np.clip(values - shifts[:, None], lower, upper), coefs.width)

@@ -65,7 +65,7 @@ class Surrogates:
         return parallel_map(solve, tasks, np.inf)
 
     def _on_principal_components(self, task: Task) -> Solution:
-        (n, p), rows, ridge = self._problem.design.shape, task.rows, self._ridge(task)
+        n, rows, ridge = self._problem.design.shape[0], task.rows, self._ridge(task)
         lams, curvature, live = task.grid.lams, task.loss.curvature(rows), rows.root.nonzero()[0]
         assert lams is not None
         system: Any = ridge.full_system
@@ -76,11 +76,7 @@ class Surrogates:
         X[:, :count] = self._problem.design.take(free).T
         vectors, root = at_rows(live), rows.root[live, None]
         X[live, count:-1] = vectors[:, kept] * np.sqrt(values[kept]) / root
-        names = np.arange(p) if self._problem.names is None else self._problem.names
-        labels = np.append(names, ["(intercept)"])[free] if self._problem.ones else names[free]
-        small = replace(
-            self._problem, design=DenseDesign(X), ones=False, names=labels.astype(object)
-        )
+        small = self._problem.on_columns(free, DenseDesign(X))
         penalty = Penalty(0.0, factor=1.0 * (np.arange(X.shape[1]) >= count))
         solved = _ridge_path(small, Task(task.loss, rows, penalty, task.grid))
 

@@ -17,6 +17,11 @@ class Family(ABC):
     has_classes = False
     largest_link = np.inf  # held-out links are cut off here, so that their errors stay finite
 
+    @property
+    def stratifies(self) -> bool:
+        """Whether folds share out its outcomes evenly."""
+        return self.has_classes or self.name == "cox"
+
     @abstractmethod
     def mean(self, links: Array) -> Array: ...
 

@@ -57,7 +57,7 @@ class Shortcuts:
         if not task.penalty.l1_ratio:  # bounds do not change ridge's grid
             return self.ridge.lams(task)
         if self.compresses(task):
-            return start_paths(*self._compressed(task.rows).standard_form(task))[0][0].lams
+            return start_paths(*self.compressed(task.rows).standard_form(task))[0][0].lams
         return None
 
     def takes_as_ridge(self, task: Task) -> bool:
@@ -117,7 +117,7 @@ class Shortcuts:
 
     def _compressed_paths(self, tasks: list[Task]) -> list[Solution]:
         def compress(rows: Rows) -> Compressed:
-            data = self._compressed(rows)
+            data = self.compressed(rows)
             data.triangle  # noqa: B018 (made here, once, and not by every task's thread)
             return data
 
@@ -139,7 +139,7 @@ class Shortcuts:
     def _bounded_least_squares(self, tasks: list[Task]) -> list[Solution]:
         return [bounded_least_squares(self._problem, task, self._solver) for task in tasks]
 
-    def _compressed(self, rows: Rows) -> Compressed:
+    def compressed(self, rows: Rows) -> Compressed:
         data = self._kept.get(rows) or Compressed(self._problem, self._task, rows, self._grams)
         if rows is self._task.loss.rows:  # the full data's serves every grid
             self._kept[rows] = data
@@ -152,4 +152,4 @@ class Shortcuts:
 
     @lazy
     def ridge(self) -> Ridge:
-        return Ridge(self._problem, self._task, self._folds, self._compressed)
+        return Ridge(self._problem, self._task, self._folds, self.compressed)

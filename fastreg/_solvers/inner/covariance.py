@@ -1,5 +1,7 @@
 """The memory of the covariance solver, whose mathematics is in `_kernels.active_set`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._kernels.active_set import (
@@ -25,6 +27,8 @@ from .subproblem import Subproblem, enlarged
 GROWTH, EXTRA_ROWS = 1.3, 120
 # Entries of the sparse columns that join it together. More would not stay in cache.
 LINKS = 80_000
+# The pauses from which a solve counts as long.
+SLOW = 8
 
 
 class CovarianceSolver:
@@ -43,8 +47,9 @@ class CovarianceSolver:
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
         self._loss = None if point is None else _frozen_loss(point)
 
-    def solve(self, sub: Subproblem, batch: Batch) -> bool:
-        count, first = len(sub.columns), sub.done
+    def solve(self, sub: Subproblem, batch: Batch, if_slow: Callable | None = None) -> bool:
+        """`if_slow(sub)` is called each time that a long solve has doubled its work."""
+        count, first, pauses = len(sub.columns), sub.done, 0
         steps, earlier = np.empty(count), np.empty(count)
         scratch = None if sub.rows is None else _sparse_scratch(len(sub.block.root))
         status = PAUSED if len(self._order) else GRAM_FULL
@@ -63,6 +68,9 @@ class CovarianceSolver:
                 status = solve_batch(sub.block, sub.rows, active, loss, batch, sub.y, first)
             first = RESUME
             checkpoint()
+            pauses += status == PAUSED
+            if if_slow and status == PAUSED and pauses >= SLOW and pauses.bit_count() == 1:
+                if_slow(sub)
         sub.done = self._state["done"].item()
         return status == FINISHED
 

@@ -48,7 +48,7 @@ class LikelihoodSolvers:
         if self._doubts_start:
             self._drop_bad_start(sub)
         if self._covariance:
-            finished = self._covariance.solve(sub, batch)
+            finished = self._covariance.solve(sub, batch, if_slow=self._check_optimum)
             self._check_optimum(sub)
             steps = batch.steps[: sub.done]
             spoilt = (

@@ -16,7 +16,8 @@ from ..._kernels.cox import CoxPoint
 from ..._kernels.likelihood import BINOMIAL, POISSON, LossPoint
 from ..._kernels.losses import Point
 from ..._model import Problem, RiskSets
-from ..._runtime import Array
+from ..._runtime import Array, checkpoint
+from ...exceptions import _NoOptimum
 from ..standard_form import StandardForm
 from .subproblem import Subproblem
 
@@ -26,6 +27,8 @@ VANISHED = 1e-6
 DEPENDENT = 1e-12
 # An event may be drawing away from a row once its predictor is higher by this.
 APART = 1.0
+# A direction that still has wrong pairs after so many rounds has them by rounding.
+CUTTING_ROUNDS = 100
 FEW_COLUMNS, NAMED = 1000, 5
 
 
@@ -51,10 +54,13 @@ def require_finite_optimum(
         len(labels) > NAMED
     )
     where = "" if form.task.rows is form.task.loss.rows else " in a fold's training part"
-    raise ValueError(
-        f"There is no finite optimum: without a penalty, column{'s' * (len(labels) > 1)} {shown} "
-        f"can separate {what}{where}, wholly or in part. Use a lam and a penalty_factor above 0."
+    cause = f"column{'s' * (len(labels) > 1)} {shown} can separate {what}{where}, wholly or in part"
+    error = _NoOptimum(
+        f"There is no finite optimum: without a penalty, {cause}. "
+        "Use a lam and a penalty_factor above 0."
     )
+    error.cause = cause
+    raise error
 
 
 def _margins(
@@ -102,7 +108,10 @@ def _monotone_direction(
     tied = rows[sets.rows[sets.failing]] - rows[sets.leaders[sets.end[sets.failing]]]
     margins = rows[events] - rows[others]
     growing, level = [margins[apart]], [margins[~apart], tied[np.abs(tied).sum(axis=1) > 0]]
-    while (direction := _direction(growing, level, sub.columns[used])) is not None:
+    for _ in range(CUTTING_ROUNDS):
+        checkpoint()
+        if (direction := _direction(growing, level, sub.columns[used])) is None:
+            return None
         events, others = _lowest_events(sets, values := rows @ direction)
         if not (wrong := values[events] - values[others] < -1e-6 * np.ptp(values)).any():
             break
