@@ -57,8 +57,8 @@ OPTIONS = "Cost of options, over the plain call"
 def speed_ups(row):
     """The fastest peer's time over fastreg's, for each layout of X."""
     times = {name: ms for name, ms in row["ms"].items() if not name.startswith("(")}
-    peer = min(ms for name, ms in times.items() if not name.startswith("fastreg"))
-    return [peer / ms for name, ms in times.items() if name.startswith("fastreg")]
+    peers = [ms for name, ms in times.items() if not name.startswith("fastreg")]
+    return [min(peers) / ms for name, ms in times.items() if peers and name.startswith("fastreg")]
 
 
 def figure(value):
@@ -85,7 +85,7 @@ def job_table(rows):
         return text if excess is None else f"{text} ({max(excess, 0):.0e})".replace("0e+00", "0")
 
     lines = [[row["case"], *(cell(row, name) for name in names)] for row in rows]
-    if key == "figures":
+    if key == "figures" or not speed_ups(rows[0]):
         return table(["Case", *names], lines)
     for line, row in zip(lines, rows, strict=True):
         line.append(
@@ -130,7 +130,7 @@ def limits(rows):
 
 
 def losses(rows):
-    lost = [row for row in rows if "ms" in row and min(speed_ups(row)) < 1]
+    lost = [row for row in rows if "ms" in row and min(speed_ups(row), default=1) < 1]
     named = [f"{row['job']} on {row['case']}" for row in lost if row["job"] != SURVEY]
     drawn = [f"{len(lost) - len(named)} of the survey's problems"] * (len(named) < len(lost))
     return f"Cases in which a peer is faster: {'; '.join(named + drawn) or 'none'}."
@@ -146,7 +146,7 @@ def draw(rows):
     import matplotlib.pyplot as plt
 
     jobs = {job: same for job, same in by_job(rows).items() if job in TARGETS}
-    _, ax = plt.subplots(figsize=(8, 7.5), layout="constrained")
+    _, ax = plt.subplots(figsize=(8, 8.5), layout="constrained")
     for level, (job, same) in enumerate(jobs.items()):
         ratios = np.concatenate([speed_ups(row) for row in same])
         ax.plot(ratios, [level] * len(ratios), "o", color="C0", alpha=0.5, label="a case")

@@ -1,4 +1,4 @@
-"""`python -m fastreg`: tune a lasso on a generated wide problem, and say how it went."""
+"""`python -m fastreg`: tune a relaxed lasso on a generated wide problem, and say how it went."""
 
 import time
 
@@ -17,10 +17,10 @@ def main() -> None:
     print(f"fastreg {fastreg.__version__}")
     print(f"Problem: {ROWS} rows, {COLUMNS:,} columns, of which {TRUE_FEATURES} matter.")
     print("Loading the kernels (the first run ever compiles them) ...", flush=True)
-    fastreg.path(X[:50], y[:50], n_lams=5)
+    fastreg.path(X[:50], y[:50], n_lams=5, relax=1)
 
     began = time.perf_counter()
-    tuned = fastreg.cv(X[:ROWS], y[:ROWS])
+    tuned = fastreg.cv(X[:ROWS], y[:ROWS], relax=True)
     seconds = time.perf_counter() - began
     best = tuned.best
     error = np.mean((tuned.predict(X[ROWS:]) - y[ROWS:]) ** 2)
