@@ -68,10 +68,19 @@ def test_more_columns_than_rows_give_the_least_norm(l1_ratio, standardize):
     close(refit.coef, least_squares(X, y, plain)[1])
 
 
-def test_copies_of_a_column_share_their_coefficient():
+@pytest.mark.parametrize("standardize, shares", [(False, [0.2, -0.4]), (True, [0.5, -0.25])])
+def test_copies_of_a_column_share_their_coefficient(standardize, shares, store):
     X, y = gaussian(60, 5)
-    refit = fastreg.fit(X[:, [0, 0, 1, 2, 3, 4]], y, 0.01, l1_ratio=0.5, relax=1)
-    close(refit.coef[:2], fastreg.fit(X, y, 0).coef[0] / 2)
+    copied = store(np.column_stack([X[:, 0], 3 - 2 * X[:, 0], X[:, 1:]]))
+    refit = fastreg.fit(copied, y, 0.1, l1_ratio=0.01, relax=1, standardize=standardize)
+    close(refit.coef[:2], fastreg.fit(X, y, 0).coef[0] * np.array(shares))
+
+
+def test_columns_that_are_nearly_copies_keep_their_difference():
+    X, y = gaussian(60, 5)
+    near = np.column_stack([X[:, 0], X[:, 0] + 1e-7 * X[:, 1], X[:, 2:]])
+    refit = fastreg.fit(near, y, 0.1, l1_ratio=0.01, relax=1)
+    close(refit.predict(near), fastreg.fit(X, y, 0).predict(X), 1e-5)
 
 
 def test_large_sparse_supports():

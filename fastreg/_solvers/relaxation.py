@@ -23,7 +23,6 @@ from .._model import (
 )
 from .._runtime import Array, checkpoint, parallel_map
 from ..exceptions import _NoOptimum
-from .gaussian.compression import Compressed
 from .gaussian.refits import least_squares_on
 from .path.pace import work_of_path
 from .standard_form import StandardForm, standardise
@@ -33,7 +32,7 @@ class StandIn(NamedTuple):
     problem: Problem
     form: StandardForm
     columns: Array  # of X
-    compressed: Compressed | None = None  # if its rows are not those of X either
+    means: tuple[Array, Array]  # theirs in X, as an origin and an offset
 
 
 def with_refits(solver: Any, tasks: list[Task], solutions: list[Solution]) -> list[Solution]:
@@ -45,8 +44,9 @@ def with_refits(solver: Any, tasks: list[Task], solutions: list[Solution]) -> li
     stand_ins = [_of_compressed(solver, task) for task in tasks]
     if plain := [task for task, known in zip(tasks, stand_ins, strict=True) if not known]:
         small = problem.on_columns(columns, columns_of(problem.design, columns))
-        forms = iter(standardise(small, [replace(task, penalty=Penalty(0.0)) for task in plain]))
-        stand_ins = [known or StandIn(small, next(forms), columns) for known in stand_ins]
+        forms = standardise(small, [replace(task, penalty=Penalty(0.0)) for task in plain])
+        others = (StandIn(small, form, columns, form.columns[:2]) for form in forms)
+        stand_ins = [known or next(others) for known in stand_ins]
 
     def refit(job: tuple) -> Solution:
         stand_in, task, solution = job
@@ -70,59 +70,63 @@ def _of_compressed(solver: Any, task: Task) -> StandIn | None:
     small = replace(solver.problem.on_columns(data.used, design), weights=weights, centered=False)
     loss = SquaredError(Responses(scale * Y[task.loss.outputs], rows, False), slice(0, 1))
     (form,) = standardise(small, [Task(loss, rows, Penalty(0.0), Grid())])
-    return StandIn(small, form, data.used, data)
+    return StandIn(
+        small, form, data.used, (data.columns.origin[data.used], data.columns.offset[data.used])
+    )
 
 
 def _refits(stand_in: StandIn, task: Task, solution: Solution, solver: type) -> Refits:
-    (small, form, columns, compressed), used = stand_in, solution.coefs.columns
+    (small, form, columns, _), used = stand_in, solution.coefs.columns
     ids, masks, known = columns.searchsorted(used), solution.coefs.values != 0, dict[bytes, int]()
     firsts = [known.setdefault(mask.tobytes(), model) for model, mask in enumerate(masks)]
-    distinct = np.array(list(known.values()), int)
-    distinct = distinct[masks[distinct].any(axis=(1, 2))]  # an empty model is its own refit
+    left = np.array(list(known.values()), int)
+    left = left[masks[left].any(axis=(1, 2))]  # an empty model is its own refit
     values, intercepts = solution.coefs.values.copy(), solution.intercepts.copy()
-    deviance, gaps = solution.deviance.copy(), solution.gaps.copy()
-    center, solved = solution.center[used], np.zeros(len(distinct), bool)
+    deviance, gaps, weights = solution.deviance.copy(), solution.gaps.copy(), _l2(task, solution)
 
     if is_gaussian := isinstance(task.loss, SquaredError):
-        found = least_squares_on(masks[distinct, 0], ids, form, ColumnStore(small.design))
-        values[distinct, 0], deviance[distinct, 0], gaps[distinct, 0] = found
-        solved = found[2] <= small.tol
+        found = least_squares_on(masks[left, 0], ids, weights, form, ColumnStore(small.design))
+        values[left, 0], deviance[left, 0], gaps[left, 0] = found
+        solved = gaps[left, 0] <= small.tol
         if bounds := task.penalty.bounds:
             solved &= ((bounds[0][used] <= found[0]) & (found[0] <= bounds[1][used])).all(axis=1)
+        left = left[~solved]
     count, error = len(masks), None
-    for model in distinct[~solved]:
+    for model in left:
         checkpoint()
-        unpenalised = _unpenalised(stand_in, task, solution, ids, masks[model])
         try:
-            (refit,) = solver(small).solve([unpenalised])
+            (refit,) = solver(small).solve(
+                [_unpenalised(stand_in, task, ids, masks[model], weights)]
+            )
         except _NoOptimum as caught:
             count, error = int(model), caught.with_traceback(None)
             break
         values[model] = refit.coefs.on(np.arange(len(columns)))[0][:, ids]
-        intercepts[model] = refit.intercepts[0] + values[model] @ (center - refit.center[ids])
+        shift = solution.center[used] - refit.center[ids]
+        intercepts[model] = refit.intercepts[0] + values[model] @ shift
         deviance[model], gaps[model] = refit.deviance[0], refit.gaps[0]
     if is_gaussian:  # both models pass through the means
-        stats, at = (compressed.columns, used) if compressed else (form.columns, ids)
-        shift = (stats.origin[at] - center) + stats.offset[at]
+        origin, offset = (field[ids] for field in stand_in.means)
+        shift = (origin - solution.center[used]) + offset
         intercepts = solution.intercepts + (solution.coefs.values - values) @ shift
     coefs = Coefs(used, values, solution.coefs.width)
     refits = replace(solution, coefs=coefs, intercepts=intercepts, deviance=deviance, gaps=gaps)
     return Refits(replace(refits[np.array(firsts, int)], lams=solution.lams), count, error)
 
 
-def _unpenalised(
-    stand_in: StandIn, task: Task, solution: Solution, ids: Array, mask: Array
-) -> Task:
-    """It frees the coefficients under this (K, ids) mask. Its penalty only breaks ties."""
-    (_, standardize, factor, bounds), columns = task.penalty, stand_in.columns
-    free = np.zeros((len(mask), len(columns)), bool)
-    free[:, ids] = mask
-    weights = np.ones(len(columns)) if factor is None else factor[columns]
-    weights = np.where(free.any(axis=0), weights, np.inf)
-    if standardize:
-        weights[ids] *= np.where(mask.any(axis=0), solution.scales[columns[ids]] ** 2, 1.0)
-    penalty = Penalty(0.0, False, weights, bounds and (bounds[0][columns], bounds[1][columns]))
-    own = stand_in.form.task
+def _l2(task: Task, solution: Solution) -> Array:
+    """The f s^2 of the columns in use, which decide between refits that are equally good."""
+    used, (_, standardize, factor, _) = solution.coefs.columns, task.penalty
+    weights = np.ones(len(used)) if factor is None else factor[used]
+    return weights * solution.scales[used] ** 2 if standardize else weights
+
+
+def _unpenalised(stand_in: StandIn, task: Task, ids: Array, mask: Array, weights: Array) -> Task:
+    """The task at lam = 0 that frees the coefficients under this (K, ids) mask."""
+    columns, own, bounds = stand_in.columns, stand_in.form.task, task.penalty.bounds
+    free, factor = np.zeros((len(mask), len(columns)), bool), np.full(len(columns), np.inf)
+    free[:, ids], factor[ids] = mask, np.where(mask.any(axis=0), weights, np.inf)
+    penalty = Penalty(0.0, False, factor, bounds and (bounds[0][columns], bounds[1][columns]))
     return Task(
         own.loss, own.rows, penalty, Grid(np.zeros(1)), free=free if len(mask) > 1 else None
     )

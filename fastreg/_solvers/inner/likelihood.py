@@ -24,7 +24,7 @@ SPARSE_SUPPORT = 750
 class LikelihoodSolvers:
     """The covariance solver on a frozen Hessian, and for what that gives up, reweighting."""
 
-    _doubts_start = False
+    _doubts_start = _has_optimum = False
 
     def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
         n, cells, has_l2 = len(form.root), len(form.residual), form.task.penalty.l1_ratio < 1
@@ -55,6 +55,7 @@ class LikelihoodSolvers:
                 self._exposure.first_spoilt_step(sub, steps, sub.rounding) if sub.done else None
             )
             if finished and spoilt is None:
+                self._has_optimum = True
                 return self._covariance.keep(sub)
             self._covariance, sub.done = None, sub.done if spoilt is None else spoilt
         self._reweighting.solve(sub, batch)
@@ -80,5 +81,5 @@ class LikelihoodSolvers:
 
     def _check_optimum(self, sub: Subproblem) -> None:
         """Only the unpenalised columns can lack one, and they are solved first, on their own."""
-        if not (sub.columns["l1"].any() or sub.columns["l2"].any()):
+        if not (self._has_optimum or sub.columns["l1"].any() or sub.columns["l2"].any()):
             require_finite_optimum(self._problem, self._form, sub, self._point)
