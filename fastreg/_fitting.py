@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._input import number, path_task, read_data, read_lams, read_penalty, read_relax
+from ._input import number, path_task, read_data, read_lams, read_penalty, read_relax, refit_shares
 from ._model import Coefs, Grid, Loss, PartialLikelihood, Problem, Solution, Task, WarmStart
 from ._output.baseline import BaselineHazard
 from ._output.prediction import without_lone_output
@@ -23,7 +23,7 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
     lam = number("lam", lam, 0.0)
     problem, Y, losses = read_data(X, Y, options)
     penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
-    shares = (share,) if (share := read_relax(options["relax"])) else ()
+    shares = refit_shares([share := read_relax(options["relax"])])
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(Y)
     if len(starts) != len(Y):
@@ -68,15 +68,15 @@ def _as_asked(problem: Problem, task: Task, solution: Solution) -> Solution:
         return solution
     _, count, error = solution.refits
     if error is not None:
-        cause = no_refit(solution.lams[count], error)
+        cause = no_refit_message(task, solution.lams[count], error)
         if task.grid.lams is not None:
             raise ValueError(f"{cause} Use a larger lam, or relax=0.")
         _warn(f"The path ends after {count:,} models. {cause}", NoOptimumWarning)
     return relaxed(problem, task, solution, *task.relax)[:count]
 
 
-def no_refit(lam: float, error: Any) -> str:
-    return f"The refit at lam={lam:.4g} has no finite optimum: {error.cause}."
+def no_refit_message(task: Task, lam: float, error: Any) -> str:
+    return f"The refit of {task.loss.name} at lam={lam:.4g} has no finite optimum: {error.cause}."
 
 
 def _warm_start(problem: Problem, loss: Loss, earlier: Any, lam: float) -> WarmStart | None:

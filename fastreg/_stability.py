@@ -1,7 +1,8 @@
 """Stability selection: how often each column is among the first to enter on half of the rows."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +19,15 @@ from ._input import (
     read_penalty,
     read_relax,
 )
-from ._model import Task
+from ._model import Grid, Solution, Task
 from ._runtime import expect
 from ._solvers.dispatch import Solver
+from ._solvers.standard_form import standardise
 from .results import Stability
+
+# A path on which too few columns have entered is run again on twice as many decades, while it ends
+# above this ratio and has under this many columns for each row.
+LEAST_RATIO, FAR_FROM_FULL = 1e-6, 0.25
 
 
 def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
@@ -33,43 +39,55 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
     problem, Y, (loss,) = read_data(X, y, options)
     if not (penalty := read_penalty(problem, options)).l1_ratio:
         raise ValueError("Ridge selects every column, so stability needs an l1_ratio above 0.")
-    factor = np.ones(problem.width) if penalty.factor is None else penalty.factor[: problem.width]
-    candidates = np.append((factor > 0) & (factor < np.inf), [False] * problem.ones).astype(bool)
-    margin = (2 * threshold - 1) * int(np.count_nonzero(candidates))
-    size = _size(options, margin)
+    # Constant columns cannot enter. Counted among the noise, they would void the bound.
+    weights = standardise(problem, [Task(loss, loss.rows, penalty, Grid())])[0].columns.l2
+    candidates = (np.arange(len(weights)) < problem.width) & (weights > 0) & (weights < np.inf)
+    size, bound = _size(options, threshold, int(np.count_nonzero(candidates)))
+    limit = size - 1 + int(np.count_nonzero(weights[: problem.width] == 0))
 
-    def tasks() -> Iterator[Task]:
-        limit = {"max_nonzero": size - 1 + int(np.count_nonzero(factor == 0))}
-        for rows in read_halves(
-            count, options, Y[0] if loss.family.stratifies else None, problem.weights
-        ):
-            yield replace(
-                path_task(problem, loss, penalty, None, {**options, **limit}, rows=rows),
-                overshoots=True,
-            )
-
+    halves = read_halves(count, options, Y[0] if loss.family.stratifies else None, problem.weights)
+    tasks: Iterable[Task] = (
+        replace(
+            path_task(problem, loss, penalty, None, options, rows=rows),
+            max_nonzero=limit,
+            overshoots=True,
+        )
+        for rows in halves
+    )
     times, certificates = np.zeros(problem.width), []
     expect(count * integer("n_lams", options["n_lams"], 1))
-    for models in Solver(problem).solve(tasks()):
-        order = models.coefs.entry_order(models.scales)
-        times[order[candidates[order]][:size]] += 1
-        certificates.append(Certificates(models.gaps, models.n_iter))
+    while tasks:
+        (asked, solving), again = itertools.tee(tasks), []
+        for task, models in zip(asked, Solver(problem).solve(solving), strict=True):
+            order = models.coefs.entry_order(models.scales)
+            first = order[candidates[order]][:size]
+            if len(first) < size and _can_go_further(task, models):
+                longer = Grid(None, 2 * len(task.grid) - 1, None, task.grid.default_ratio**2)
+                again.append(replace(task, grid=longer))
+                continue
+            times[first] += 1
+            certificates.append(Certificates(models.gaps, models.n_iter))
+        tasks = again
     warn_unless_converged(problem, certificates)
-    return Stability(times / count, threshold, size**2 / margin, size, count, problem.names)
+    return Stability(times / count, threshold, bound, size, count, problem.names)
 
 
-def _size(options: Mapping[str, Any], margin: float) -> int:
-    """How many columns each half selects. The bound is its square over `margin`."""
+def _can_go_further(task: Task, models: Solution) -> bool:
+    """One dominant column can keep all others out to the end of the usual grid."""
+    automatic = task.grid.min_ratio is None and task.grid.default_ratio > LEAST_RATIO
+    return automatic and models.coefs.n_nonzero()[-1] < FAR_FROM_FULL * task.rows.size
+
+
+def _size(options: Mapping[str, Any], threshold: float, p: int) -> tuple[int, float]:
+    """How many of p columns each half selects, and the bound on false selections at that size."""
     allowed = number("false_positives", options["false_positives"], 0.0, strict=True)
-    if not margin:
-        raise ValueError(
-            "No column is penalised, so there is nothing to select. Check penalty_factor."
-        )
+    if not (margin := (2 * threshold - 1) * p):
+        raise ValueError("No column both varies and is penalised, so there is nothing to select.")
     if options["max_nonzero"] is not None:
-        return integer("max_nonzero", options["max_nonzero"], 1)
-    if not (size := int(math.sqrt(allowed * margin) * (1 + 1e-12))):  # 2 * 0.6 - 1 is under 0.2
+        size = integer("max_nonzero", options["max_nonzero"], 1)
+    elif not (size := int(math.sqrt(allowed * margin) * (1 + 1e-12))):  # 2 * 0.6 - 1 is under 0.2
         raise ValueError(
             "With so few columns, a half could select none. Raise threshold, or raise "
-            f"false_positives to {1 / margin:.3g} or more."
+            f"false_positives to {math.ceil(100 / margin) / 100:g} or more."
         )
-    return size
+    return min(size, p), min(size, p) ** 2 / margin

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._cv import HeldOut, Metric, Search, Trial, run_searches
-from ._fitting import callers_order, make_path, no_refit, warn_unless_converged
+from ._fitting import callers_order, make_path, no_refit_message, warn_unless_converged
 from ._input import flag, path_task, read_data, read_lams, read_penalties, read_relaxes, read_splits
 from ._model import Folds, Loss, Penalty, Problem, concatenate
 from ._output.prediction import without_lone_output
@@ -56,10 +56,13 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
 
 
 def _table(metric: Metric, shares: list[float], empty: float, results: list[HeldOut]) -> Array:
-    """The least error of any `relax`, then the metric's table for each. Left out is infinite."""
+    """A first row that steers the search, with the least error of any share; then each one's table.
+
+    A relaxed model that is left out has infinite errors, which stay with it as rounds are merged.
+    """
     (result,) = results
     tables = np.array([metric.table([result.relaxed(share)]) for share in shares])
-    if result.no_refit:
+    if result.refit_error:
         tables[np.nonzero(shares)[0], :, result.n_refits :] = np.inf
     least = tables[:, 0].min(axis=0)
     return np.vstack([np.where(least == np.inf, empty, least), *tables])
@@ -80,8 +83,8 @@ def _best_of(
                     (_summarise(problem, search, metric, asked, share, table[:, :count]), search)
                 )
     if left_out:
-        first = next(r for search in searches for (r,) in search.rounds if r.no_refit)
-        cause = no_refit(first.lams[first.n_refits], first.no_refit)
+        first = next(r for search in searches for (r,) in search.rounds if r.refit_error)
+        cause = no_refit_message(first.trial.task, first.lams[first.n_refits], first.refit_error)
         if not tried:
             raise ValueError(f"{cause} Use larger lams, or relax=0.")
         _warn(f"{left_out:,} relaxed models were left out. {cause}", NoOptimumWarning)

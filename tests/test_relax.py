@@ -83,6 +83,12 @@ def test_columns_that_are_nearly_copies_keep_their_difference():
     close(refit.predict(near), fastreg.fit(X, y, 0).predict(X), 1e-5)
 
 
+def test_ridge_with_an_excluded_column():
+    X, y = gaussian(40, 3)
+    refit = fastreg.fit(X, y, 1, l1_ratio=0, standardize=True, penalty_factor={2: np.inf}, relax=1)
+    close(refit.coef, [*fastreg.fit(X[:, :2], y, 0).coef, 0])
+
+
 def test_large_sparse_supports():
     X, y = text(900, 2000)
     plain, refit = (fastreg.path(X, y, n_lams=12, relax=r)[-1] for r in (0, 1))
@@ -210,7 +216,9 @@ def test_refits_without_an_optimum():
     with pytest.raises(ValueError, match="no finite optimum"):
         fastreg.fit(wide[:, plain[len(path)].support], y, 0, **settings)
     for call, lam in ((fastreg.fit, plain.lams[len(path)]), (fastreg.path, plain.lams)):
-        with pytest.raises(ValueError, match=r"refit at lam=.* can separate the classes.* relax=0"):
+        with pytest.raises(
+            ValueError, match=r"refit of y at lam=.* can separate the classes.* relax=0"
+        ):
             call(wide, y, lam, relax=0.5, **settings)
     with pytest.warns(fastreg.NoOptimumWarning, match="relaxed models were left out"):
         tuned = fastreg.cv(wide, y, plain.lams[::-1], relax=[0, 1], folds=4, **settings)

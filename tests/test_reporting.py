@@ -96,8 +96,10 @@ def test_paths_label_what_matters_or_what_is_named():
     assert [int(tick.get_text()) for tick in top.get_xticklabels()] == sizes
     assert labels(path.plot(lam=marked.lam)) == marked.summary().index[1:].tolist()
     assert labels(path[:5].plot(features=["x9", 1])) == ["x9", "_hidden"]
-    with pytest.raises(ValueError, match="'x99', which is not a column"):
-        path.plot(features="x99")
+    assert path.plot(features=path[0].support).get_legend() is None
+    for features in ("x99", [True, False]):
+        with pytest.raises(ValueError, match="which is not a column"):
+            path.plot(features=features)
 
 
 def test_a_search_draws_every_curve_and_decades_get_a_log_axis():

@@ -62,6 +62,20 @@ def test_false_selections_stay_within_the_bound(strength):
     assert np.mean(false) <= result.false_positives <= 1 and np.mean(found) >= 2 * strength
 
 
+def test_constant_columns_do_not_loosen_the_bound():
+    Z, y = gaussian(100, 20)[0], np.random.default_rng(1).standard_normal(100)
+    plain, padded = (
+        fastreg.stability(np.pad(Z, ((0, 0), (0, k))), y, lam_min_ratio=0.01) for k in (0, 2000)
+    )
+    assert padded.max_nonzero == 2 and (padded.frequency[:20] == plain.frequency).all()
+
+
+def test_a_dominant_column_hides_no_others():
+    Z, noise = np.random.default_rng(0).standard_normal((2, 100, 500))
+    result = fastreg.stability(Z, Z[:, :3] @ [2000, 1, 1] + 0.3 * noise[:, 0])
+    assert sorted(result.selected) == [0, 1, 2] and result.frequency.sum() == pytest.approx(10)
+
+
 def test_the_genes_of_riboflavin():
     data = real("riboflavin")
     top = np.argsort(-fastreg.stability(data["X"], data["y"]).frequency)[:8]
@@ -79,7 +93,7 @@ def test_the_size_is_the_largest_within_the_bound():
     [
         ({"l1_ratio": 0}, "Ridge selects every column"),
         ({"threshold": 0.5}, "above 0.5"),
-        ({"false_positives": 0.1}, "could select none.* 0.417 or more"),
+        ({"false_positives": 0.1}, "could select none.* 0.42 or more"),
         ({"max_nonzero": 0}, "at least 1"),
         ({"penalty_factor": 0}, "nothing to select"),
         ({"groups": np.zeros(150)}, "at least two groups"),

@@ -65,15 +65,18 @@ class HeldOut:
     Predictors have shape (rows, L, K), with a row for each of `trial.folds.rows`.
     """
 
-    def __init__(self, solver: Solver, trial: Trial, lams: Array, relax: float = 0.0) -> None:
+    def __init__(self, solver: Solver, trial: Trial, lams: Array) -> None:
         self.solver, self.trial, self.lams = solver, trial, lams
         self.models: list[Solution] = []  # the folds', where they are kept
         self._supports: list[tuple[Array, Array]] = []  # a fold's columns, and bits for each model
         self._added_deviances: list[Array] = []  # each fold's, in a Cox model
-        shares = () if relax else trial.task.relax
-        self._relaxed = {share: type(self)(solver, trial, lams, share) for share in shares}
         # Relaxed models count only as far as every fold, and the full data, has a refit.
-        self.n_refits, self.no_refit = len(lams), None
+        self.n_refits, self.refit_error = len(lams), None
+
+    @lazy
+    def _relaxed(self) -> dict[float, "HeldOut"]:
+        """The same for each share of refits, without supports or certificates of their own."""
+        return {k: type(self)(self.solver, self.trial, self.lams) for k in self.trial.task.relax}
 
     def relaxed(self, share: float) -> "HeldOut":
         return self._relaxed[share] if share else self
@@ -92,20 +95,23 @@ class HeldOut:
 
     def add(self, fold: int | None, solution: Solution) -> None:
         """The models of a fold, or for None those of all rows."""
-        if fold is None:
-            self.solution, self.lams = solution, solution.lams
-        else:
-            self._add_fold(fold, solution)
-        if solution.refits and solution.refits.n_finite < min(self.n_refits, len(solution.lams)):
-            _, self.n_refits, self.no_refit = solution.refits
+        refits = solution.refits
+        if fold is not None:
+            used = np.packbits(solution.coefs.in_use(), axis=1)
+            self._supports.append((solution.coefs.columns, used))
+            gaps = np.maximum(solution.gaps, refits.models.gaps) if refits else solution.gaps
+            self.trial.certificates.append(Certificates(gaps, solution.n_iter))
+        if refits and refits.n_finite < min(self.n_refits, len(solution.lams)):
+            _, self.n_refits, self.refit_error = refits
+        self._store(fold, solution)
         for share, other in self._relaxed.items():
             task = self.trial.on(fold, self.lams)
-            other.add(fold, relaxed(self.solver.problem, task, solution, share))
+            other._store(fold, relaxed(self.solver.problem, task, solution, share))
 
-    def _add_fold(self, fold: int, solution: Solution) -> None:
-        used = np.packbits(solution.coefs.in_use(), axis=1)
-        self._supports.append((solution.coefs.columns, used))
-        self.trial.certificates.append(Certificates(solution.gaps, solution.n_iter))
+    def _store(self, fold: int | None, solution: Solution) -> None:
+        if fold is None:
+            self.solution, self.lams = solution, solution.lams
+            return
         self._keep(fold, solution)
         if isinstance(self.trial.task.loss, PartialLikelihood):
             self._added_deviances.append(self._added_deviance(fold, solution))
@@ -223,7 +229,7 @@ def _require_room(values: int, lams: int) -> None:
 def hold_out(solver: Solver, requests: Requests) -> list[HeldOut]:
     """Run every trial on its values of lam. `max_nonzero` on the full data may cut those short."""
     by_formula, (n, p) = _by_formula(solver, requests), solver.problem.design.shape
-    results, refits, full = [], [], list[tuple[HeldOut, int | None]]()
+    results, fold_jobs, full = [], [], list[tuple[HeldOut, int | None]]()
     for trial, lams in requests:
         if trial in by_formula:
             result, folds = by_formula[trial]
@@ -233,13 +239,13 @@ def hold_out(solver: Solver, requests: Requests) -> list[HeldOut]:
             result, folds = kind(solver, trial, lams), range(len(trial.folds))
             full.append((result, None))
         results.append(result)
-        refits.append([(result, int(fold)) for fold in folds])
+        fold_jobs.append([(result, int(fold)) for fold in folds])
         expect(len(lams) * (len(folds) + 1))
     if any(trial.task.max_nonzero is not None for trial, _ in requests):
         _run(solver, full)
         full = []
     # Fold by fold, so that the tasks which share their rows are neighbours.
-    turns = itertools.chain(*itertools.zip_longest(*refits))
+    turns = itertools.chain(*itertools.zip_longest(*fold_jobs))
     _run(solver, full + [job for job in turns if job and len(job[0].lams)])
     return results
 

@@ -26,4 +26,5 @@ from .task import (
     read_penalty,
     read_relax,
     read_relaxes,
+    refit_shares,
 )

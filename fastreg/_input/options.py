@@ -53,6 +53,7 @@ class CvOptions(PathOptions, total=False):
 
 
 class StabilityOptions(PathOptions, total=False):
+    standardize: Annotated[bool, True]  # type: ignore[misc]  # the bound fails on raw scales
     false_positives: Annotated[float, 1.0]
     threshold: Annotated[float, 0.6]
     n_subsamples: Annotated[int, 100]
@@ -63,10 +64,8 @@ class StabilityOptions(PathOptions, total=False):
 def _defaults(options: type) -> dict[str, Any]:
     """With the options that all functions take last."""
     hints = options.__annotations__
-    defaults = {
-        k: get_args(hints[k])[1] for k in sorted(hints, key=Options.__annotations__.__contains__)
-    }
-    return defaults | {"standardize": True} if options is StabilityOptions else defaults
+    names = sorted(hints, key=Options.__annotations__.__contains__)
+    return {name: get_args(hints[name])[1] for name in names}
 
 
 DEFAULTS = _defaults(CvOptions)

@@ -43,6 +43,10 @@ def read_relax(value: Any) -> float:
     return number("relax", value, 0.0, 1.0)
 
 
+def refit_shares(shares: Sequence[float]) -> tuple[float, ...]:
+    return tuple(share for share in shares if share)
+
+
 def read_relaxes(value: Any) -> list[float]:
     """The distinct shares that `cv` is to try, rising."""
     if value is True or value is np.True_:
@@ -75,7 +79,8 @@ def find_features(keys: Any, names: Array | None, p: int, name: str = "features"
     places = {} if names is None else {label: k for k, label in enumerate(names)}
     keys = [keys] if isinstance(keys, str | numbers.Integral) else list(keys)
     for key in keys:
-        if key not in places and not (isinstance(key, numbers.Integral) and -p <= int(key) < p):
+        is_index = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+        if key not in places and not (is_index and -p <= key < p):
             raise _not_a_column(name, key)
     return [places[key] if key in places else int(key) % p for key in keys]
 
@@ -148,5 +153,12 @@ def path_task(
         grid = Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
     else:
         grid = Grid(lams if (lams[1:] < lams[:-1]).all() else np.unique(lams)[::-1].copy())
-    shares = tuple(filter(None, relax))
-    return Task(loss, rows, penalty, grid, limit, needs_dof=options.get("dof", True), relax=shares)
+    return Task(
+        loss,
+        rows,
+        penalty,
+        grid,
+        limit,
+        needs_dof=options.get("dof", True),
+        relax=refit_shares(relax),
+    )

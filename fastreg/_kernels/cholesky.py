@@ -33,6 +33,16 @@ def diagonal_shift(column: Any, factor: Any) -> float:
     return factor.lam * column.l2 + factor.jitter * column.norm * column.norm
 
 
+def rows_with_holes(live: int) -> int:
+    """The most that a factor can have, if it closes its holes whenever it `has_many_holes`."""
+    return live + live // 15 + 4
+
+
+@helper
+def has_many_holes(factor: Any) -> bool:
+    return factor.holes > 2 + factor.size // 16
+
+
 @helper
 def close_holes(upper: Array, order: Array, factor: Any, columns: Array, live: Array) -> None:
     size = 0

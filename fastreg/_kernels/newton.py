@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime import Array
 from .blas import fortran
-from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns
+from .cholesky import append_columns, close_holes, diagonal_shift, drop_columns, has_many_holes
 from .gap import soft_threshold, violation
 from .jit import helper
 from .scalars import larger, smaller
@@ -86,7 +86,7 @@ def update_factor(active: Any, lam: float) -> None:
         if restart:
             factor.size = factor.holes = 0
             factor.lam = 0.0 if factor.lam == 0.0 else lam if small else STALE * lam
-        elif factor.holes > 2 + factor.size // 16 or factor.holes + state.n_active >= order.size:
+        elif has_many_holes(factor) or factor.holes + state.n_active >= order.size:
             close_holes(active.upper, order, factor, columns, active.indices)
         count = np.int64(0)  # a literal would compile `append_columns` twice
         for j in range(state.n_active):

@@ -7,7 +7,7 @@ import numpy as np
 from .._runtime import Array
 from .blas import fortran
 from .block import correlate, subtract
-from .cholesky import append_columns, close_holes, drop_columns
+from .cholesky import append_columns, close_holes, drop_columns, has_many_holes
 from .jit import helper, kernel
 from .triangular import solve_backward, solve_forward
 
@@ -40,7 +40,7 @@ def factor_support(system: Any, support: Array) -> bool:
         drop_columns(system.upper, order, factor, system.indices, dropped)
     for j in range(columns.size):
         if support[j] and columns[j].place < 0:
-            if added == 0 and factor.holes > 2 + factor.size // 16:
+            if added == 0 and has_many_holes(factor):
                 close_holes(system.upper, order, factor, columns, system.indices)
             order[factor.size + added] = j
             added += 1

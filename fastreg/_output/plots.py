@@ -7,6 +7,7 @@ import numpy as np
 
 from .._cv import SCORES
 from .._input import find_features, number
+from .._model import Coefs
 from .._runtime import Array, import_extra
 from .display import as_shown, ranked_terms, short_name, short_text, term_name
 
@@ -74,27 +75,29 @@ def _coefficient_label(model: Any, standardized: bool) -> str:
     return "standardised " * standardized + "coefficient" + units
 
 
-def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
-    lam = None if lam is None else number("lam", lam, 0.0)
-    named = (
-        None if features is None else find_features(features, path.feature_names, path._coefs.width)
-    )
-    ax, order = _lam_axes(ax, path), np.argsort(-path.lams)
-    # A named feature that never enters is drawn too, along zero.
-    columns = np.union1d(path._coefs.columns, path._coefs.columns if named is None else named)
-    lams, values = path.lams[order], path._coefs.on(columns)[order]
-    drawn = values.any(axis=0)
-    drawn[0] |= np.isin(columns, [] if named is None else named) & ~drawn.any(axis=0)
+def _lines(coefs: Coefs, named: Array) -> tuple[Array, Array, Array]:
+    """Each line's output, column and values. A `named` column that never enters has one too."""
+    columns = np.union1d(coefs.columns, named)
+    values = coefs.on(columns)
+    drawn: Any = values.any(axis=0)
+    drawn[0] |= np.isin(columns, named) & ~drawn.any(axis=0)
     outputs, places = drawn.nonzero()
-    coefs, columns = values[:, outputs, places], columns[places]
+    return outputs, columns[places], values[:, outputs, places]
+
+
+def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
+    lam, named = None if lam is None else number("lam", lam, 0.0), np.zeros(0, int)
+    if features is not None:
+        named = np.array(find_features(features, path.feature_names, path._coefs.width), int)
+    ax, order = _lam_axes(ax, path), np.argsort(-path.lams)
+    lams, (outputs, columns, coefs) = path.lams[order], _lines(path._coefs[order], named)
     sizes = coefs * path._scales[columns]
-    weights = np.abs(sizes).sum(axis=0)
-    ranked = np.argsort(-weights, kind="stable")
-    if named is not None:
+    ranked = np.argsort(-np.abs(sizes).sum(axis=0), kind="stable")
+    if features is not None:
         labelled = [line for column in named for line in (columns == column).nonzero()[0]]
     elif lam is not None and len(lams):
-        weights = np.abs(sizes[np.abs(np.log((lams + 1e-300) / (lam + 1e-300))).argmin()])
-        labelled = list(np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)][:LABELLED])
+        there = np.abs(sizes[np.abs(np.log(lams + 1e-300) - np.log(lam + 1e-300)).argmin()])
+        labelled = list(np.argsort(-there, kind="stable")[: np.count_nonzero(there)][:LABELLED])
     else:
         labelled = list(ranked[:LABELLED])
 

@@ -1,6 +1,7 @@
 """The relaxed lasso: each model is mixed with its refit on its support without a penalty.
 
-Refits are tasks at lam = 0, on a *stand-in* for X that has only the columns in use.
+Refits are solved on a *stand-in* for X that has only the columns in use. Least squares follows the
+supports with one Cholesky factor where it can. Every other refit is a task at lam = 0.
 """
 
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._designs import ColumnStore, DenseDesign, columns_of
+from .._designs import DenseDesign, columns_of
 from .._model import (
     Coefs,
     Grid,
@@ -76,21 +77,20 @@ def _of_compressed(solver: Any, task: Task) -> StandIn | None:
 
 
 def _refits(stand_in: StandIn, task: Task, solution: Solution, solver: type) -> Refits:
-    (small, form, columns, _), used = stand_in, solution.coefs.columns
-    ids, masks, known = columns.searchsorted(used), solution.coefs.values != 0, dict[bytes, int]()
-    firsts = [known.setdefault(mask.tobytes(), model) for model, mask in enumerate(masks)]
-    left = np.array(list(known.values()), int)
-    left = left[masks[left].any(axis=(1, 2))]  # an empty model is its own refit
+    (small, form, columns, means), used = stand_in, solution.coefs.columns
+    ids, masks = columns.searchsorted(used), solution.coefs.values != 0
+    firsts, left = _distinct_supports(masks)
     values, intercepts = solution.coefs.values.copy(), solution.intercepts.copy()
-    deviance, gaps, weights = solution.deviance.copy(), solution.gaps.copy(), _l2(task, solution)
+    deviance, gaps = solution.deviance.copy(), solution.gaps.copy()
+    # Of equally good refits, the one with the least ridge penalty is taken.
+    weights = task.penalty.weights(np.ones(solution.coefs.width), solution.scales)[1][used]
 
     if is_gaussian := isinstance(task.loss, SquaredError):
-        found = least_squares_on(masks[left, 0], ids, weights, form, ColumnStore(small.design))
+        found = least_squares_on(masks[left, 0], ids, weights, form, small.design)
         values[left, 0], deviance[left, 0], gaps[left, 0] = found
-        solved = gaps[left, 0] <= small.tol
-        if bounds := task.penalty.bounds:
-            solved &= ((bounds[0][used] <= found[0]) & (found[0] <= bounds[1][used])).all(axis=1)
-        left = left[~solved]
+        left = left[
+            ~(gaps[left, 0] <= small.tol) | (_within(task, used, found[0]) != found[0]).any(axis=1)
+        ]
     count, error = len(masks), None
     for model in left:
         checkpoint()
@@ -106,19 +106,24 @@ def _refits(stand_in: StandIn, task: Task, solution: Solution, solver: type) -> 
         intercepts[model] = refit.intercepts[0] + values[model] @ shift
         deviance[model], gaps[model] = refit.deviance[0], refit.gaps[0]
     if is_gaussian:  # both models pass through the means
-        origin, offset = (field[ids] for field in stand_in.means)
-        shift = (origin - solution.center[used]) + offset
+        shift = (means[0][ids] - solution.center[used]) + means[1][ids]
         intercepts = solution.intercepts + (solution.coefs.values - values) @ shift
     coefs = Coefs(used, values, solution.coefs.width)
     refits = replace(solution, coefs=coefs, intercepts=intercepts, deviance=deviance, gaps=gaps)
-    return Refits(replace(refits[np.array(firsts, int)], lams=solution.lams), count, error)
+    return Refits(replace(refits[firsts], lams=solution.lams), count, error)
 
 
-def _l2(task: Task, solution: Solution) -> Array:
-    """The f s^2 of the columns in use, which decide between refits that are equally good."""
-    used, (_, standardize, factor, _) = solution.coefs.columns, task.penalty
-    weights = np.ones(len(used)) if factor is None else factor[used]
-    return weights * solution.scales[used] ** 2 if standardize else weights
+def _distinct_supports(masks: Array) -> tuple[Array, Array]:
+    """For each model the first with its support; and those first ones, unless they are empty."""
+    known: dict[bytes, int] = {}
+    firsts = [known.setdefault(mask.tobytes(), model) for model, mask in enumerate(masks)]
+    distinct = np.array(list(known.values()), int)
+    return np.array(firsts, int), distinct[masks[distinct].any(axis=(1, 2))]
+
+
+def _within(task: Task, columns: Array, values: Array) -> Array:
+    bounds = task.penalty.bounds
+    return np.clip(values, bounds[0][columns], bounds[1][columns]) if bounds else values
 
 
 def _unpenalised(stand_in: StandIn, task: Task, ids: Array, mask: Array, weights: Array) -> Task:
@@ -142,21 +147,19 @@ def relaxed(problem: Problem, task: Task, solution: Solution, share: float) -> S
     def mixture(penalised: Array, refitted: Array) -> Array:
         return (1 - share) * penalised + share * refitted
 
-    values, bounds = mixture(own.values, refits.coefs.values), task.penalty.bounds
-    if bounds:
-        values = np.clip(values, bounds[0][own.columns], bounds[1][own.columns])
+    values = _within(task, own.columns, mixture(own.values, refits.coefs.values))
     mixed = Solution(
         solution.lams,
         Coefs(own.columns, values, own.width),
         mixture(solution.intercepts, refits.intercepts),
-        # A residual of least squares is orthogonal to the way from there to the penalised model.
+        # A least-squares residual is orthogonal to the support, so this is quadratic in the share.
         refits.deviance + (1 - share) ** 2 * (solution.deviance - refits.deviance),
         np.maximum(solution.gaps, refits.gaps),
         solution.n_iter,
         solution.center,
         solution.scales,
     )
-    if share < 1 and (bounds or not isinstance(task.loss, SquaredError)):
+    if share < 1 and (task.penalty.bounds or not isinstance(task.loss, SquaredError)):
         parts = mixed.predictors_in_parts(problem.design)
         deviances = [task.loss.mean_deviances(task.rows, predictors) for predictors in parts]
         mixed.deviance = np.concatenate(deviances)[:, None]

@@ -3,10 +3,10 @@
 import numpy as np
 import scipy.sparse
 
-from ..._designs import ColumnStore, tiles
+from ..._designs import ColumnStore, Design, tiles
 from ..._kernels.active_set import WORK_BUDGET
 from ..._kernels.block import COLUMN
-from ..._kernels.cholesky import FACTOR
+from ..._kernels.cholesky import FACTOR, rows_with_holes
 from ..._kernels.gap import GAP_FLOOR
 from ..._kernels.refit import Factored, refit_supports
 from ..._runtime import Array, checkpoint, factoring, require_memory, split
@@ -18,7 +18,7 @@ ALIKE = 1e-10
 
 
 def least_squares_on(
-    supports: Array, ids: Array, weights: Array, form: StandardForm, store: ColumnStore
+    supports: Array, ids: Array, weights: Array, form: StandardForm, design: Design
 ) -> tuple[Array, Array, Array]:
     """For each mask over the columns `ids`: coefficients, deviance and gap, or NaN for the last.
 
@@ -27,7 +27,7 @@ def least_squares_on(
     coefs, results = np.zeros(supports.shape), np.full((len(supports), 2), np.nan)
     small = (supports.sum(axis=1) <= form.task.rows.size - form.centered).nonzero()[0]
     if (used := supports[small].any(axis=0).nonzero()[0]).size:
-        masks, (sub, gram) = supports[small][:, used], _with_gram(form, store, ids[used])
+        masks, (sub, gram) = supports[small][:, used], _with_gram(form, design, ids[used])
         if (copies := _copies(sub, gram)) is None:
             values, results[small] = _solve(sub, gram, masks)
         else:
@@ -45,11 +45,12 @@ def least_squares_on(
     return coefs, deviances, 2 * gaps / np.maximum(deviances, floor or 1.0)
 
 
-def _with_gram(form: StandardForm, store: ColumnStore, ids: Array) -> tuple[Subproblem, Array]:
+def _with_gram(form: StandardForm, design: Design, ids: Array) -> tuple[Subproblem, Array]:
     count, n = len(ids), len(form.root)
     require_memory(4 * count**2, f"Refitting {count:,} columns")
     records = np.zeros(count, COLUMN)
     records["start"], records["length"], records["place"] = n * np.arange(count), n, -1
+    (store := ColumnStore(design)).fetch([ids])
     sub = gather(form, store, ids, records)
     if not sub.sparse:
         with factoring(count):
@@ -76,7 +77,7 @@ def _copies(sub: Subproblem, gram: Array) -> tuple[Array, Array] | None:
 
 
 def _solve(sub: Subproblem, gram: Array, supports: Array) -> tuple[Array, Array]:
-    side = int(1.1 * supports.sum(axis=1).max()) + 8  # with room for holes
+    side = rows_with_holes(int(supports.sum(axis=1).max()))
     order, indices = np.empty((2, side), np.int64)
     system = Factored(
         sub.columns, gram, np.empty((side, side)), order, np.zeros(1, FACTOR), indices
