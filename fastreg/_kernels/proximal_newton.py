@@ -13,7 +13,7 @@ import numpy as np
 from .blas import fortran
 from .block import correlate, subtract
 from .cholesky import JITTER
-from .gap import GAP_FLOOR
+from .gap import GAP_FLOOR, violation
 from .jit import helper
 from .losses import divergence, evaluate, grow_hessian, linearised_residual, take_curvature
 from .newton import PRECISION, is_optimal, minimise
@@ -28,6 +28,9 @@ OVERSHOOT = 1.5
 # Under this multiple, the frozen Hessian is too strong to be worth keeping.
 UNDERSHOOT = 0.3
 HALVINGS = 600
+# With an L2 term the factor is stale, and each digit costs a solve. So a model may keep this share
+# of its error, which is about what the frozen Hessian leaves anyway.
+FORCING = 0.03
 # The steps that a fresh Hessian would need too, at each lam.
 FREE_STEPS = 2
 # The work that a model may take past the deadline. Half solved, it can raise the objective.
@@ -123,8 +126,11 @@ def solve_model(active: Any, loss: Any, step: Any, noise: float, deadline: float
         active.gradient[j] /= scale
         columns[j].checked, active.steps[j] = active.gradient[j], 0.0
         loss.start[j] = columns[j].coef
-    step.lam = lam / scale
-    minimise(active, step, noise / scale, deadline)
+    step.lam, allowed = lam / scale, noise / scale
+    for j in range(active.state[0].n_active if active.factor[0].lam else 0):
+        error = violation(columns[j], active.gradient[j], step.lam) / columns[j].norm
+        allowed = larger(allowed, FORCING * error)
+    minimise(active, step, allowed, deadline)
     step.lam = lam
     for j in range(active.state[0].n_active):  # without the rounding of large steps that cancelled
         active.steps[j] = columns[j].coef - loss.start[j]
