@@ -104,9 +104,21 @@ class HeldOut:
         if refits and refits.n_finite < min(self.n_refits, len(solution.lams)):
             _, self.n_refits, self.refit_error = refits
         self._store(fold, solution)
-        for share, other in self._relaxed.items():
+        if refits:
+            self._store_relaxed(fold, solution, refits.models)
+
+    def _store_relaxed(self, fold: int | None, solution: Solution, refits: Solution) -> None:
+        problem, folds = self.solver.problem, self.trial.folds
+        if fold is None or self.models or self._added_deviances:
             task = self.trial.on(fold, self.lams)
-            other._store(fold, relaxed(self.solver.problem, task, solution, share))
+            for share, other in self._relaxed.items():
+                other._store(fold, relaxed(problem, task, solution, share))
+            return
+        # Only predictors are kept, and a mixture's are the mixture of the two models'.
+        own = self.kept[places := folds.places(fold)]
+        change = refits.predictors(problem.design, folds.rows[places]) - own
+        for share, other in self._relaxed.items():
+            other.kept[places] = own + share * change
 
     def _store(self, fold: int | None, solution: Solution) -> None:
         if fold is None:

@@ -108,9 +108,11 @@ def _refits(stand_in: StandIn, task: Task, solution: Solution, solver: type) -> 
     if is_gaussian:  # both models pass through the means
         shift = (means[0][ids] - solution.center[used]) + means[1][ids]
         intercepts = solution.intercepts + (solution.coefs.values - values) @ shift
-    coefs = Coefs(used, values, solution.coefs.width)
-    refits = replace(solution, coefs=coefs, intercepts=intercepts, deviance=deviance, gaps=gaps)
-    return Refits(replace(refits[firsts], lams=solution.lams), count, error)
+    coefs = Coefs(used, values[firsts], solution.coefs.width)
+    fields = intercepts[firsts], deviance[firsts], gaps[firsts], solution.n_iter
+    return Refits(
+        Solution(solution.lams, coefs, *fields, solution.center, solution.scales), count, error
+    )
 
 
 def _distinct_supports(masks: Array) -> tuple[Array, Array]:
