@@ -7,7 +7,7 @@ import celer
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from glmnet import CoxNet, FishNet, GaussNet, LogNet, MultiClassNet
+from glmnet import CoxNet, FishNet, GaussNet, LogNet, MultiClassNet, MultiGaussNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn.linear_model import enet_path
 from sklearn.model_selection import PredefinedSplit
@@ -116,6 +116,32 @@ def adelie_cox(X, y, lams, l1_ratio, ties="breslow"):
         progress_bar=False,
         n_threads=2 if X.size > 3e6 else 1,
     ).betas
+
+
+def adelie_groups(X, y, lams, size, family="gaussian"):
+    return adelie.grpnet(
+        X,
+        getattr(adelie.glm, family)(y),
+        groups=np.arange(0, X.shape[1], size),
+        lmda_path=lams,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+    ).betas
+
+
+def adelie_joint(X, Y, lams):
+    """Its loss is a mean over the responses, and a column's coefficients stand together."""
+    (p, responses), loss = (X.shape[1], Y.shape[1]), adelie.glm.multigaussian(Y)
+    settings = {"penalty": np.ones(p), "early_exit": False, "progress_bar": False}
+    coefs = adelie.grpnet(X, loss, lmda_path=lams / responses, **settings).betas
+    return coefs[:, np.arange(p * responses).reshape(p, responses).T.ravel()]
+
+
+def glmstar_joint(X, Y, lams):
+    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
+    coefs = MultiGaussNet(lambda_values=lams, standardize=False, control=control).fit(X, Y).coefs_
+    return coefs.swapaxes(1, 2).reshape(len(coefs), -1)
 
 
 def glmstar_cv(X, y, lams, labels):

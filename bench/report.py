@@ -42,6 +42,9 @@ TARGETS = {
     "Cox ridge path": (5, 2),
     "Cox 10-fold cv": (20, 8),
     "Stability selection": (20, 8),
+    "Group path": (4, 2),
+    "Joint responses": (8, 3),
+    "Binomial group path": (1, 1),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {

@@ -2,7 +2,8 @@
 
 `fit` solves one model, `path` a sequence of them, and `cv` chooses among them. `stability`
 selects columns with a bound on false ones. The scikit-learn estimators (`Lasso`, `ElasticNet`,
-`Ridge`, `LogisticRegression`, their CV forms and `PoissonRegressor`) need the `sklearn` extra.
+`Ridge`, `LogisticRegression`, `MultiTaskLasso`, `MultiTaskElasticNet`, their CV forms and
+`PoissonRegressor`) need the `sklearn` extra.
 """
 
 import importlib.util
@@ -38,7 +39,14 @@ __all__ = [
     "stability",
     "textbook_penalty",
 ]
-_TUNABLE = ("Lasso", "ElasticNet", "Ridge", "LogisticRegression")
+_TUNABLE = (
+    "Lasso",
+    "ElasticNet",
+    "Ridge",
+    "LogisticRegression",
+    "MultiTaskLasso",
+    "MultiTaskElasticNet",
+)
 _ESTIMATORS = [*_TUNABLE, *(f"{name}CV" for name in _TUNABLE), "PoissonRegressor"]
 
 

@@ -21,13 +21,13 @@ Solved = list[tuple[Task, Solution]]
 
 def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -> list[Fit]:
     lam = number("lam", lam, 0.0)
-    problem, Y, losses = read_data(X, Y, options)
+    problem, _, losses = read_data(X, Y, options)
     penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
     shares = refit_shares([share := read_relax(options["relax"])])
     if not isinstance(starts, Sequence) or isinstance(starts, str):
-        starts = [starts] * len(Y)
-    if len(starts) != len(Y):
-        raise ValueError(f"warm_start has {len(starts)} results for {len(Y)} responses.")
+        starts = [starts] * len(losses)
+    if len(starts) != len(losses):
+        raise ValueError(f"warm_start has {len(starts)} results for {len(losses)} responses.")
     tasks = [
         Task(
             loss,
@@ -170,4 +170,7 @@ def make_path(problem: Problem, task: Task, solution: Solution, relax: float) ->
         task.loss.offset is not None,
         baseline,
         relax,
+        problem.groups,
+        task.penalty.joint,
+        task.loss.names,
     )

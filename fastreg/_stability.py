@@ -42,8 +42,11 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
     # Constant columns cannot enter. Counted among the noise, they would void the bound.
     weights = standardise(problem, [Task(loss, loss.rows, penalty, Grid())])[0].columns.l2
     candidates = (np.arange(len(weights)) < problem.width) & (weights > 0) & (weights < np.inf)
-    size, bound = _size(options, threshold, int(np.count_nonzero(candidates)))
-    limit = size - 1 + int(np.count_nonzero(weights[: problem.width] == 0))
+    # A unit is a group, or else a column.
+    units = problem.groups.codes if problem.groups else np.arange(problem.width)
+    sizes = np.sort(np.bincount(units[candidates[: problem.width]]))[::-1]
+    size, bound = _size(options, threshold, int(np.count_nonzero(sizes)))
+    limit = int(sizes[: size - 1].sum()) + int(np.count_nonzero(weights[: problem.width] == 0))
 
     halves = read_halves(count, options, Y[0] if loss.family.stratifies else None, problem.weights)
     tasks: Iterable[Task] = (
@@ -54,13 +57,13 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
         )
         for rows in halves
     )
-    times, certificates = np.zeros(problem.width), []
+    times, certificates = np.zeros(units.max() + 1), []
     expect(count * integer("n_lams", options["n_lams"], 1))
     while tasks:
         (asked, solving), again = itertools.tee(tasks), []
         for task, models in zip(asked, Solver(problem).solve(solving), strict=True):
             order = models.coefs.entry_order(models.scales)
-            first = order[candidates[order]][:size]
+            first = list(dict.fromkeys(units[order[candidates[order]]].tolist()))[:size]
             if len(first) < size and _can_go_further(task, models):
                 longer = Grid(None, 2 * len(task.grid) - 1, None, task.grid.default_ratio**2)
                 again.append(replace(task, grid=longer))
@@ -69,7 +72,8 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
             certificates.append(Certificates(models.gaps, models.n_iter))
         tasks = again
     warn_unless_converged(problem, certificates)
-    return Stability(times / count, threshold, bound, size, count, problem.names)
+    frequency = times[units] * candidates[: problem.width] / count
+    return Stability(frequency, threshold, bound, size, count, problem.names, problem.groups)
 
 
 def _can_go_further(task: Task, models: Solution) -> bool:

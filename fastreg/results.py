@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar, overload
 import numpy as np
 import scipy.sparse
 
-from ._model import Coefs, FamilyName
+from ._model import Coefs, FamilyName, FeatureGroups, Layout
 from ._output import archive, display, plots, prediction, tables
-from ._output.archive import Layout
 from ._output.baseline import BaselineHazard
 from ._runtime import Array, require_memory
 
@@ -26,14 +25,6 @@ Kind = Literal["response", "link", "class"]
 def _frozen(array: Array) -> Array:
     array.setflags(write=False)
     return array
-
-
-def _outputs(family: str, classes: Array | None) -> tuple[int, ...] | None:
-    """The shape of one model's intercepts, or None if the family cannot have these classes."""
-    count = None if classes is None else len(classes)
-    if family == "multinomial":
-        return (count,) if count and count > 1 else None
-    return () if count == (2 if family == "binomial" else None) else None
 
 
 class _Result:
@@ -54,7 +45,32 @@ class _Models(_Result):
     """What one model and a path have in common."""
 
     family: FamilyName
+    classes: Array | None
+    responses: Array | None
+    joint: bool
     _baseline: BaselineHazard | None
+    _groups: FeatureGroups | None
+
+    @cached_property
+    def feature_groups(self) -> Array | None:
+        """The label of each column's group."""
+        return _frozen(self._groups.labels[self._groups.codes]) if self._groups else None
+
+    @property
+    def _outputs(self) -> Array | None:
+        """Their labels, if there are several."""
+        return self.classes if self.family == "multinomial" else self.responses
+
+    def _has_outputs(self, shape: tuple[int, ...]) -> bool:
+        """Whether its family and labels go with intercepts of this shape."""
+        count = 0 if self.classes is None else len(self.classes)
+        if self.responses is not None and not (self.family == "gaussian" and self.joint):
+            return False
+        if self.family != "multinomial" and count != 2 * (self.family == "binomial"):
+            return False
+        if self._outputs is None:
+            return not shape and self.family != "multinomial"
+        return shape == self._outputs.shape and len(self._outputs) > 1
 
     @property
     def ties(self) -> str | None:
@@ -97,11 +113,19 @@ class Fit(_Models):
     has_offset: bool = False
     _baseline: BaselineHazard | None = None  # a Cox model's; not in format versions 1 to 3
     relax: float = 0.0  # nor is this
+    _groups: FeatureGroups | None = None  # this and the rest are not in format versions 1 to 4
+    joint: bool = False
+    responses: Classes | None = None  # the names of joint ones
 
     @cached_property
     def support(self) -> Array:
         """The columns that have a non-zero coefficient."""
         return _frozen(self._coefs.columns)
+
+    @cached_property
+    def selected_groups(self) -> Array:
+        """The labels of the groups in use. A column that stands alone has its name or index."""
+        return _frozen(display.group_labels(self, self.support))
 
     @property
     def textbook(self) -> tuple[float, float]:
@@ -156,10 +180,8 @@ class Fit(_Models):
         return self._coefs, self.intercept
 
     def _is_consistent(self) -> bool:
-        outputs = _outputs(self.family, self.classes)
-        return self.coef.shape[:-1] == np.shape(self.intercept) == outputs and self._has_baselines(
-            1
-        )
+        shape = np.shape(self.intercept)
+        return self.coef.shape[:-1] == shape and self._has_outputs(shape) and self._has_baselines(1)
 
     def __repr__(self) -> str:
         return display.describe_fit(self)
@@ -186,6 +208,9 @@ class RegularizationPath(_Models):
     has_offset: bool = False
     _baseline: BaselineHazard | None = None
     relax: float = 0.0
+    _groups: FeatureGroups | None = None
+    joint: bool = False
+    responses: Classes | None = None
 
     @property
     def converged(self) -> bool:
@@ -249,6 +274,9 @@ class RegularizationPath(_Models):
             self.has_offset,
             self._baseline and self._baseline.of_models([index]),
             self.relax,
+            self._groups,
+            self.joint,
+            self.responses,
         )
 
     def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
@@ -298,8 +326,7 @@ class RegularizationPath(_Models):
         return self._coefs, self.intercepts
 
     def _is_consistent(self) -> bool:
-        outputs = _outputs(self.family, self.classes)
-        return self.intercepts.shape[1:] == outputs and self._has_baselines(len(self))
+        return self._has_outputs(self.intercepts.shape[1:]) and self._has_baselines(len(self))
 
     def __repr__(self) -> str:
         return display.describe_path(self)
@@ -431,6 +458,12 @@ class Stability(_Result):
     max_nonzero: int
     n_subsamples: int
     feature_names: Names | None
+    _groups: FeatureGroups | None = None  # then groups are counted; not in format version 4
+
+    @cached_property
+    def selected_groups(self) -> Array:
+        """The labels of the groups whose frequency reaches the threshold, in the same order."""
+        return _frozen(display.group_labels(self, self.selected))
 
     @cached_property
     def selected(self) -> Array:
@@ -457,6 +490,7 @@ class Stability(_Result):
 
 
 Result = Fit | RegularizationPath | CrossValidation | Stability
+_PARTS = BaselineHazard, FeatureGroups
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 
@@ -481,9 +515,9 @@ class ByResponse(list[AnyResult]):
 
 def restore(arrays: Mapping[str, Array]) -> Result:
     """Rebuild a result from the arrays of its file. Pickles call this by name."""
-    return archive.unpack(arrays, Result, BaselineHazard, "This pickle")
+    return archive.unpack(arrays, Result, _PARTS, "This pickle")
 
 
 def load(file: archive.File) -> Result:
     """Open a result that `save` wrote. No code in the file is run."""
-    return archive.unpack(archive.read(file), Result, BaselineHazard, file)
+    return archive.unpack(archive.read(file), Result, _PARTS, file)

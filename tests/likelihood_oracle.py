@@ -46,7 +46,8 @@ class LikelihoodOracle:
         offset = np.zeros(n) if offset is None else np.asarray(offset)
         X, y, self.v = X[v > 0], np.asarray(y)[v > 0], v[v > 0] / v.sum()
         self.offset = offset.reshape(n, -1)[v > 0]
-        self.Y = (y[:, None] == np.unique(y) if family == "multinomial" else y[:, None]) * 1.0
+        y = y.reshape(len(y), -1)
+        self.Y = (y == np.unique(y) if family == "multinomial" else y) * 1.0
         self.ones = fit_intercept and penalize_intercept
         self.free = fit_intercept and not penalize_intercept
         spread = X if sparse else X - X[self.v.argmax()]
@@ -67,6 +68,8 @@ class LikelihoodOracle:
 
     def residuals_and_losses(self, W, b):
         eta, Y = self.X @ W + b + self.offset, self.Y
+        if self.family == "gaussian":
+            return Y - eta, np.sum((Y - eta) ** 2, axis=1) / 2
         if self.family == "poisson":
             losses = Y * (np.log(np.where(Y > 0, Y, 1)) - eta) - (Y - np.exp(eta))
             return Y - np.exp(eta), losses[:, 0]
@@ -79,8 +82,16 @@ class LikelihoodOracle:
         return residuals[:, -W.shape[1] :], losses
 
     def value(self, W, b, lam):
-        penalty = np.sum(self.l1 * np.abs(W) + self.l2 * W**2 / 2)
-        return self.v @ self.residuals_and_losses(W, b)[1] + lam * penalty
+        return self.v @ self.residuals_and_losses(W, b)[1] + lam * self.penalty(W)
+
+    def penalty(self, W):
+        return np.sum(self.l1 * np.abs(W) + self.l2 * W**2 / 2)
+
+    def descents(self, W, slope, lam):
+        """How steeply the objective falls along each coefficient, from the smooth part's slope."""
+        up = np.where(self.upper > W, slope - lam * self.l1 * np.where(W >= 0, 1, -1), 0)
+        down = np.where(self.lower < W, -slope - lam * self.l1 * np.where(W <= 0, 1, -1), 0)
+        return np.maximum(up, down)
 
     def objective(self, fit):
         return self.value(*self.unpack(fit), fit.lam)
@@ -94,15 +105,13 @@ class LikelihoodOracle:
         assert np.all((self.lower <= W) & (self.upper >= W))
         residuals = self.residuals_and_losses(W, b)[0]
         slope = self.X.T @ (self.v[:, None] * residuals) - lam * self.l2 * W
-        up = np.where(self.upper > W, slope - lam * self.l1 * np.where(W >= 0, 1, -1), 0)
-        down = np.where(self.lower < W, -slope - lam * self.l1 * np.where(W <= 0, 1, -1), 0)
         size = np.sqrt(np.sum(self.v @ residuals**2))
         terms = 1 + np.max((self.norms + np.abs(self.mean)[:, None]).T @ np.abs(W) + np.abs(b))
         means = np.sqrt(self.v @ self.Y[:, 0] ** 2) * (
-            self.family in ("poisson", "cox") or np.any(self.Y % 1)
+            self.family in ("gaussian", "poisson", "cox") or np.any(self.Y % 1)
         )
         noise = rounding * terms * (size + means)
-        excess = np.maximum(np.maximum(up, down) - noise * self.norms, 0)
+        excess = np.maximum(self.descents(W, slope, lam) - noise * self.norms, 0)
         scale = lam * (self.l1 + self.l2 * np.abs(W))
         scale = np.where(lam * self.l1 > 0, scale, np.maximum(scale, 0.01 * size * self.norms))
         of_intercept = max(np.abs(self.v @ residuals).max() * self.free - noise, 0) / (size or 1)

@@ -30,6 +30,7 @@ import fastreg
 
 NAMES = ["Lasso", "ElasticNet", "Ridge", "LassoCV", "ElasticNetCV", "RidgeCV"]
 ALL_NAMES = [*NAMES, "LogisticRegression", "LogisticRegressionCV", "PoissonRegressor"]
+ALL_NAMES += [f"MultiTask{name}" for name in NAMES if "Ridge" not in name]
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 ALPHAS = [0.03, 3.0, 0.3, 30.0]
 
@@ -44,7 +45,8 @@ def test_every_parameter_is_accepted(name):
     ours, theirs = (getattr(module, name)().get_params() for module in (fastreg, linear_model))
     theirs.pop("n_alphas", None)  # deprecated there
     own = {"rule"} if name.endswith("CV") else {"l1_ratio"} if "Poisson" in name else set()
-    assert ours.keys() - theirs.keys() == {"standardize", "penalty_factor", "bounds"} | own
+    own |= set() if "MultiTask" in name else {"bounds"}
+    assert ours.keys() - theirs.keys() == {"standardize", "penalty_factor"} | own
     assert theirs.keys() <= ours.keys()
 
 

@@ -44,6 +44,8 @@ class Metric:
             return self._of_survival(loss, rows, predictors, weights)
         if not self.is_score:
             return weights @ self._errors(loss, rows, predictors) / weights.sum()
+        if len(loss.Y) > 1:
+            raise ValueError(f"metric={self.name!r} needs one response. Use 'mse' or 'mae'.")
         y = (loss.Y[0] if loss.family.has_classes else loss.given)[rows]
         if self.name == "auc":  # links keep the order that probabilities of 0 and 1 would lose
             return 1 - auc(y, loss.links(rows, predictors)[..., 0], weights)

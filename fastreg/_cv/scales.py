@@ -17,7 +17,7 @@ def lam_of_smallest_scale(task: Task, last: Solution, error: float) -> float:
 
     `last` ends with the path's deepest model so far, and `error` is the least held-out deviance.
     """
-    (l1_ratio, standardize, factor, _), n = task.penalty, task.rows.size
+    (l1_ratio, standardize, factor, *_), n = task.penalty, task.rows.size
     factors = np.ones(len(last.scales)) if factor is None else factor
     penalised = (last.scales > 0) & (factors > 0) & (factors < np.inf)
     if not penalised.any():

@@ -1,6 +1,7 @@
 """From the arguments of a call to a checked problem, or to an error that names the cause."""
 
 from .checks import flag, floats, integer, number, require, require_non_negative
+from .columns import find_features, per_column
 from .data import read_data, row_weights
 from .frames import column_labels, is_frame, label_array, real_values, require_same_rows
 from .labels import read_strata
@@ -14,13 +15,11 @@ from .options import (
     running_with,
     takes_options,
 )
-from .outcomes import make_losses, read_class_offsets, read_offset, read_outcomes
+from .outcomes import in_order_of, make_losses, read_class_offsets, read_offset, read_outcomes
 from .splits import random_generator, read_halves, read_splits
 from .survival import survival_loss
 from .task import (
-    find_features,
     path_task,
-    per_column,
     read_lams,
     read_penalties,
     read_penalty,

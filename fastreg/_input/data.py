@@ -10,6 +10,7 @@ from .._runtime import Array
 from ..exceptions import ConvergenceWarning
 from .checks import flag, floats, integer, number, require_length, require_non_negative
 from .frames import require_same_rows
+from .groups import read_feature_groups
 from .matrix import as_design
 from .outcomes import make_losses, read_family, read_outcomes
 from .survival import survival_loss
@@ -18,25 +19,27 @@ BY_ROW = ("sample_weight", "offset", "strata", "folds", "groups")
 
 
 def read_data(
-    X: Any, Y: Any, options: Mapping[str, Any], joint: bool = False
+    X: Any, Y: Any, options: Mapping[str, Any], together: bool = False
 ) -> tuple[Problem, Array, list[Loss]]:
-    """The problem, Y as in `Outcomes`, and a loss for each response or one `joint` loss.
+    """The problem, Y as in `Outcomes`, and a loss for each response or one for all `together`.
 
-    Without a `nan_policy` among the options, Y is one response.
+    Without a `nan_policy` among the options, Y is one response, or joint ones.
     """
     nan_policy = options.get("nan_policy")
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}.")
     by_row = {key: options[key] for key in BY_ROW if key in options}
     require_same_rows(X=X, **{"Y" if nan_policy else "y": Y}, **by_row)
-    family = read_family(options["family"])
+    family, joint = read_family(options["family"]), flag("joint", options["joint"])
+    if joint and nan_policy:
+        raise ValueError("joint=True makes one model of all responses. Call fit, path or cv.")
     if family.name == "cox":
         return _read_survival(X, Y, options)
     if options["strata"] is not None or options["ties"] != "efron":
         raise ValueError(f"strata and ties are for family='cox', not {family.name!r}.")
     problem = _read_problem(X, options)
-    outcomes = read_outcomes(Y, family, problem.weights, nan_policy)
-    losses = make_losses(outcomes, options["offset"], problem.weights, problem.centered, joint)
+    outcomes = read_outcomes(Y, family, problem.weights, nan_policy, joint=joint)
+    losses = make_losses(outcomes, options["offset"], problem.weights, problem.centered, together)
     return problem, outcomes.values, losses
 
 
@@ -60,7 +63,9 @@ def _read_problem(X: Any, options: Mapping[str, Any]) -> Problem:
     tol = number("tol", options["tol"], 0.0, strict=True)
     sweeps = integer("max_iter", options["max_iter"], 1)
     warning = options.get("warning", ConvergenceWarning)  # the estimators have their own
-    return Problem(design, weights, intercept and not ones, ones, tol, sweeps, names, warning)
+    groups = read_feature_groups(options["feature_groups"], names, design.shape[1] - ones)
+    centered = intercept and not ones
+    return Problem(design, weights, centered, ones, tol, sweeps, names, warning, groups)
 
 
 def row_weights(value: Any, n: int) -> Array:

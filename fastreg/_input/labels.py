@@ -42,7 +42,7 @@ def label_columns(name: str, value: Any, n: int) -> list[Any]:
 def read_labels(name: str, column: Any, live: Array, binary: bool, classes: Array | None) -> Labels:
     """Without known `classes`, they are the labels of the `live` rows."""
     given = _as_array(column)
-    distinct, places = _distinct(name, given)
+    distinct, places = distinct_labels(name, given)
     present = places >= 0
     used = np.bincount(places[live & present], minlength=len(distinct)) > 0
     if binary and _are_shares(distinct[used]) and (classes is None or _are_shares(classes)):
@@ -68,7 +68,7 @@ def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Ar
     columns = label_columns("strata", value, len(live))
     if len(columns) > 1:
         raise ValueError(f"strata has {len(columns):,} columns. Pass one label for each row.")
-    distinct, places = _distinct("strata", _as_array(columns[0]))
+    distinct, places = distinct_labels("strata", columns[0])
     if (places < 0).any():
         raise ValueError(f"strata has no label at row {places.argmin()}. Give every row one.")
     used = np.bincount(places[live], minlength=len(distinct)) > 0
@@ -97,9 +97,9 @@ def _as_array(value: Any) -> Array:
     return np.asarray(value, object) if as_objects else array
 
 
-def _distinct(name: str, labels: Array) -> tuple[Array, Array]:
+def distinct_labels(name: str, value: Any) -> tuple[Array, Array]:
     """The sorted labels, and each row's place among them, or -1 if it has none."""
-    if labels.dtype != object:
+    if (labels := _as_array(value)).dtype != object:
         distinct, places = np.unique(labels, return_inverse=True)
         present = distinct == distinct  # NaN and NaT sort last
         return distinct[present], np.where(present[places], places, -1)

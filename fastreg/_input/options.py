@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     ties: Annotated[Ties, "efron"]
     penalty_factor: Annotated[ArrayLike | Mapping[Any, float] | None, None]
     bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
+    feature_groups: Annotated[ArrayLike | Mapping[Any, Any] | None, None]
+    joint: Annotated[bool, False]
     relax: Annotated[float | Sequence[float], 0.0]
     tol: Annotated[float, 1e-4]
     max_iter: Annotated[int, 100_000]
@@ -93,6 +95,8 @@ _RENAMED = {
     "n_threads": "parallel n_jobs",
     "progress": "trace_it verbose",
     "ties": "cox_ties",
+    "feature_groups": "group groups index",
+    "joint": "type_multinomial grouped",
 }
 
 _OPTIONS_DOC = """
@@ -111,6 +115,9 @@ _OPTIONS_DOC = """
     penalty_factor : a factor for each column, or a mapping from some columns' names or indices.
         0 leaves a column unpenalised and inf excludes it.
     bounds : (lower, upper), scalars or one for each column. Each interval contains 0.
+    feature_groups : a label for each column, or a mapping from some columns' names or indices.
+        Columns with one label enter the model together.
+    joint : select each column for all the responses in y, or all classes, at once.
     relax : the share, from 0 to 1, of an unpenalised refit on each model's support. `cv` also takes
         a sequence, or True for five values.
     tol : the largest relative duality gap accepted.

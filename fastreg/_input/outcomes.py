@@ -9,6 +9,7 @@ from .._model import (
     FAMILIES,
     CurvedFamily,
     Family,
+    JointSquaredError,
     Loss,
     Responses,
     RowLikelihood,
@@ -17,7 +18,7 @@ from .._model import (
 )
 from .._runtime import Array, require_memory
 from .checks import require, require_length, responses
-from .frames import is_frame, real_values
+from .frames import column_labels, is_frame, label_array, real_values
 from .labels import Labels, label_columns, read_labels
 
 FOR_SURVIVAL = "For times and events, pass family='cox'"
@@ -30,6 +31,7 @@ class Outcomes(NamedTuple):
     values: Array
     labels: list[Labels]  # empty unless the family has classes
     may_lack_rows: bool
+    names: Array | None = None  # of joint responses
 
 
 def read_family(name: Any) -> Family:
@@ -39,9 +41,14 @@ def read_family(name: Any) -> Family:
 
 
 def read_outcomes(
-    Y: Any, family: Family, weights: Array, nan_policy: str | None, classes: Array | None = None
+    Y: Any,
+    family: Family,
+    weights: Array,
+    nan_policy: str | None,
+    classes: Array | None = None,
+    joint: bool = False,
 ) -> Outcomes:
-    """Without a `nan_policy`, Y is one response. `classes` are those of a fitted model."""
+    """Without a `nan_policy`, Y is one response or `joint` ones. `classes` are a fitted model's."""
     name, n, omit, labels = "Y" if nan_policy else "y", len(weights), nan_policy == "omit", []
     if Y is None:
         raise TypeError(f"{name} is None. Pass one response for each row of X.")
@@ -56,7 +63,13 @@ def read_outcomes(
     if isinstance(Y, tuple) and len(Y) in (2, 3) and len(Y) != n:
         raise ValueError(f"y has {len(Y)} entries, but X has {n:,} rows. {FOR_SURVIVAL}.")
     values = responses(name, _numbers(name, Y), n, omit)
-    _require_one(len(values), nan_policy, f"{FOR_SURVIVAL}. For several responses, use")
+    if joint and family.name == "gaussian" and len(values) > 1:
+        names = column_labels(Y)
+        return Outcomes(
+            family, values, [], omit, label_array(names) if names else np.arange(len(values))
+        )
+    also = " joint=True, or" * (family.name == "gaussian")
+    _require_one(len(values), nan_policy, f"{FOR_SURVIVAL}. For several responses, use{also}")
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
     return Outcomes(family, values, labels, omit)
@@ -98,27 +111,33 @@ def read_offset(value: Any, n: int, outputs: int, shared: bool = True) -> Array 
 
 
 def read_class_offsets(value: Any, n: int, classes: Array) -> Array | None:
-    """A multinomial's. A frame whose columns are named after the classes is read by name."""
-    offset = read_offset(value, n, len(classes), shared=False)
-    places = {label: k for k, label in enumerate(value.columns)} if is_frame(value) else {}
-    if offset is None or places.keys() != set(classes):
-        return offset
-    return offset[[places[label] for label in classes]]
+    return read_offset(in_order_of(classes, value), n, len(classes), shared=False)
+
+
+def in_order_of(outputs: Array, value: Any) -> Any:
+    """A frame whose columns are named after the outputs is read by name."""
+    places = {label: k for k, label in enumerate(column_labels(value))} if is_frame(value) else {}
+    if places.keys() != set(outputs) or len(places) < len(outputs):
+        return value
+    return real_values("The frame", value)[:, [places[label] for label in outputs]]
 
 
 def make_losses(
-    outcomes: Outcomes, offset: Any, weights: Array, centered: bool, joint: bool = False
+    outcomes: Outcomes, offset: Any, weights: Array, centered: bool, together: bool = False
 ) -> list[Loss]:
-    """A loss for each response, on the rows where it is present; or one `joint` squared error."""
-    (family, values, labels, may_lack_rows), n = outcomes, len(weights)
+    """A loss for each response, on the rows where it is present; or one for all `together`."""
+    (family, values, labels, may_lack_rows, joint), n = outcomes, len(weights)
+    offset = offset if joint is None else in_order_of(joint, offset)
     offsets = None if family.name == "multinomial" else read_offset(offset, n, len(values))
     losses: dict[int, Loss] = {}
     groups = _by_missing_rows(values, weights) if may_lack_rows else None
     for indices, Y, rows in groups or [(list(range(len(values))), values, Rows(weights))]:
         own = None if offsets is None else offsets[indices]
         if not isinstance(family, CurvedFamily):
+            if joint is not None:
+                return [JointSquaredError(Responses(Y, rows, centered, own), joint)]
             loss = SquaredError(Responses(Y, rows, centered, own), slice(0, len(Y)))
-            if joint or len(values) == 1:
+            if together or len(values) == 1:
                 return [loss]
             losses.update(zip(indices, loss.separated(), strict=True))
             continue

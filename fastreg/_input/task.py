@@ -1,6 +1,5 @@
 """The options that make up a task: its penalty, and its grid of lam."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from .._model import Grid, Loss, Penalty, Problem, Rows, Task
 from .._runtime import Array, require_memory
-from .checks import flag, floats, integer, number, require, require_length, require_non_negative
-from .frames import index_of, is_default_range, require_distinct
+from .checks import flag, floats, integer, number, require, require_non_negative
+from .columns import per_column
+from .groups import penalised_groups
 
 # Floats that each model of a path takes before its coefficients, schedule and results included.
 FLOATS_PER_MODEL = 40
@@ -25,7 +25,12 @@ def read_penalty(problem: Problem, options: Mapping[str, Any]) -> Penalty:
         require("penalty_factor", factor, factor >= 0, "must be >= 0")
     if (positive := options.get("positive", False)) or bounds is not None:
         bounds = _bounds(problem, bounds, positive)
-    return Penalty(l1_ratio, standardize, factor, bounds)
+    if (joint := options["joint"]) and bounds and options["family"] in ("gaussian", "multinomial"):
+        raise ValueError(
+            "With joint=True a column's coefficients are a group, so it takes no bounds."
+        )
+    groups = penalised_groups(problem, factor, bounds)
+    return Penalty(l1_ratio, standardize, factor, bounds, groups, bool(joint))
 
 
 def read_penalties(problem: Problem, options: Mapping[str, Any]) -> list[Penalty]:
@@ -54,50 +59,6 @@ def read_relaxes(value: Any) -> list[float]:
     if not (shares := floats("relax", value).ravel().tolist()):
         raise ValueError("relax is empty. Pass at least one value from 0 to 1.")
     return sorted(set(map(read_relax, shares)))
-
-
-def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
-    """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
-    p, names = problem.width, problem.names
-    if names is not None and index_of(value) is not None and value.ndim == 1:
-        value = _by_label(name, value, set(names))
-    if isinstance(value, Mapping):
-        values = np.full(p, rest)
-        for place, item in zip(find_features(value, names, p, name), value.values(), strict=True):
-            values[place] = floats(name, item)
-        return values
-    values = floats(name, rest if value is None else value)
-    if values.ndim > 1:
-        raise ValueError(f"{name} has shape {values.shape}. Pass one value for each column.")
-    if values.ndim:
-        require_length(name, len(values), p, "columns")
-    return values if values.ndim else np.full(p, values)
-
-
-def find_features(keys: Any, names: Array | None, p: int, name: str = "features") -> list[int]:
-    """The places of some columns, given by name or else by index."""
-    places = {} if names is None else {label: k for k, label in enumerate(names)}
-    keys = [keys] if isinstance(keys, str | numbers.Integral) else list(keys)
-    for key in keys:
-        is_index = isinstance(key, numbers.Integral) and not isinstance(key, bool)
-        if key not in places and not (is_index and -p <= key < p):
-            raise _not_a_column(name, key)
-    return [places[key] if key in places else int(key) % p for key in keys]
-
-
-def _by_label(name: str, series: Any, names: set) -> Any:
-    """A Series as a mapping from column names, unless its index only counts its entries."""
-    labels = series.index.tolist()
-    if unknown := [label for label in labels if label not in names]:
-        if is_default_range(series.index):
-            return series
-        raise _not_a_column(name, unknown[0])
-    require_distinct(name, labels, "entries")
-    return dict(zip(labels, floats(name, series), strict=True))
-
-
-def _not_a_column(name: str, key: Any) -> ValueError:
-    return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
 
 
 def _bounds(problem: Problem, bounds: Any, positive: bool) -> tuple[Array, Array] | None:

@@ -150,3 +150,28 @@ def accept(ws: Any, duals: Array, products: Array, solved: int) -> int:
             fortran("dcopy", (last.size, (products, a, 0), 1, ws.products, 1))
             break
     return ws.steps[state.proven] if failed else solved
+
+
+@kernel
+def pool_scores(scores: Array, l1: Array, owners: Array, sums: Array) -> None:
+    """Give each unknown its group's ratio, the norm of its members'; 0 if it is excluded."""
+    for group in range(sums.size):
+        sums[group] = 0.0
+    for j in range(scores.size):
+        sums[np.uint64(owners[j])] += scores[j] * scores[j]
+    for group in range(sums.size):
+        norm = math.sqrt(sums[group])
+        sums[group] = smaller(norm, 0.5 * TOP_SCORE) if norm < np.inf else norm
+    for j in range(scores.size):
+        scores[j] = sums[np.uint64(owners[j])] if l1[j] < np.inf else 0.0
+
+
+@kernel
+def add_squared_ratios(ws: Any, products: Array, ids: Array, ranks: Array, sums: Array) -> None:
+    """For `check_exactly` on groups: sums[step, rank] covers the unknowns of that rank."""
+    noise = ws.state[0].rounding * ws.state[0].norm
+    for index in range(products.shape[0]):
+        for k in range(ids.size):
+            j, product = np.uint64(ids[k]), products[index, k]
+            ratio = larger(product * ws.rise[j], -product * ws.fall[j]) + noise * ws.reach[j]
+            sums[index, np.uint64(ranks[k])] += ratio * ratio

@@ -22,6 +22,7 @@ class Loss:
     baselines: Array
     offset: Array | None  # in the shape of Y
     classes: Array | None = None
+    names: Array | None = None  # of joint responses
 
     @abstractmethod
     def null_model(self, rows: Rows) -> tuple[Array, Array]:
@@ -104,3 +105,18 @@ class SquaredError(Loss):
         """Losses that add up to this one and share no coefficients."""
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
         return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]
+
+
+class JointSquaredError(SquaredError):
+    """The sum over all the responses, which have one deviance between them."""
+
+    def __init__(self, responses: Responses, names: Array) -> None:
+        super().__init__(responses, slice(0, len(responses.Y)))
+        self.given, self.names = responses.given.T, names
+
+    def null_deviance(self, rows: Rows) -> Array:
+        return super().null_deviance(rows).sum(keepdims=True)
+
+    def deviances(self, rows: Selection, predictors: Array) -> Array:
+        errors = self.errors(rows, predictors)
+        return np.einsum("ilk,ilk->il", errors, errors)[..., None]

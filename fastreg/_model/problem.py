@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Annotated, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._designs import Design
 from .._runtime import Array
 from ..exceptions import ConvergenceWarning
+from .layout import Layout
 from .loss import Loss
 from .rows import Rows
 from .solution import WarmStart
@@ -23,19 +24,40 @@ FEW_LAMS = 10
 
 
 class Penalty(NamedTuple):
-    """sum_j f_j [l1_ratio |s_j w_j| + (1 - l1_ratio) / 2 (s_j w_j)^2], with w inside the bounds."""
+    """sum_j f_j [l1_ratio |s_j w_j| + (1 - l1_ratio) / 2 (s_j w_j)^2], with w inside the bounds.
+
+    In a group, the L1 terms become sqrt(size) |s w|.
+    """
 
     l1_ratio: float
     standardize: bool = False
     factor: Array | None = None
     bounds: tuple[Array, Array] | None = None
+    groups: Array | None = None  # each column's, from 0 up; one without a penalty stands alone
+    joint: bool = False  # a group has the coefficients of all outputs
 
     def included(self, p: int) -> Array:
         """The columns that an infinite factor does not exclude."""
         return np.arange(p) if self.factor is None else (self.factor < np.inf).nonzero()[0]
 
+    def group_sizes(self) -> Array | int:
+        """That of each column's group."""
+        return 1 if self.groups is None else np.bincount(self.groups)[self.groups]
+
+    def is_grouped(self, outputs: int) -> bool:
+        return self.l1_ratio > 0 and (self.groups is not None or (self.joint and outputs > 1))
+
+    def owners(self, p: int, outputs: int, intercepts: int) -> Array | None:
+        """The group of each unknown, or None if each stands alone."""
+        if not self.is_grouped(outputs):
+            return None
+        groups = np.arange(p) if self.groups is None else self.groups
+        count = int(groups.max()) + 1
+        owners = groups + (not self.joint) * count * np.arange(outputs)[:, None]
+        return np.append(owners, owners.max() + 1 + np.arange(intercepts))
+
     def weights(self, norms: Array, scales: Array) -> tuple[Array, Array]:
-        """Each column's f s and f s^2, which are infinite where its coefficient must be zero."""
+        """Each column's f s sqrt(size) and f s^2; infinite where its coefficient must be zero."""
         s = scales if self.standardize else np.sign(norms)
         l1, usable = s, s > 0
         if self.factor is not None:
@@ -44,6 +66,8 @@ class Penalty(NamedTuple):
         if self.bounds is not None:
             usable &= self.bounds[0] < self.bounds[1]
         l2 = l1 * s if self.standardize else l1
+        if self.groups is not None:
+            l1 = l1 * np.sqrt(self.group_sizes())
         if np.count_nonzero(usable) == usable.size:
             return l1, l2
         return np.where(usable, l1, np.inf), np.where(usable, l2, np.inf)
@@ -91,6 +115,17 @@ class Grid:
         return geometric(first, first * (self.min_ratio or default_ratio), self.count)
 
 
+@dataclass(frozen=True, eq=False)
+class FeatureGroups:
+    """The user's groups: each column's place among their labels."""
+
+    codes: Annotated[Array, Layout(np.integer, "features")]
+    labels: Annotated[Array, Layout(np.generic, "groups")]
+
+    def _is_consistent(self) -> bool:
+        return bool(((self.codes >= 0) & (self.codes < len(self.labels))).all())
+
+
 @dataclass(frozen=True)
 class Problem:
     """Checked input. A penalised intercept is the design's last column, a column of ones."""
@@ -103,6 +138,7 @@ class Problem:
     max_iter: int
     names: Array | None = None
     warning: type[Warning] = ConvergenceWarning  # for models that miss `tol`
+    groups: FeatureGroups | None = None
 
     @property
     def width(self) -> int:
@@ -113,7 +149,7 @@ class Problem:
         """For a design that begins with these columns. Errors still call them by their names."""
         names, own = np.full(len(columns), "(intercept)", object), columns < self.width
         names[own] = columns[own] if self.names is None else self.names[columns[own]]
-        return replace(self, design=design, ones=False, names=names)
+        return replace(self, design=design, ones=False, names=names, groups=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,7 +133,7 @@ class Solution:
 
     lams: Array
     coefs: Coefs
-    intercepts: Array  # (L, K), as are the next three; those are (L, 1) for a multinomial
+    intercepts: Array  # (L, K), as are the next three; those are (L, 1) if outputs share a loss
     deviance: Array  # its weighted mean over the training rows
     gaps: Array
     n_iter: Array
@@ -150,6 +150,11 @@ class Solution:
 
     def of_outputs(self, outputs: slice) -> "Solution":
         return replace(self, **{name: getattr(self, name)[:, outputs] for name in _PER_OUTPUT})
+
+    def pooled(self) -> "Solution":
+        """The models of outputs that were solved one by one, as models of the summed loss."""
+        gaps, n_iter = (each.max(axis=1, keepdims=True) for each in (self.gaps, self.n_iter))
+        return replace(self, deviance=self.deviance.sum(axis=1)[:, None], gaps=gaps, n_iter=n_iter)
 
     def predictors(self, design: Design, rows: Selection) -> Array:
         """These rows' linear predictors, with shape (rows, L, K)."""

@@ -26,27 +26,8 @@ from .._input import label_array
 from .._model import Coefs
 from .._runtime import Array
 
-VERSION = 4
+VERSION = 5
 File = str | os.PathLike | IO[bytes]
-
-
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """Annotates an array with its dtype and its axes. Axes of one name have one length.
-
-    On an `int`, it names the axis of an earlier field along which that is a position.
-    """
-
-    dtype: type
-    axes: str
-
-    def admits(self, value: Any, lengths: dict[str, int]) -> bool:
-        if self.dtype is int:
-            return type(value) is int and 0 <= value < lengths[self.axes]
-        axes = self.axes.split()
-        shape = (value.shape[0], value.width) if isinstance(value, Coefs) else value.shape
-        fits = len(shape) == len(axes) and shape == tuple(map(lengths.setdefault, axes, shape))
-        return fits and np.issubdtype(value.dtype, self.dtype)
 
 
 def pack(result: Any) -> dict[str, Array]:
@@ -150,10 +131,10 @@ def _reporting_damage(source: object) -> Iterator[None]:
         raise ValueError(f"{cause}. Save the result again.") from error
 
 
-def unpack(arrays: Mapping[str, Array], results: Any, part: type, source: object) -> Any:
-    """Rebuild one of the union of classes `results`, which may hold a `part`. Errors name the
+def unpack(arrays: Mapping[str, Array], results: Any, parts: tuple, source: object) -> Any:
+    """Rebuild one of the union of classes `results`, which may hold `parts`. Errors name the
     `source`."""
-    kinds = {kind.__name__: kind for kind in (*get_args(results), part)}
+    kinds = {kind.__name__: kind for kind in (*get_args(results), *parts)}
 
     def decode(node: Any) -> Any:
         match node:

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import numpy as np
 
-from .._model import PartialLikelihood, Problem, Solution, Ties
+from .._model import Layout, PartialLikelihood, Problem, Solution, Ties
 from .._runtime import Array, Selection, require_memory
-from .archive import Layout
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,8 +24,48 @@ def short_name(names: Array | None, column: int) -> str:
 
 
 def term_name(model: Any, output: int, column: int) -> str:
-    tag = f" ({short_text(model.classes[output])})" if model.family == "multinomial" else ""
-    return short_name(model.feature_names, column) + tag
+    return short_name(model.feature_names, column) + output_tag(model, output)
+
+
+def output_tag(model: Any, output: int) -> str:
+    return "" if model._outputs is None else f" ({short_text(model._outputs[output])})"
+
+
+def by_group(model: Any, columns: Array, sizes: Array) -> tuple[Array, Array]:
+    """The groups of some terms' columns, and the norms of their sizes, along the last axis."""
+    codes, places = np.unique(
+        model._groups.codes[columns] if model._groups else columns, return_inverse=True
+    )
+    squares = np.zeros((len(codes), *sizes.shape[:-1]))
+    np.add.at(squares, places, sizes.T**2)
+    return codes, np.sqrt(squares).T
+
+
+def first_of_groups(result: Any, columns: Array) -> Array:
+    """These columns, less any that an earlier one's group covers."""
+    if not result._groups:
+        return columns
+    return columns[np.sort(np.unique(result._groups.codes[columns], return_index=True)[1])]
+
+
+def group_labels(result: Any, columns: Array) -> Array:
+    """Those of these columns' groups, once each."""
+    if result._groups:
+        return result._groups.labels[result._groups.codes[first_of_groups(result, columns)]]
+    return columns if result.feature_names is None else result.feature_names[columns]
+
+
+def unit_name(result: Any, column: int) -> str:
+    """That of a column's group, or else its own."""
+    return group_name(result, result._groups.codes[column] if result._groups else column)
+
+
+def group_name(model: Any, code: int) -> str:
+    return (
+        short_text(model._groups.labels[code])
+        if model._groups
+        else short_name(model.feature_names, code)
+    )
 
 
 def ranked_terms(fit: Any) -> tuple[Array, ...]:
@@ -47,6 +87,8 @@ def as_shown(result: Any, errors: Array) -> Array:
 
 def _penalty(result: Any) -> str:
     name = {0.0: "ridge", 1.0: "lasso"}.get(result.l1_ratio, "elastic net")
+    if result.l1_ratio:
+        name = "joint " * result.joint + "group " * bool(result._groups) + name
     name = name if result.family == "gaussian" else f"{result.family} {name}"
     relax = f", relax={result.relax:g}" if result.relax else ""
     return f"{name}, l1_ratio={result.l1_ratio:g}{relax}, standardize={result.standardize}"
@@ -58,16 +100,17 @@ def _outcome(result: Any) -> list[str]:
     if result.family == "binomial":
         other, positive = map(short_text, result.classes)
         lines.append(f"  positive class: {positive} (against {other})")
-    elif result.family == "multinomial":
-        shown = ", ".join(map(short_text, result.classes[: 2 * SHOWN]))
-        lines.append(
-            f"  {len(result.classes):,} classes: {shown}"
-            + ", ..." * (len(result.classes) > 2 * SHOWN)
-        )
+    elif (outputs := result._outputs) is not None:
+        kind = "classes" if result.responses is None else "responses"
+        lines.append(f"  {len(outputs):,} {kind}: {_listed(list(map(short_text, outputs)))}")
     elif result.family == "cox":
         strata = "" if result.strata is None else f", strata: {len(result.strata):,}"
         lines.append(f"  event times: {len(result.event_times):,}{strata}, ties={result.ties}")
     return lines
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[: 2 * SHOWN]) + ", ..." * (len(names) > 2 * SHOWN)
 
 
 def _certificate(gap: float, converged: bool) -> str:
@@ -84,9 +127,8 @@ def _scale_note(result: Any) -> list[str]:
 
 
 def describe_fit(fit: Any) -> str:
-    (outputs, columns, coefs, _), intercepts = ranked_terms(fit), np.atleast_1d(fit.intercept)
-    tags = [f" ({short_text(label)})" for label in fit.classes] if intercepts[1:].size else [""]
-    terms = [(f"(intercept){tag}", value) for tag, value in zip(tags, intercepts, strict=True)]
+    (outputs, columns, coefs, sizes), intercepts = ranked_terms(fit), np.atleast_1d(fit.intercept)
+    terms = [(f"(intercept){output_tag(fit, k)}", value) for k, value in enumerate(intercepts)]
     terms = terms[: 0 if fit.family == "cox" else 2 * SHOWN]
     terms += [(term_name(fit, outputs[k], columns[k]), coefs[k]) for k in range(len(coefs))[:SHOWN]]
     width, share = max((len(name) for name, _ in terms), default=0), _share_name(fit)
@@ -96,6 +138,10 @@ def describe_fit(fit: Any) -> str:
         f"  {len(columns):,} of {fit.coef.size:,} coefficients are non-zero; "
         f"training {share} {fit.train_r2:z.3f}; gap {_certificate(fit.gap, fit.converged)}",
     ]
+    if fit._groups and len(columns):
+        codes, norms = by_group(fit, columns, sizes)
+        names = [group_name(fit, code) for code in codes[np.argsort(-norms, kind="stable")]]
+        lines.append(f"  {len(codes):,} of {len(fit._groups.labels):,} groups: {_listed(names)}")
     lines += [f"  {name:<{width}} {value:>11.4g}" for name, value in terms]
     if len(columns) > SHOWN:
         size = "raw" if fit._scales is None else "standardised"
@@ -142,13 +188,11 @@ def describe_cross_validation(result: Any) -> str:
 
 
 def describe_stability(result: Any) -> str:
-    count, shown = (
-        len(result.selected),
-        result._ranked[: max(SHOWN, len(result.selected))][: 4 * SHOWN],
-    )
-    names = [short_name(result.feature_names, column) for column in shown]
+    count, kind = len(result.selected_groups), "groups" if result._groups else "columns"
+    shown = first_of_groups(result, result._ranked)[: max(SHOWN, count)][: 4 * SHOWN]
+    names = [unit_name(result, column) for column in shown]
     lines = [
-        f"Stability: the first {result.max_nonzero:,} columns on {result.n_subsamples:,} halves",
+        f"Stability: the first {result.max_nonzero:,} {kind} on {result.n_subsamples:,} halves",
         f"  {count:,} reach the threshold of {result.threshold:g}; "
         f"expect at most {result.false_positives:.3g} false",
     ]

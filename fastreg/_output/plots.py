@@ -1,6 +1,7 @@
 """How results draw themselves."""
 
 import itertools
+import numbers
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,16 @@ from .._cv import SCORES
 from .._input import find_features, number
 from .._model import Coefs
 from .._runtime import Array, import_extra
-from .display import as_shown, ranked_terms, short_name, short_text, term_name
+from .display import (
+    as_shown,
+    by_group,
+    first_of_groups,
+    group_name,
+    ranked_terms,
+    short_text,
+    term_name,
+    unit_name,
+)
 
 # A plot of a path names this many lines, and a bar chart has this many bars.
 LABELLED, BARS = 8, 25
@@ -75,6 +85,16 @@ def _coefficient_label(model: Any, standardized: bool) -> str:
     return "standardised " * standardized + "coefficient" + units
 
 
+def _is_grouped(model: Any) -> bool:
+    """Whether it is drawn by group: with one norm for all of a group's columns and outputs."""
+    return bool(model._groups) or (model.joint and model._outputs is not None)
+
+
+def _norm_label(model: Any, standardized: bool) -> str:
+    owner = "group" if model._groups else "feature"
+    return f"norm of a {owner}'s {'standardised ' * standardized}coefficients"
+
+
 def _lines(coefs: Coefs, named: Array) -> tuple[Array, Array, Array]:
     """Each line's output, column and values. A `named` column that never enters has one too."""
     columns = np.union1d(coefs.columns, named)
@@ -85,13 +105,37 @@ def _lines(coefs: Coefs, named: Array) -> tuple[Array, Array, Array]:
     return outputs, columns[places], values[:, outputs, places]
 
 
+def _named_lines(path: Any, features: Any) -> Array:
+    """The columns that the caller names. A group's label stands for its columns, and wins."""
+    if features is None:
+        return np.zeros(0, int)
+    keys = [features] if isinstance(features, str | numbers.Integral) else list(features)
+    groups = (
+        {label: k for k, label in enumerate(path._groups.labels.tolist())} if path._groups else {}
+    )
+    return np.array(
+        [
+            (path._groups.codes == groups[key]).argmax()
+            if key in groups
+            else find_features([key], path.feature_names, path._coefs.width)[0]
+            for key in keys
+        ],
+        int,
+    )
+
+
 def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
-    lam, named = None if lam is None else number("lam", lam, 0.0), np.zeros(0, int)
-    if features is not None:
-        named = np.array(find_features(features, path.feature_names, path._coefs.width), int)
+    lam, named = None if lam is None else number("lam", lam, 0.0), _named_lines(path, features)
     ax, order = _lam_axes(ax, path), np.argsort(-path.lams)
     lams, (outputs, columns, coefs) = path.lams[order], _lines(path._coefs[order], named)
     sizes = coefs * path._scales[columns]
+    shown, label = sizes if path.standardize else coefs, _coefficient_label(path, path.standardize)
+    if is_grouped := _is_grouped(path):
+        shown, (columns, sizes) = by_group(path, columns, shown)[1], by_group(path, columns, sizes)
+        named, label = (
+            path._groups.codes[named] if path._groups else named,
+            _norm_label(path, path.standardize),
+        )
     ranked = np.argsort(-np.abs(sizes).sum(axis=0), kind="stable")
     if features is not None:
         labelled = [line for column in named for line in (columns == column).nonzero()[0]]
@@ -101,7 +145,7 @@ def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
     else:
         labelled = list(ranked[:LABELLED])
 
-    shown, others = sizes if path.standardize else coefs, ranked[~np.isin(ranked, labelled)][:DRAWN]
+    others = ranked[~np.isin(ranked, labelled)][:DRAWN]
     if others.size:
         ax.plot(lams, shown[:, others], color="0.78", linewidth=0.6)
     styled = zip(labelled, _styles(), strict=False)
@@ -109,11 +153,13 @@ def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
         legend = ax.legend(lines, ["name"] * len(lines), **BESIDE)
         # Set afterwards, because a legend drops a label that begins with "_".
         for text, line in zip(legend.get_texts(), labelled, strict=True):
-            text.set(text=term_name(path, outputs[line], columns[line]), **AS_TEXT)
+            own = columns[line]
+            name = group_name(path, own) if is_grouped else term_name(path, outputs[line], own)
+            text.set(text=name, **AS_TEXT)
     ax.axhline(0.0, color="black", linewidth=0.6)
     if lam is not None:
         ax.axvline(lam, color="black", linestyle="--", linewidth=1)
-    ax.set_ylabel(_coefficient_label(path, path.standardize), **AS_TEXT)
+    ax.set_ylabel(label, **AS_TEXT)
     return ax
 
 
@@ -151,35 +197,36 @@ def errors(result: Any, ax: Any) -> Any:
     return ax
 
 
-def _bars(ax: Any, names: list[str], values: Array, colours: Any, total: int) -> Any:
+def _bars(ax: Any, names: list[str], values: Array, colours: Any, total: int, result: Any) -> Any:
+    what = "group" if result._groups else "feature"
     ax = _axes(ax, figsize=(6.4, 1.2 + 0.2 * max(len(names), 5)))
     ax.barh(np.arange(len(names)), values, color=colours)
     ax.set_yticks(np.arange(len(names)), names, **AS_TEXT)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.set_ylabel(
-        "feature" if total == len(names) else f"the first {len(names)} of {total:,} features"
-    )
+    ax.set_ylabel(what if total == len(names) else f"the first {len(names)} of {total:,} {what}s")
     return ax
 
 
 def terms(fit: Any, ax: Any) -> Any:
     outputs, columns, _, sizes = ranked_terms(fit)
     names = [term_name(fit, *pair) for pair in zip(outputs[:BARS], columns, strict=False)]
+    label = _coefficient_label(fit, fit._scales is not None)
+    if _is_grouped(fit):
+        codes, norms = by_group(fit, columns, sizes)
+        order, label = np.argsort(-norms, kind="stable"), _norm_label(fit, True)
+        names, sizes = [group_name(fit, code) for code in codes[order[:BARS]]], norms[order]
     colours = [COLOURS[0 if size > 0 else 1] for size in sizes[:BARS]]
-    ax = _bars(ax, names, sizes[:BARS], colours, len(sizes))
+    ax = _bars(ax, names, sizes[:BARS], colours, len(sizes), fit)
     ax.axvline(0.0, color="black", linewidth=0.6)
-    ax.set_xlabel(_coefficient_label(fit, fit._scales is not None), **AS_TEXT)
+    ax.set_xlabel(label, **AS_TEXT)
     return ax
 
 
 def frequencies(result: Any, ax: Any) -> Any:
-    total = int(np.count_nonzero(result.frequency))
-    columns = result._ranked[: min(total, BARS)]
-    names, values = (
-        [short_name(result.feature_names, k) for k in columns],
-        result.frequency[columns],
-    )
-    ax = _bars(ax, names, values, np.where(values >= result.threshold, COLOURS[0], "0.78"), total)
+    columns = first_of_groups(result, result._ranked[: np.count_nonzero(result.frequency)])
+    names, values = [unit_name(result, k) for k in columns[:BARS]], result.frequency[columns[:BARS]]
+    colours = np.where(values >= result.threshold, COLOURS[0], "0.78")
+    ax = _bars(ax, names, values, colours, len(columns), result)
     ax.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     ax.set(xlim=(0, 1), xlabel="share of the halves that select it")
     ax.legend(loc="lower right", fontsize="small")

@@ -12,6 +12,7 @@ from .._designs import require_finite
 from .._input import (
     as_design,
     floats,
+    in_order_of,
     is_frame,
     make_losses,
     read_class_offsets,
@@ -87,7 +88,12 @@ def evaluate(
         _require_strata(baseline, strata)
         loss: Loss = survival_loss(y, weights, None, strata, baseline.ties)
     elif strata is None:
-        outcomes = read_outcomes(y, family, weights, None, model.classes)
+        y = y if model.responses is None else in_order_of(model.responses, y)
+        outcomes = read_outcomes(y, family, weights, None, model.classes, model.joint)
+        if not family.has_classes and len(outcomes.values) != links.shape[2]:
+            raise ValueError(
+                f"y has {len(outcomes.values):,} responses, but the model has {links.shape[2]:,}."
+            )
         (loss,) = make_losses(outcomes, None, weights, centered=False)
     else:
         raise ValueError(f"strata is for family='cox', not {family.name!r}.")
@@ -122,5 +128,6 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
     if model.family == "multinomial":
         offsets = read_class_offsets(offset, len(links), model.classes)
     else:
-        offsets = read_offset(offset, len(links), 1)
+        offset = offset if model.responses is None else in_order_of(model.responses, offset)
+        offsets = read_offset(offset, len(links), links.shape[2])
     return links if offsets is None else links + offsets.T[:, None]

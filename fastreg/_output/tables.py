@@ -7,7 +7,7 @@ import numpy as np
 from .._cv import SCORES
 from .._input import label_array
 from .._runtime import Array, import_extra
-from .display import ranked_terms, short_text
+from .display import by_group, ranked_terms, short_text
 
 # What the exponential of a coefficient is.
 RATIOS = {"binomial": "odds_ratio", "poisson": "rate_ratio", "cox": "hazard_ratio"}
@@ -17,10 +17,14 @@ def _labels(names: Array | None, columns: Array) -> Array:
     return columns if names is None else names[columns]
 
 
+def _output_kind(model: Any) -> str:
+    return "class" if model.responses is None else "response"
+
+
 def of_fit(fit: Any) -> Any:
     pandas = import_extra("pandas", "pandas")
     index = pandas.Index(_labels(fit.feature_names, np.arange(fit.coef.shape[-1])), name="feature")
-    columns = pandas.Index(fit.classes, name="class") if fit.coef.ndim > 1 else ["coef"]
+    columns = pandas.Index(fit._outputs, name=_output_kind(fit)) if fit.coef.ndim > 1 else ["coef"]
     return pandas.DataFrame(fit.coef.T, index, columns, copy=True)
 
 
@@ -30,7 +34,7 @@ def of_path(path: Any) -> Any:
     summary = {"lam": path.lams, "n_nonzero": path.n_nonzero, "train_r2": path.train_r2}
     summary = {name: v.repeat(outputs) for name, v in (summary | {"gap": path.gaps}).items()}
     if outputs > 1:
-        summary["class"] = np.tile(path.classes, models)
+        summary[_output_kind(path)] = np.tile(path._outputs, models)
     if path.family != "cox":
         summary["intercept"] = path.intercepts.ravel()
     features = pandas.DataFrame(coefs.reshape(models * outputs, used), columns=labels)
@@ -56,6 +60,11 @@ def searched(result: Any) -> Any:
 def summary(fit: Any) -> Any:
     """The name of its columns' axis, which prints in the corner, says how to read it."""
     pandas, (outputs, columns, coefs, sizes) = import_extra("pandas", "pandas"), ranked_terms(fit)
+    if fit._groups:  # the terms of a group stand together
+        codes, norms = by_group(fit, columns, sizes)
+        places = codes.searchsorted(fit._groups.codes[columns])
+        order = np.lexsort((places, -norms[places]))
+        outputs, columns, coefs, sizes = outputs[order], columns[order], coefs[order], sizes[order]
     intercepts = np.atleast_1d(fit.intercept)[: 0 if fit.family == "cox" else None]
     names = ["(intercept)"] * len(intercepts) + _labels(fit.feature_names, columns).tolist()
     table = {"coef": np.append(intercepts, coefs)}
@@ -64,8 +73,12 @@ def summary(fit: Any) -> Any:
     if fit.family in RATIOS:
         with np.errstate(over="ignore"):
             table[RATIOS[fit.family]] = np.append(intercepts * np.nan, np.exp(coefs))
-    if fit.family == "multinomial":
-        table = {"class": np.append(fit.classes, fit.classes[outputs])} | table
+    if fit._outputs is not None:
+        table = {_output_kind(fit): np.append(fit._outputs, fit._outputs[outputs])} | table
+    if fit._groups:
+        labels = [None] * len(intercepts) + fit.feature_groups[columns].tolist()
+        table = {"group": label_array(labels)} | table
+        table["group_norm"] = np.append(intercepts * np.nan, norms[places[order]])
     frame = pandas.DataFrame(
         table, pandas.Index(label_array(names), name="feature", tupleize_cols=False)
     )
@@ -79,6 +92,7 @@ def summary(fit: Any) -> Any:
 def of_stability(result: Any) -> Any:
     pandas, frequency = import_extra("pandas", "pandas"), result.frequency[result._ranked]
     index = pandas.Index(_labels(result.feature_names, result._ranked), name="feature")
-    return pandas.DataFrame(
-        {"frequency": frequency, "selected": frequency >= result.threshold}, index
-    )
+    table = {"frequency": frequency, "selected": frequency >= result.threshold}
+    if result._groups:
+        table = {"group": result._groups.labels[result._groups.codes[result._ranked]]} | table
+    return pandas.DataFrame(table, index)

@@ -6,7 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model import Folds, Grid, Problem, Rows, Solution, SquaredError, Task, concatenate
+from .._model import (
+    Folds,
+    Grid,
+    JointSquaredError,
+    Problem,
+    Rows,
+    Solution,
+    SquaredError,
+    Task,
+    concatenate,
+)
 from .._runtime import Array, checkpoint, parallel_map, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .maximum_likelihood import maximum_likelihood
@@ -74,13 +84,17 @@ class Solver:
         solved: dict[Task, Solution] = {}
         for method, some in by_method.items():
             solved.update(zip(some, method(some), strict=True))
-        return [solved[task] for task in tasks]
+        return [
+            solved[task].pooled() if isinstance(task.loss, JointSquaredError) else solved[task]
+            for task in tasks
+        ]
 
     def _method(self, task: Task) -> Method:
         shortcuts, lams = self.shortcuts(task), task.grid.lams
         if shortcuts and shortcuts.takes_as_ridge(task):
             return shortcuts.ridge.solve
-        if shortcuts and len(task.loss.Y) > 1:
+        is_joint = task.penalty.joint and task.penalty.l1_ratio and not task.grid.is_zero
+        if shortcuts and len(task.loss.Y) > 1 and not is_joint:
             return self._output_by_output
         # A path cannot find ridge's grid by itself, and it does not reach lam = 0.
         lacks_grid = lams is None and not task.penalty.l1_ratio

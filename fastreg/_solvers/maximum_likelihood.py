@@ -25,7 +25,7 @@ def maximum_likelihood(problem: Problem, task: Task, solver: Any) -> Solution:
     """`solver` is the class `Solver`."""
     factor = np.full(p := problem.design.shape[1], np.inf)
     factor[task.penalty.included(p)] = 0.0
-    free = task.penalty._replace(l1_ratio=1.0, factor=factor)
+    free = task.penalty._replace(l1_ratio=1.0, factor=factor, groups=None, joint=False)
     (form,) = standardise(
         problem, [replace(task, penalty=free, grid=Grid(np.ones(1)), start=None, max_nonzero=None)]
     )

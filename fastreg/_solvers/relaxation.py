@@ -13,6 +13,7 @@ from .._designs import DenseDesign, columns_of
 from .._model import (
     Coefs,
     Grid,
+    JointSquaredError,
     Penalty,
     Problem,
     Refits,
@@ -21,6 +22,7 @@ from .._model import (
     Solution,
     SquaredError,
     Task,
+    concatenate,
 )
 from .._runtime import Array, checkpoint, parallel_map
 from ..exceptions import _NoOptimum
@@ -38,6 +40,8 @@ class StandIn(NamedTuple):
 
 def with_refits(solver: Any, tasks: list[Task], solutions: list[Solution]) -> list[Solution]:
     """`solver` is the `Solver` that found these solutions."""
+    if isinstance(tasks[0].loss, JointSquaredError):
+        return [_of_joint(solver, *pair) for pair in zip(tasks, solutions, strict=True)]
     problem, kind = solver.problem, type(solver)
     columns = np.unique(np.concatenate([solution.coefs.columns for solution in solutions]))
     if not columns.size:
@@ -58,6 +62,19 @@ def with_refits(solver: Any, tasks: list[Task], solutions: list[Solution]) -> li
         for s in solutions
     )
     return parallel_map(refit, list(zip(stand_ins, tasks, solutions, strict=True)), work)
+
+
+def _of_joint(solver: Any, task: Task, solution: Solution) -> Solution:
+    """Without a penalty, nothing joins the responses."""
+    parts = [replace(task, loss=loss) for loss in task.loss.separated()]
+    # A response that has no support keeps its deviance, which is then the null model's.
+    nulls = task.rows.mean_squares(task.loss.null_model(task.rows)[1])
+    deviance = np.tile(nulls, (len(solution.lams), 1))
+    gaps, n_iter = (each.repeat(len(parts), axis=1) for each in (solution.gaps, solution.n_iter))
+    apart = replace(solution, deviance=deviance, gaps=gaps, n_iter=n_iter)
+    own = [apart.of_outputs(slice(k, k + 1)) for k in range(len(parts))]
+    models = [each.refits.models for each in with_refits(solver, parts, own) if each.refits]
+    return replace(solution, refits=Refits(concatenate(models, axis=1).pooled(), len(deviance)))
 
 
 def _of_compressed(solver: Any, task: Task) -> StandIn | None:

@@ -9,6 +9,7 @@ from .._designs import Design
 from .._kernels.active_set import EXACT_SUPPORT
 from .._model import Likelihood, Task
 from .._runtime import Array
+from .inner.groups import THREADED_MODEL
 
 # A path is cut from this size of X and length of grid on.
 SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
@@ -20,11 +21,17 @@ TALL, LARGEST_TALL = 3, 3e7
 LITTLE_L1 = 0.1
 # The late steps cost the most, so the first section has this share of them.
 FIRST_BY_DESCENT, FIRST_OF_DUAL, FIRST_OF_LIKELIHOOD = 0.85, 0.74, 0.62
+FIRST_OF_GROUPS = 0.7
+# A path of groups is cut from this many entries of X for all outputs on.
+LEAST_OF_GROUPS = 100_000
 
 
 def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
         return False
+    if task.penalty.is_grouped(outputs := len(task.loss.Y)):
+        middling = LEAST_OF_GROUPS / outputs < design.entries < LARGEST_OF_DUAL
+        return middling and (design.sparse or min(design.shape) < THREADED_MODEL)
     if isinstance(task.loss, Likelihood):
         (n, p), least = design.shape, DENSE_ENTRIES / len(task.loss.Y)
         middling = (
@@ -43,7 +50,9 @@ def gains_by_sections(design: Design, task: Task) -> bool:
 def sections(design: Design, task: Task, lams: Array) -> list[Array]:
     """The second section is reached by continuation steps, which are rough and so cheap."""
     share = FIRST_BY_DESCENT if design.sparse else FIRST_OF_DUAL
-    if isinstance(task.loss, Likelihood):
+    if task.penalty.is_grouped(len(task.loss.Y)):
+        share = FIRST_OF_GROUPS
+    elif isinstance(task.loss, Likelihood):
         if _is_large_sparse(design):  # reweighting takes hardly longer for a step twice as long
             return [lams[::2].copy(), lams[1::2].copy()]
         share = FIRST_OF_LIKELIHOOD

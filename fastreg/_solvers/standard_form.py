@@ -66,6 +66,28 @@ class StandardForm(NamedTuple):
     outputs: int = 1
     n_intercepts: int = 0
 
+    def with_outputs(
+        self, residuals: Array, gradients: Array, intercepts: int = 0
+    ) -> "StandardForm":
+        """From the form of one output, given each one's residual and gradient."""
+        outputs, columns, bounds = len(residuals), self.columns, self.bounds
+
+        def extended(values: Array, of_intercept: float) -> Array:
+            return np.concatenate([*[values] * outputs, [of_intercept] * intercepts])
+
+        # An intercept poses as a column of X, which `gather` overwrites. Having an origin, it is
+        # stored in full.
+        own = {"origin": 1.0, "offset": 0.0, "norms": 1.0, "scales": 1.0, "l1": 0.0, "l2": 0.0}
+        return self._replace(
+            columns=Columns(**{name: extended(getattr(columns, name), own[name]) for name in own}),
+            residual=(self.root * residuals).ravel(),
+            gradient=np.append(gradients, np.zeros(intercepts)),
+            bounds=bounds and (extended(bounds[0], -np.inf), extended(bounds[1], np.inf)),
+            n_coefs=outputs * self.p,
+            outputs=outputs,
+            n_intercepts=intercepts,
+        )
+
     def columns_of(self, ids: Array) -> Array:
         """The unknowns' columns of X. An intercept gets any one."""
         return ids % self.p if self.n_intercepts or self.outputs > 1 else ids
@@ -81,7 +103,9 @@ class StandardForm(NamedTuple):
         if self.outputs == 1:
             return coefs, self.columns.intercepts(intercepts, coefs)
         coefs = coefs.unstacked(self.outputs)
-        return _centre_classes(coefs, self.task), self.columns.intercepts(intercepts, coefs)
+        intercepts = self.columns.intercepts(intercepts, coefs)
+        has_classes = self.task.loss.family.has_classes
+        return _centre_classes(coefs, self.task) if has_classes else coefs, intercepts
 
 
 def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
@@ -108,6 +132,8 @@ def standardise(problem: Problem, tasks: Sequence[Task]) -> list[StandardForm]:
         )
         if isinstance(task.loss, RowLikelihood):
             form = _of_likelihood(problem, form, residuals, gradients[k : k + len(residuals)])
+        elif len(residuals) > 1:
+            form = form.with_outputs(residuals, gradients[k : k + len(residuals)])
         forms.append(form)
         k += len(residuals)
     return forms
@@ -118,20 +144,13 @@ def _of_likelihood(
 ) -> StandardForm:
     """Under changing curvature no centring removes the intercepts, so they become unknowns."""
     outputs, (origin, offset, norms, *_) = len(form.intercept), form.columns
-    count, columns, bounds = outputs * problem.centered, form.columns, form.bounds
     if problem.design.sparse:  # then sparse columns need no centring at all
         left = offset * (origin == 0)
-        columns = columns._replace(offset=offset - left, norms=np.hypot(norms, left))
-
-    def extended(values: Array, of_intercept: float) -> Array:
-        return np.concatenate([*[values] * outputs, [of_intercept] * count])
-
-    # An intercept poses as a column of X, which `gather` overwrites. Having an origin, it is
-    # stored in full.
-    own = {"origin": 1.0, "offset": 0.0, "norms": 1.0, "scales": 1.0, "l1": 0.0, "l2": 0.0}
-    columns = Columns(**{name: extended(getattr(columns, name), own[name]) for name in own})
-    if bounds:
-        bounds = extended(bounds[0], -np.inf), extended(bounds[1], np.inf)
+        form = form._replace(
+            columns=form.columns._replace(offset=offset - left, norms=np.hypot(norms, left))
+        )
+    form = form.with_outputs(residuals, gradients, count := outputs * problem.centered)
+    columns, bounds = form.columns, form.bounds
     if outputs > 1:
         # Only differences between classes matter, so the last one's free unknowns stay at zero.
         p, last = form.p, np.zeros(len(columns.l1), bool)
@@ -142,25 +161,19 @@ def _of_likelihood(
                 last[: free.size] & np.tile(free.all(axis=0), outputs)
             )
         columns.l1[last] = columns.l2[last] = np.inf
-    return form._replace(
-        columns=columns,
-        residual=(form.root * residuals).ravel(),
-        gradient=np.append(gradients, np.zeros(count)),
-        bounds=bounds,
-        n_coefs=outputs * form.p,
-        outputs=outputs,
-        n_intercepts=count,
-    )
+    return form
 
 
 def _centre_classes(coefs: Coefs, task: Task) -> Coefs:
     """Of equal optima over classes: free columns sum to zero, and the lasso's have median zero."""
     values, used, classes = coefs.values, coefs.columns, coefs.values.shape[1]
     penalty = task.penalty
-    ties = penalty.l1_ratio == 1 and classes % 2 == 0
+    ties = penalty.l1_ratio == 1 and classes % 2 == 0 and not penalty.joint
     if not ties and penalty.factor is None:
         return coefs
     shifts = np.median(values, axis=1) if ties else np.zeros_like(values[:, 0])
+    if penalty.groups is not None and classes > 2:  # a group's optimum is unique
+        shifts *= np.bincount(penalty.groups)[penalty.groups[used]] == 1
     if penalty.factor is not None:
         shifts = np.where(penalty.factor[used] == 0, values.mean(axis=1), shifts)
     if task.free is not None:

@@ -27,10 +27,11 @@ from .._input import (
     read_penalties,
     read_penalty,
     read_splits,
+    real_values,
     running_with,
 )
 from .._model import Folds, Grid, SquaredError, Task
-from .._runtime import running
+from .._runtime import Array, running
 from .._solvers.dispatch import Solver
 from . import _scoring
 from ._base import ConvergenceWarning as ConvergenceWarning
@@ -45,6 +46,10 @@ __all__ = [
     "LassoCV",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
     "PoissonRegressor",
     "Ridge",
     "RidgeCV",
@@ -82,9 +87,11 @@ class ElasticNet(MultiOutputMixin, _Descent):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
         lam = number("alpha", self.alpha, 0.0)
-        self._models = models = fit_all(X, y, lam, self._starts(X, y[:1].size), options)
-        coefs, intercepts = np.array([m.coef for m in models]), [m.intercept for m in models]
-        self._set_model(coefs, np.array(intercepts), models[0].feature_names, y)
+        self._models = models = fit_all(
+            X, y, lam, self._starts(X, 1 if options["joint"] else y[:1].size), options
+        )
+        coefs, intercepts = np.vstack([m.coef for m in models]), [m.intercept for m in models]
+        self._set_model(coefs, np.hstack(intercepts), models[0].feature_names, y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
         self.dual_gap_: Any = gaps if models[1:] else gaps[0]
         self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
@@ -122,7 +129,7 @@ class Ridge(MultiOutputMixin, LinearModel):
         outputs = y[:1].size
         if alphas is None or len(alphas) not in (1, outputs):
             raise ValueError(f"alpha must be one value, or one for each of the {outputs} outputs.")
-        problem, _, losses = read_data(X, y, options, joint=len(alphas) == 1)
+        problem, _, losses = read_data(X, y, options, together=len(alphas) == 1)
         penalty, rows = read_penalty(problem, options), losses[0].rows
         lams = alphas / _total_weight(sample_weight, len(y))
         tasks = [Task(loss, rows, penalty, Grid(lams[[k]])) for k, loss in enumerate(losses)]
@@ -165,7 +172,9 @@ class ElasticNetCV(_Descent, Tuned):
         ratio = None if eps == 1 else number("eps", eps, 0.0, strict=True)
         options |= {"n_lams": count if ratio else 1, "lam_min_ratio": ratio}
         trials = [Trial(path_task(problem, loss, each, lams, options), folds) for each in penalties]
-        search = Search(trials, _scoring.mean_squared_errors, float(np.var(Y)), automatic)
+        search = Search(
+            trials, _scoring.mean_squared_errors, float(np.var(Y, axis=1).mean()), automatic
+        )
         with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
             errors = search.table[1:].reshape(len(shares), len(folds), -1)
@@ -194,6 +203,53 @@ class LassoCV(ElasticNetCV):
     verbose: Any = False
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
+class _MultiTask(LinearModel):
+    """One model of all the columns of y, in which they share their features."""
+
+    precompute: Any = field(default=False, init=False)
+    positive: bool = field(default=False, init=False)
+    bounds: Any = field(default=None, init=False)
+
+    def _targets(self, y: Any) -> Array:
+        if (y := real_values("y", y)).ndim == 1:
+            single = type(self).__name__.removeprefix("MultiTask")
+            raise ValueError(f"y has one dimension. For mono-task outputs, use {single}.")
+        return y
+
+    def _options(self) -> Any:
+        return super()._options() | {"joint": True, "nan_policy": None}
+
+    def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
+        super()._set_model(coefs, intercepts, names, y)
+        self.coef_ = coefs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class MultiTaskElasticNet(_MultiTask, ElasticNet):
+    """`ElasticNet` with the norm of each feature's coefficients in the place of their L1 terms."""
+
+
+@dataclass(repr=False, eq=False)
+class MultiTaskLasso(_MultiTask, Lasso):
+    """Minimises |Y - XW|^2 / (2 n) + alpha times the sum of each feature's coefficients' norm."""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MultiTaskElasticNetCV(_MultiTask, ElasticNetCV):
+    """`MultiTaskElasticNet`, tuned as `ElasticNetCV` is."""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MultiTaskLassoCV(_MultiTask, LassoCV):
+    """`MultiTaskLasso`, tuned as `LassoCV` is."""
+
+
 @dataclass(repr=False, eq=False)
 class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
     """`Ridge` with alpha chosen by leave-one-out, or by the folds of `cv`.
@@ -217,7 +273,7 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         X, y, options = self._prepare(X, y, sample_weight, groups)
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out: cv=None.")
-        problem, Y, (loss,) = read_data(X, y, options, joint=True)
+        problem, Y, (loss,) = read_data(X, y, options, together=True)
         penalty = read_penalty(problem, options)
         if len(y) == 1:
             raise ValueError("RidgeCV cannot hold a row out of n_samples=1. Use Ridge.")

@@ -28,7 +28,9 @@ def mean_over_folds(errors: list[Array]) -> Array:
 
 
 def mean_squared_errors(results: list[HeldOut]) -> Array:
-    return mean_over_folds([result.fold_deviances()[..., 0] for result in results])
+    """Over the rows, and any joint responses."""
+    responses = len(results[0].trial.task.loss.Y)
+    return mean_over_folds([each.fold_deviances().sum(axis=2) / responses for each in results])
 
 
 def standard_error(by_fold: Any) -> Array:

@@ -50,15 +50,17 @@ class Compressed:
     def standard_form(self, task: Task) -> tuple[Problem, list[StandardForm]]:
         """The task on the compressed rows, for the path driver."""
         (Z, Y), p = self.triangle, len(self.columns.origin)
-        X, y, zeros = Z, np.ascontiguousarray(Y[task.loss.outputs][0]), np.zeros(p)
+        X, Y, zeros = Z, np.ascontiguousarray(Y[task.loss.outputs]), np.zeros(p)
         if len(self.used) < p:
             X = np.zeros((len(Z), p), order="F")
             X[:, self.used] = Z
         columns = self.columns._replace(origin=zeros, offset=zeros)
-        null_model = zeros[:1], y, y @ X
+        null_model = np.zeros(len(Y)), Y[0], Y[0] @ X
         form = StandardForm(
-            task, columns, np.ones(len(y)), False, *null_model, task.penalty.bounds, p, p
+            task, columns, np.ones(len(Z)), False, *null_model, task.penalty.bounds, p, p
         )
+        if len(Y) > 1:
+            form = form.with_outputs(Y, Y @ X)
         if self._from_gram and len(self.used) == p:
             form = form._replace(gram=self._covariance)
         return replace(self.problem, design=DenseDesign(np.asfortranarray(X))), [form]

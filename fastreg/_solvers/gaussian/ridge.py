@@ -79,7 +79,7 @@ class Ridge:
 
     def predicts_folds(self, task: Task) -> bool:
         """Whether the formula is exact for the folds, and cheaper than refitting them."""
-        (l1_ratio, standardize, _, bounds), folds = task.penalty, self._folds
+        (l1_ratio, standardize, _, bounds, *_), folds = task.penalty, self._folds
         plain = not (l1_ratio or standardize or bounds or task.relax) and task.max_nonzero is None
         if not (plain and folds and folds.complementary and self._decomposed):
             return False

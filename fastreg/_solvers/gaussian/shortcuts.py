@@ -44,7 +44,7 @@ class Shortcuts:
         self._kept: dict[Rows, Compressed] = {}
 
     def method(self, task: Task) -> Callable[[list[Task]], list[Solution]] | None:
-        """For a task of one output that is not ridge's."""
+        """For a task of one output, or of joint ones, that is not ridge's."""
         if task.grid.is_zero:
             return self._bounded_least_squares
         if not self.compresses(task):

@@ -45,13 +45,13 @@ class CovarianceSolver:
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
-        self._loss = None if point is None else _frozen_loss(point)
+        self._loss = None if point is None else frozen_loss(point)
 
     def solve(self, sub: Subproblem, batch: Batch, if_slow: Callable | None = None) -> bool:
         """`if_slow(sub)` is called each time that a long solve has doubled its work."""
         count, first, pauses = len(sub.columns), sub.done, 0
         steps, earlier = np.empty(count), np.empty(count)
-        scratch = None if sub.rows is None else _sparse_scratch(len(sub.block.root))
+        scratch = None if sub.rows is None else sparse_scratch(len(sub.block.root))
         status = PAUSED if len(self._order) else GRAM_FULL
         while status in (PAUSED, GRAM_FULL):
             if status == GRAM_FULL:
@@ -63,7 +63,7 @@ class CovarianceSolver:
                 np.empty((3, length)), np.empty(length, np.int64), scratch,
             )  # fmt: skip
             side = max(3 * len(self._order) // 4, 0 if sub.sparse else min(len(sub.y), count))
-            loss = self._loss and _with_room(self._loss, sub, len(self._order))
+            loss = self._loss and with_room(self._loss, sub, len(self._order))
             with factoring(side):
                 status = solve_batch(sub.block, sub.rows, active, loss, batch, sub.y, first)
             first = RESUME
@@ -88,11 +88,11 @@ class CovarianceSolver:
         self._order = enlarged(self._order, size, capacity)
 
 
-def _sparse_scratch(n: int) -> SparseScratch:
+def sparse_scratch(n: int) -> SparseScratch:
     return SparseScratch(np.zeros(n), np.zeros(n, np.uint32), np.empty(LINKS, LINK))
 
 
-def _frozen_loss(point: Point) -> FrozenLoss:
+def frozen_loss(point: Point) -> FrozenLoss:
     """The arrays that last from batch to batch."""
     move, trial, within, between = np.empty((4, len(point.y)))
     none = np.empty(0)
@@ -104,7 +104,7 @@ def _frozen_loss(point: Point) -> FrozenLoss:
     return FrozenLoss(point, hessian, move, trial, none)
 
 
-def _with_room(loss: FrozenLoss, sub: Subproblem, capacity: int) -> FrozenLoss:
+def with_room(loss: FrozenLoss, sub: Subproblem, capacity: int) -> FrozenLoss:
     """For this many active columns."""
     hessian, block = loss.hessian, sub.block
     if isinstance(hessian, RowHessian):

@@ -45,8 +45,7 @@ class LikelihoodSolvers:
 
     def solve(self, sub: Subproblem, batch: Batch) -> int:
         """Solve the batch's first `sub.done` steps. Returns how many records to keep."""
-        if self._doubts_start:
-            self._drop_bad_start(sub)
+        self.drop_bad_start(sub)
         if self._covariance:
             finished = self._covariance.solve(sub, batch, if_slow=self._check_optimum)
             self._check_optimum(sub)
@@ -72,8 +71,10 @@ class LikelihoodSolvers:
         self._doubts_start = True
         return True
 
-    def _drop_bad_start(self, sub: Subproblem) -> None:
+    def drop_bad_start(self, sub: Subproblem) -> None:
         """One from other data may fit far worse than no model, or overflow."""
+        if not self._doubts_start:
+            return
         self._doubts_start, empty = False, self._point.state["empty_objective"].item()
         if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= 4 * empty:
             start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)

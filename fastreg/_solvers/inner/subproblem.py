@@ -62,9 +62,7 @@ class Subproblem:
 
     def put_first(self, chosen: Array) -> int:
         """Move the records under this mask to the front, over the others, and count them."""
-        count = int(np.count_nonzero(chosen))
-        self.columns.view(_RECORD)[:count] = self.columns.view(_RECORD)[chosen]
-        return count
+        return put_first(self.columns, chosen)
 
     def stored_columns(self, which: Array) -> tuple[Any, Array]:
         """These columns as the rows of a dense or sparse array, and their offsets."""
@@ -96,6 +94,13 @@ def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -
         block.values[start : start + len(form.root)] = form.root
     residual, gradient = np.empty(len(y)), np.empty(len(ids))
     return Subproblem(block, records, y, residual, gradient, form.centered, form.gram)
+
+
+def put_first(records: Array, which: Array) -> int:
+    """Move these records to the front, over the others, and count them."""
+    chosen = records.view(_RECORD)[which]
+    records.view(_RECORD)[: len(chosen)] = chosen
+    return len(chosen)
 
 
 def copy_records(columns: Array, which: Selection = slice(None)) -> Array:

@@ -9,6 +9,7 @@ from ..._designs import ColumnStore
 from ..._model import Problem, Solution
 from ..._runtime import Array, parallel_map, split
 from ..standard_form import StandardForm
+from .grouped import GroupedPath
 from .pace import work_of_path
 from .state import PathState
 
@@ -41,7 +42,7 @@ def start_paths(
     """Paths that know their grids, the columns that they read, and the center of their passes."""
     store, columns = ColumnStore(problem.design), forms[0].columns
     center = problem.design.center_near((columns.origin + columns.offset)[: forms[0].p])
-    paths = [PathState(problem, form, center) for form in forms]
+    paths = [_state_of(problem, form, center) for form in forms]
     # A path starts from the residual of its unpenalised columns, where there are any.
     if fitted := [path for path in paths if path.has_unpenalised_columns]:
         store.fetch([path.choose_unpenalised() for path in fitted])
@@ -51,6 +52,13 @@ def start_paths(
     for path in paths:
         path.plan()
     return paths, store, center
+
+
+def _state_of(problem: Problem, form: StandardForm, center: Array) -> PathState:
+    owners = form.task.penalty.owners(form.p, form.outputs, form.n_intercepts)
+    if owners is None:
+        return PathState(problem, form, center)
+    return GroupedPath(problem, form, center, owners)
 
 
 def _multiply_x(
@@ -66,8 +74,8 @@ def _check_other_columns(paths: list[PathState], store: ColumnStore, center: Arr
     """Screen them, and multiply those left in doubt by every dual point of the batch."""
     n, p = store.design.shape
     at_anchors = _multiply_x(store, [path.anchors for path in paths], center)
-    doubtful = zip(paths, map(PathState.screen, paths, at_anchors), strict=True)
-    if not (unscreened := {path: columns for path, columns in doubtful if columns.size}):
+    doubtful = zip(paths, at_anchors, strict=True)
+    if not (unscreened := {path: ids for path, own in doubtful if (ids := path.screen(own)).size}):
         return
     most = p if store.design.sparse else MANY_UNSCREENED * p
     few = [path for path, columns in unscreened.items() if len(columns) <= most]

@@ -106,17 +106,17 @@ def work_of_path(entries: float, lams: int) -> float:
 
 
 def working_set_size(
-    design: Design, form: StandardForm, support: int, least: int, steps: int
+    design: Design, form: StandardForm, support: int, least: int, steps: int, breadth: float
 ) -> int:
     """For a path with so many `steps` to go, from this support."""
     n, p = design.shape[0], form.n_coefs
-    spare = SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)
+    spare = int(breadth * (SPARE_COLUMNS + min(n // 3, SPARE_COLUMNS)))
     size = COLUMNS_PER_NONZERO * support + (spare if steps > 1 else min(spare, 8 + p // 16))
     if design.sparse:
         spare = SPARE_REWEIGHTED if isinstance(form.task.loss, Likelihood) else SPARE_SPARSE_COLUMNS
         size += min(4 * COLUMNS_PER_NONZERO * support, spare)
-    size = max(size, least)
-    return p if 3 * size >= 2 * p or form.outputs * design.entries <= UNSCREENED_ENTRIES else size
+    size, copies = max(size, least), form.outputs if isinstance(form.task.loss, Likelihood) else 1
+    return p if 3 * size >= 2 * p or copies * design.entries <= UNSCREENED_ENTRIES else size
 
 
 def batch_end(

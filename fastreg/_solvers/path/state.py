@@ -30,6 +30,8 @@ _NO_FLOATS, _NO_IDS, _NO_COLUMNS = np.zeros(0), np.zeros(0, np.int64), np.zeros(
 class PathState:
     """Each stage of a batch leaves what the next needs, such as `_ids`, `_batch` or `anchors`."""
 
+    _breadth = 1.0  # scales the working set's spare room
+
     def __init__(self, problem: Problem, form: StandardForm, center: Array) -> None:
         self._problem, self._form, self._center = problem, form, center
         self._ws, self._y_norm = _make_workspace(form), math.sqrt(form.residual.dot(form.residual))
@@ -39,7 +41,8 @@ class PathState:
             self._n_free > 0 and not form.columns.l1[: form.n_coefs].all()
         )
         reach = self._ws.state["most_reach"].item() * (self._y_norm or 1.0)
-        self._inner = _inner_solvers(problem, form, rounding_level(len(form.root)) * reach)
+        self._noise = rounding_level(len(form.root)) * reach
+        self._inner = _inner_solvers(problem, form, self._noise)
         # The working set's records. The first `_kept` carry on from the last batch.
         self._columns, self._kept = _NO_COLUMNS, 0
         # The non-zero coefficients of all steps so far, one step after another.
@@ -94,7 +97,7 @@ class PathState:
         """The columns kept from the last batch, then those that are likeliest to enter."""
         form, steps = self._form, len(self._step_lams) - self._position
         size = self._size = working_set_size(
-            self._problem.design, form, self._support, self._least_size, steps
+            self._problem.design, form, self._support, self._least_size, steps, self._breadth
         )
         # Without an L1 term no column can be ruled out.
         self.has_all_columns |= size == form.n_coefs or not form.task.penalty.l1_ratio
@@ -117,7 +120,7 @@ class PathState:
         """Take the anchors' products with all of X, and return the columns left unscreened."""
         form = self._form
         self._products: Array = products.reshape(-1, form.n_coefs)
-        if not screen.screen(self._ws, self._batch.duals, self._products, self._ids):
+        if not self._screen():
             return _NO_IDS
         unscreened = (self._ws.scores[: form.n_coefs] > 1).nonzero()[0]
         return np.unique(unscreened % form.p) if form.outputs > 1 else unscreened
@@ -126,7 +129,7 @@ class PathState:
         if (outputs := self._form.outputs) > 1:
             columns = np.add.outer(self._form.p * np.arange(outputs), columns).ravel()
             products = products.reshape(-1, len(columns))
-        screen.check_exactly(self._ws, products, columns)
+        self._check_exactly(products, columns)
 
     def accept(self) -> None:
         """Keep the steps up to the first that a column outside the working set violates.
@@ -135,7 +138,7 @@ class PathState:
         """
         steps, count = self._batch.steps, self._solved
         if not self.has_all_columns:
-            count = screen.accept(self._ws, self._batch.duals, self._products, count)
+            count = self._proven_steps()
             self._products = _NO_FLOATS  # with millions of columns, each such array counts
         # Without progress the working set must grow, so that the retries end.
         self._least_size = 0 if count else 2 * self._size
@@ -166,6 +169,19 @@ class PathState:
             form.columns.scales[: form.p],
             end=WarmStart(lams[-1], found.columns, found.values[-1, 0].copy()),
         )
+
+    def _screen(self) -> bool:
+        """Whether any column is left unscreened."""
+        return screen.screen(self._ws, self._batch.duals, self._products, self._ids) > 0
+
+    def _check_exactly(self, products: Array, ids: Array) -> None:
+        screen.check_exactly(self._ws, products, ids)
+
+    def _proven_steps(self) -> int:
+        return screen.accept(self._ws, self._batch.duals, self._products, self._solved)
+
+    def _pool_scores(self) -> None:
+        """Give the unknowns that enter together one score. Here there are none."""
 
     def _by_output(self, vectors: Array) -> Array:
         return vectors.reshape(-1, len(self._form.root))
@@ -198,9 +214,12 @@ class PathState:
             self._entries = enlarged(self._entries, used, room + used)
         duals = np.empty((len(steps), len(self._form.residual)))
         self._batch = Batch(steps, duals, self._entry_ids, self._entries, used, limit)
-        sub = gather(self._form, store, ids, self._columns[: len(ids)])
-        self._kept = self._inner.solve(sub, self._batch)
-        self._solved = sub.done
+        self._kept, self._solved = self._solve_on(store, self._columns[: len(ids)])
+
+    def _solve_on(self, store: ColumnStore, records: Array) -> tuple[int, int]:
+        """Returns how many records to keep, and how many steps were solved."""
+        sub = gather(self._form, store, self._ids, records)
+        return self._inner.solve(sub, self._batch), sub.done
 
     def _start_from(self, ids: Array, coefs: Array) -> None:
         """Start from these coefficients, as far as the exclusions and bounds allow."""
@@ -209,7 +228,8 @@ class PathState:
         values[ids] = np.clip(coefs, ws.lower[ids], ws.upper[ids]) if ws.lower.size else coefs
         # Choosing with scores that single these columns out appends their records.
         scores, ws.scores[:] = ws.scores.copy(), values != 0
-        self._support = int(np.count_nonzero(values))
+        self._pool_scores()
+        self._support = int(np.count_nonzero(ws.scores))
         self._kept = len(self._choose(self._support))
         ws.scores[:] = scores
         kept = self._columns[: self._kept]

@@ -1,0 +1,56 @@
+"""Options that have a value for each column of X, given by position or by name."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._model import Problem
+from .._runtime import Array
+from .checks import floats, require_length
+from .frames import index_of, is_default_range, require_distinct
+
+
+def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
+    """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
+    p, names = problem.width, problem.names
+    if names is not None and index_of(value) is not None and value.ndim == 1:
+        value = by_label(name, value, set(names))
+    if isinstance(value, Mapping):
+        values = np.full(p, rest)
+        for place, item in zip(find_features(value, names, p, name), value.values(), strict=True):
+            values[place] = floats(name, item)
+        return values
+    values = floats(name, rest if value is None else value)
+    if values.ndim > 1:
+        raise ValueError(f"{name} has shape {values.shape}. Pass one value for each column.")
+    if values.ndim:
+        require_length(name, len(values), p, "columns")
+    return values if values.ndim else np.full(p, values)
+
+
+def find_features(keys: Any, names: Array | None, p: int, name: str = "features") -> list[int]:
+    """The places of some columns, given by name or else by index."""
+    places = {} if names is None else {label: k for k, label in enumerate(names)}
+    keys = [keys] if isinstance(keys, str | numbers.Integral) else list(keys)
+    for key in keys:
+        is_index = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+        if key not in places and not (is_index and -p <= key < p):
+            raise _not_a_column(name, key)
+    return [places[key] if key in places else int(key) % p for key in keys]
+
+
+def by_label(name: str, series: Any, names: set) -> Any:
+    """A Series as a mapping from column names, unless its index only counts its entries."""
+    labels = series.index.tolist()
+    if unknown := [label for label in labels if label not in names]:
+        if is_default_range(series.index):
+            return series
+        raise _not_a_column(name, unknown[0])
+    require_distinct(name, labels, "entries")
+    return dict(zip(labels, series.tolist(), strict=True))
+
+
+def _not_a_column(name: str, key: Any) -> ValueError:
+    return ValueError(f"{name} has the key {key!r}, which is not a column of X.")
