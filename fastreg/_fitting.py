@@ -57,7 +57,9 @@ def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[Regu
 
 def solve_tasks(problem: Problem, tasks: list[Task]) -> Solved:
     expect(sum(len(task.grid) for task in tasks))
-    solutions = list(map(partial(_as_asked, problem), tasks, Solver(problem).solve(tasks)))
+    solutions = list(
+        map(partial(_as_asked, problem), tasks, Solver(problem).solve(tasks), strict=True)
+    )
     warn_unless_converged(problem, solutions)
     return list(zip(tasks, solutions, strict=True))
 

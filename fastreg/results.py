@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar, overload
+from typing import Annotated, Any, Literal, overload
 
 import numpy as np
 import scipy.sparse
@@ -249,9 +249,9 @@ class RegularizationPath(_Models):
     def __getitem__(self, index: int) -> Fit: ...
 
     @overload
-    def __getitem__(self, index: slice) -> "RegularizationPath": ...
+    def __getitem__(self, index: slice) -> RegularizationPath: ...
 
-    def __getitem__(self, index: int | slice) -> "Fit | RegularizationPath":
+    def __getitem__(self, index: int | slice) -> Fit | RegularizationPath:
         if isinstance(index, slice):
             return self._part(index)
         if not -len(self) <= operator.index(index) < len(self):
@@ -311,7 +311,7 @@ class RegularizationPath(_Models):
         """
         return tables.of_path(self)
 
-    def _part(self, models: slice) -> "RegularizationPath":
+    def _part(self, models: slice) -> RegularizationPath:
         names = "lams", "intercepts", "gaps", "n_iter", "train_r2", "dof", "_coefs"
         parts = {
             name: value[models] for name in names if (value := getattr(self, name)) is not None
@@ -349,7 +349,7 @@ class CrossValidation(_Result):
     metric: str
     best_index: Annotated[int, Layout(int, "models")]
     best_1se_index: Annotated[int, Layout(int, "models")]
-    _tried: tuple["CrossValidation", ...] = ()  # if several values of l1_ratio or relax were
+    _tried: tuple[CrossValidation, ...] = ()  # if several values of l1_ratio or relax were
     left_out: int = 0  # relaxed models, for want of a refit; not in format versions 1 to 3
 
     @property
@@ -388,16 +388,16 @@ class CrossValidation(_Result):
         return bool(self.lams[self.best_index] in (self.lams.min(), self.lams.max()))
 
     @property
-    def by_l1_ratio(self) -> dict[float, "CrossValidation"]:
+    def by_l1_ratio(self) -> dict[float, CrossValidation]:
         """The cross-validation of each `l1_ratio` tried, at its best `relax`."""
         return self._best_for_each("l1_ratio")
 
     @property
-    def by_relax(self) -> dict[float, "CrossValidation"]:
+    def by_relax(self) -> dict[float, CrossValidation]:
         """The cross-validation of each `relax` tried, at its best `l1_ratio`."""
         return self._best_for_each("relax")
 
-    def _best_for_each(self, name: str) -> dict[float, "CrossValidation"]:
+    def _best_for_each(self, name: str) -> dict[float, CrossValidation]:
         groups: dict[float, list[CrossValidation]] = {}
         for result in self._tried or (self,):
             groups.setdefault(getattr(result, name), []).append(result)
@@ -491,10 +491,9 @@ class Stability(_Result):
 
 Result = Fit | RegularizationPath | CrossValidation | Stability
 _PARTS = BaselineHazard, FeatureGroups
-AnyResult = TypeVar("AnyResult", bound=Result)
 
 
-class ByResponse(list[AnyResult]):
+class ByResponse[AnyResult: Result](list[AnyResult]):
     """A list with one result for each column of Y, which also takes that column's name as an index.
 
     An integer is always a position. Pickles name this class.

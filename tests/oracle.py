@@ -11,7 +11,9 @@ def penalty_terms(s, l1_ratio, factor, bounds, ones):
     out = np.isinf(f) | (s == 0)
     f, lower, upper = (np.where(out, 0.0, values) for values in (f, lower, upper))
     if ones:
-        s, f, lower, upper = map(np.append, (s, f, lower, upper), (1, 1, -np.inf, np.inf))
+        s, f, lower, upper = map(
+            np.append, (s, f, lower, upper), (1, 1, -np.inf, np.inf), strict=True
+        )
     return l1_ratio * f * s, (1 - l1_ratio) * f * s**2, lower, upper
 
 

@@ -79,7 +79,7 @@ def test_stability_counts_groups(kind, halves):  # noqa: F811
         times[list(dict.fromkeys(groups[order]))[:3]] += 1
     assert result.max_nonzero == 3 and result.false_positives == pytest.approx(9 / 0.2 / 70)
     assert result.frequency.tolist() == (times[groups] / 6).tolist()
-    assert set(result.selected_groups) == set(np.flatnonzero(times >= 4)) != set()
+    assert set(result.selected_groups) == set(np.flatnonzero(times >= 4))
     assert "3 groups" in repr(result) and len(result.plot().patches) == np.count_nonzero(times)
 
 

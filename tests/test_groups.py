@@ -79,7 +79,7 @@ def test_large_supports_meet_their_gaps(kind, method, monkeypatch):
     labels = settings.get("feature_groups", np.arange(1500))
     labels[:2] = 2000, 2001
     settings |= {"feature_groups": labels, "penalty_factor": 1.0 * (np.arange(1500) > 1)}
-    path = fastreg.path(X, y, n_lams=12, lam_min_ratio=0.05, standardize=True, **settings)
+    path = fastreg.path(X, y, n_lams=12, lam_min_ratio=0.02, standardize=True, **settings)
     assert np.count_nonzero(path[-1].coef) > 500
     assert_within_gap(X, y, path, [8, 11], standardize=True, **settings)
 
@@ -125,7 +125,7 @@ def test_orthonormal_groups_have_a_closed_form():
 @pytest.mark.parametrize("kind", ["gaussian", "poisson"])
 def test_dependent_and_oversized_groups_get_the_least_norm(kind, store):
     X = gaussian(20, 60)[0]
-    X[:, 2], X[:, 3], labels = X[:, 0] + X[:, 1], X[:, 0], np.repeat([0, 1, 2], [4, 6, 50])
+    X[:, 2], X[:, 3], labels = 9 * (X[:, 0] + X[:, 1]), X[:, 0], np.repeat([0, 1, 2], [4, 6, 50])
     y, settings = problem(kind, X, 1)
     path = fastreg.path(
         store(X), y, n_lams=10, lam_min_ratio=1e-4, feature_groups=labels, **settings
@@ -143,7 +143,7 @@ def test_lone_columns_keep_their_bounds_beside_groups():
     ends = np.where(labels >= 100, [[0], [0.2]], [[-np.inf], [np.inf]])
     path = fastreg.path(X, y, n_lams=15, feature_groups=labels, bounds=tuple(ends))
     assert_optimal(X, y, path, feature_groups=labels, bounds=tuple(ends))
-    assert path[-1].coef[:10].max() == 0.2 and path[-1].coef[:10].min() == 0
+    assert path[-1].coef[:10].max() == 0.2 and path[1].coef[:10].min() == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)

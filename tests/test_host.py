@@ -382,7 +382,7 @@ def test_control_groups(membership, files, memory, cores, tmp_path, monkeypatch)
     monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
     monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
     monkeypatch.setattr("fastreg._runtime.threads.core_limits", cgroups.core_limits.__wrapped__)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert default_threads() == cores
     assert memory_limit() == memory if memory else memory_limit() > 1e8

@@ -252,3 +252,12 @@ def test_golub_has_eleven_relaxed_models():
 def test_bad_shares(call, relax, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(X, OUTCOMES["gaussian"], relax=relax)
+
+
+def test_wide_cv_equals_refits():
+    """Its folds keep predictors, where those of tall data keep models."""
+    (wide, y), folds = gaussian(45, 120), np.arange(45) % 3
+    tuned = fastreg.cv(wide, y, n_lams=8, lam_min_ratio=0.01, folds=folds, relax=[0, 0.3])
+    for fold, errors in enumerate((result := tuned.by_relax[0.3]).fold_errors):
+        path = fastreg.path(wide[folds != fold], y[folds != fold], result.lams, relax=0.3)
+        close(errors, path.evaluate(wide[folds == fold], y[folds == fold]))

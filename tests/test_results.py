@@ -268,7 +268,7 @@ def test_saving_to_a_device_keeps_it(tuned, tmp_path):
     try:
         os.mknod(device := tmp_path / "null", stat.S_IFCHR | 0o600, os.stat(os.devnull).st_rdev)
         device.write_bytes(b"")
-    except (AttributeError, PermissionError):
+    except AttributeError, PermissionError:
         pytest.skip("may not make a device")
     tuned.save(device)
     assert device.is_char_device()

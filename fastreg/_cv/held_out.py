@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._model import (
     WarmStart,
     concatenate,
 )
-from .._runtime import Array, expect, lazy, require_memory, split
+from .._runtime import Array, expect, require_memory, split
 from .._solvers.dispatch import Solver
 from .._solvers.relaxation import relaxed
 
@@ -73,15 +74,15 @@ class HeldOut:
         # Relaxed models count only as far as every fold, and the full data, has a refit.
         self.n_refits, self.refit_error = len(lams), None
 
-    @lazy
-    def _relaxed(self) -> dict[float, "HeldOut"]:
+    @cached_property
+    def _relaxed(self) -> dict[float, HeldOut]:
         """The same for each share of refits, without supports or certificates of their own."""
         return {k: type(self)(self.solver, self.trial, self.lams) for k in self.trial.task.relax}
 
-    def relaxed(self, share: float) -> "HeldOut":
+    def relaxed(self, share: float) -> HeldOut:
         return self._relaxed[share] if share else self
 
-    @lazy
+    @cached_property
     def solution(self) -> Solution:
         """The full data's models."""
         return next(self.solver.solve([self.trial.on(None, self.lams)]))
@@ -144,7 +145,7 @@ class HeldOut:
         places = folds.places(fold)
         self.kept[places] = solution.predictors(design, folds.rows[places])
 
-    @lazy
+    @cached_property
     def kept(self) -> Array:
         return self._room_for(len(self.lams))
 
@@ -200,7 +201,8 @@ class FormulaPredictors(HeldOut):
     def selections(self, index: int) -> Array:
         shortcuts = self.solver.shortcuts(self.trial.task)
         assert shortcuts
-        return shortcuts.ridge.selections(self.solution.coefs[[index]].toarray()[0] != 0)
+        coefs = self.solution.coefs[[index]]
+        return shortcuts.ridge.selections(coefs.on(np.arange(coefs.width))[0].any(axis=0))
 
 
 class KeptModels(HeldOut):

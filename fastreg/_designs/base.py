@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -11,9 +11,8 @@ import scipy.sparse
 from .._kernels.block import Block
 from .._runtime import Array, Selection, parallel_map, split, thread_count
 
-Result = TypeVar("Result")
-OfSlab = Callable[[Any, slice], Result]
-Merge = Callable[[Result, Result], Result]
+type OfSlab[Result] = Callable[[Any, slice], Result]
+type Merge[Result] = Callable[[Result, Result], Result]
 
 # Entries in a float64 working copy of part of X: enough for BLAS 3, and about a level-3 cache.
 TILE_ENTRIES = 1 << 19
@@ -110,7 +109,9 @@ class Design(ABC):
     def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:
         out[slots] = self.take(columns)
 
-    def reduce_slabs(self, axis: int, function: OfSlab[Result], combine: Merge[Result]) -> Result:
+    def reduce_slabs[Result](
+        self, axis: int, function: OfSlab[Result], combine: Merge[Result]
+    ) -> Result:
         """Apply `function(slab, its range)` across X, where the data is, and combine in order."""
         count = max(thread_count(), self.least_slabs) if self.entries > TILE_ENTRIES else 1
         parts = split(self.shape[axis], count)

@@ -8,7 +8,7 @@ import dask.array
 import numpy as np
 
 from .._runtime import checkpoint
-from .base import Merge, OfSlab, Result
+from .base import Merge, OfSlab
 from .chunked import ChunkedDesign
 from .dense import readable
 
@@ -32,7 +32,9 @@ class DaskDesign(ChunkedDesign):
     def slab(self, axis: int, part: slice) -> Any:
         return readable((self._array[:, part] if axis else self._array[part]).compute())
 
-    def reduce_slabs(self, axis: int, function: OfSlab[Result], combine: Merge[Result]) -> Result:
+    def reduce_slabs[Result](
+        self, axis: int, function: OfSlab[Result], combine: Merge[Result]
+    ) -> Result:
         # A Gram matrix needs whole rows or whole columns together: the workers exchange them.
         array = self._array
         if array.numblocks[1 - axis] > 1:
@@ -47,5 +49,5 @@ class DaskDesign(ChunkedDesign):
         return self._collect([self._fold(combine, parts)])[0]
 
 
-def _apply(function: list[OfSlab[Result]], slab: Any, part: slice) -> Result:
+def _apply[Result](function: list[OfSlab[Result]], slab: Any, part: slice) -> Result:
     return function[0](readable(slab), part)

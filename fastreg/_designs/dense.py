@@ -51,7 +51,7 @@ class Tile(NamedTuple):
     column_scale: Array
 
     @classmethod
-    def centered(cls, rows: Array, columns: Array, center: Array) -> "Tile":
+    def centered(cls, rows: Array, columns: Array, center: Array) -> Tile:
         cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 

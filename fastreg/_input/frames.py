@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy import narwhals
 
 from .._runtime import Array
 from .checks import real_array
@@ -15,11 +16,9 @@ from .checks import real_array
 def is_frame(X: Any) -> bool:
     if isinstance(X, np.ndarray) or not hasattr(type(X), "columns"):
         return False
-    from narwhals import dependencies
-
-    if dependencies.is_polars_lazyframe(X):
+    if narwhals.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Call X.collect() first.")
-    return dependencies.is_into_dataframe(X)
+    return narwhals.dependencies.is_into_dataframe(X)
 
 
 def index_of(value: Any) -> Any:
@@ -68,8 +67,6 @@ def require_distinct(name: str, labels: Sequence, what: str) -> None:
 
 def read_frame(X: Any, select: Array | None) -> tuple[Any, Array]:
     """The frame's values and column names. `select` names the columns to take, in order."""
-    import narwhals
-
     pandas = narwhals.dependencies.is_pandas_dataframe(X)
     names = column_labels(X)
     require_distinct("X", names, "columns")
@@ -85,8 +82,6 @@ def column_labels(value: Any) -> list:
         return [value.name] if value.ndim == 1 else value.columns.tolist()
     if not is_frame(value):
         return []
-    import narwhals
-
     return narwhals.from_native(value, eager_only=True).columns
 
 
@@ -148,8 +143,6 @@ def _frame_values(name: str, frame: Any) -> Any:
     """Missing values become NaN, to be reported later."""
     if index_of(frame) is not None:
         return _pandas_values(name, frame)
-    import narwhals
-
     frame = narwhals.from_native(frame)
     # One column of each type: Narwhals takes longer to translate them all than a small fit does.
     types = getattr(frame.to_native(), "dtypes", range(frame.shape[1]))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import narwhals
 
 from .._runtime import Array
 from .checks import require_length
@@ -25,8 +26,6 @@ def label_columns(name: str, value: Any, n: int) -> list[Any]:
     if is_frame(value) and index_of(value) is not None:
         columns = [column for _, column in value.items()]
     elif is_frame(value):
-        import narwhals
-
         columns = [column.to_native() for column in narwhals.from_native(value).iter_columns()]
     elif getattr(value, "ndim", None) == 1 or len(getattr(value, "shape", ())) == 1:
         columns = [value]

@@ -11,6 +11,7 @@ from .._designs import TILE_ENTRIES, DenseDesign, Design, LocalChunks, SparseDes
 from .._runtime import Array, require_memory
 from .checks import real_array, require_real
 from .frames import index_of, is_frame, read_frame
+lazy from .._designs.dask import DaskDesign
 
 Names = Array | None
 
@@ -38,8 +39,6 @@ def as_design(X: Any, ones: bool = False, select: Names = None) -> tuple[Design,
             matrix = scipy.sparse.hstack([matrix, np.ones((X.shape[0], 1))], "csc")
         return SparseDesign(matrix), names
     if "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array):
-        from .._designs.dask import DaskDesign
-
         if np.isnan(X.shape).any():
             raise ValueError("X has chunks of unknown size. Call X.compute_chunk_sizes() first.")
         _require_matrix(X.shape)

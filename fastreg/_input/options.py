@@ -5,16 +5,13 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, TypedDict, get_args
 
 from numpy.typing import ArrayLike
 
 from .._model import FamilyName, Ties
 from .._runtime import Array, running
 from .checks import flag, integer
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 
 class Options(TypedDict, total=False):
@@ -127,7 +124,9 @@ _OPTIONS_DOC = """
 """
 
 
-def takes_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def takes_options[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Fill in the defaults of `**options`, reject misspelt ones, show them to `help`, and run."""
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()

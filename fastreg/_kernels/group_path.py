@@ -160,14 +160,14 @@ def choose_method(active: Any, model: Any, loss: Any) -> None:
     fits = larger(units, side if by_rows else columns) <= LARGEST_MODEL
 
     as_gradient_steps = (REFRESHES * renewal + EXACT_TURNS * turn) / (3.0 * passing)
-    if state.iterates and state.turns > 2.0 * as_gradient_steps:
-        state.patience = 2.0 * state.turns
+    if state.iterates and (state.turns > 2.0 * as_gradient_steps or state.stalls > NEWTON_STALLS):
+        state.patience = 2.0 * larger(1.0 * state.turns, as_gradient_steps)
     iterates = not fits or (as_gradient_steps > state.patience and not state.exact)
     crawls = state.turns > ROUGH_TURNS and state.error > FALLING * state.last_error
     if iterates or state.iterates or crawls or state.refreshes >= HARD_REFRESHES:
         state.waste = np.inf
     state.waste += turn if state.turns >= (EXACT_TURNS if state.exact else ROUGH_TURNS) else 0.0
-    state.iterates = iterates
+    state.stalls, state.iterates = state.stalls * (iterates == state.iterates), iterates
     state.fresh = state.waste > (renewal if state.turns else 1e300)
     state.work += passing if iterates else turn + state.fresh * renewal
 

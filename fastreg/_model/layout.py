@@ -23,5 +23,7 @@ class Layout:
             return type(value) is int and 0 <= value < lengths[self.axes]
         axes = self.axes.split()
         shape = (value.shape[0], value.width) if isinstance(value, Coefs) else value.shape
-        fits = len(shape) == len(axes) and shape == tuple(map(lengths.setdefault, axes, shape))
+        if len(shape) != len(axes):
+            return False
+        fits = shape == tuple(map(lengths.setdefault, axes, shape, strict=True))
         return fits and np.issubdtype(value.dtype, self.dtype)

@@ -1,10 +1,11 @@
 """Losses. A task minimises half its loss's weighted mean deviance, plus its penalty."""
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
-from .._runtime import Array, Selection, lazy
+from .._runtime import Array, Selection
 from .families import Family, Gaussian
 from .rows import Rows
 
@@ -76,7 +77,7 @@ class SquaredError(Loss):
         self.Y, self.baselines = responses.Y[outputs], responses.baselines[outputs]
         self.offset = None if responses.offset is None else responses.offset[outputs]
 
-    @lazy
+    @cached_property
     def given(self) -> Array:  # type: ignore[override]
         return self.responses.given[self.outputs][0]
 
@@ -101,7 +102,7 @@ class SquaredError(Loss):
     def mean_deviances(self, rows: Rows, predictors: Array) -> Array:
         return rows.weights @ self.deviances(slice(None), predictors)[..., 0]
 
-    def separated(self) -> list["SquaredError"]:
+    def separated(self) -> list[SquaredError]:
         """Losses that add up to this one and share no coefficients."""
         outputs = np.arange(len(self.responses.Y))[self.outputs].tolist()
         return [SquaredError(self.responses, slice(k, k + 1)) for k in outputs]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from .layout import Layout
 from .loss import Loss
 from .rows import Rows
 from .solution import WarmStart
-
-AnyLoss = TypeVar("AnyLoss", bound=Loss)
 
 # Below this L1 share the first model lies so high that the default grid must be made longer.
 SMALL_L1_RATIO = 0.01
@@ -145,7 +143,7 @@ class Problem:
         """The number of the user's columns."""
         return self.design.shape[1] - self.ones
 
-    def on_columns(self, columns: Array, design: Design) -> "Problem":
+    def on_columns(self, columns: Array, design: Design) -> Problem:
         """For a design that begins with these columns. Errors still call them by their names."""
         names, own = np.full(len(columns), "(intercept)", object), columns < self.width
         names[own] = columns[own] if self.names is None else self.names[columns[own]]
@@ -153,7 +151,7 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[AnyLoss]):
+class Task[AnyLoss: Loss]:
     """One path: minimise the loss on these rows plus lam times the penalty, for each lam.
 
     A fold is a task on fewer rows. Responses and values of `l1_ratio` are tasks too.

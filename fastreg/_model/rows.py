@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import cached_property
 
 import numpy as np
 
-from .._runtime import Array, lazy
+from .._runtime import Array
 
 # Training rows are kept for reuse up to this many folds; beyond it they are made when needed.
 FEW_FOLDS = 32
-Value = TypeVar("Value")
 
 
 class Rows:
@@ -23,11 +22,11 @@ class Rows:
         self.weights = scaled / self.total
         self.size = int(np.count_nonzero(self.weights))
 
-    @lazy
+    @cached_property
     def root(self) -> Array:
         return np.sqrt(self.weights)
 
-    @lazy
+    @cached_property
     def inverse_root(self) -> Array:
         """0 for a row without weight."""
         return 1 / np.where(self.root > 0, self.root, np.inf)
@@ -46,7 +45,7 @@ class Rows:
         return np.einsum("ki,ki,i->k", Y, Y, self.weights)  # which makes no copy of them all
 
 
-class ByRows(Generic[Value]):
+class ByRows[Value]:
     """Remembers a value for each of a few sets of rows."""
 
     def __init__(self) -> None:
@@ -91,7 +90,7 @@ class Folds:
     def __len__(self) -> int:
         return len(self.weights)
 
-    @lazy
+    @cached_property
     def times_tested(self) -> Array:
         return np.bincount(self.rows, minlength=len(self._base))
 

@@ -23,18 +23,18 @@ class Coefs:
         self.shape, self.dtype = (len(values), values.shape[1] * width), values.dtype
 
     @classmethod
-    def from_dense(cls, values: Array) -> "Coefs":
+    def from_dense(cls, values: Array) -> Coefs:
         return cls(np.arange(values.shape[2]), values, values.shape[2])
 
     @classmethod
-    def of_model(cls, coef: Array) -> "Coefs":
+    def of_model(cls, coef: Array) -> Coefs:
         """One model's, from an array (p,) or (K, p)."""
         values = np.atleast_2d(coef)
         used = np.flatnonzero(values.any(axis=0))
         return cls(used, values[None, :, used], values.shape[1])
 
     @classmethod
-    def from_entries(cls, sizes: Array, ids: Array, entries: Array, width: int) -> "Coefs":
+    def from_entries(cls, sizes: Array, ids: Array, entries: Array, width: int) -> Coefs:
         """Models of one output, given as the number of entries of each and then all entries."""
         columns = np.bincount(ids).nonzero()[0]
         places = np.empty(columns[-1] + 1 if columns.size else 0, np.int64)
@@ -44,7 +44,7 @@ class Coefs:
         values.ravel()[starts + places[ids]] = entries
         return cls(columns, values, width)
 
-    def unstacked(self, outputs: int) -> "Coefs":
+    def unstacked(self, outputs: int) -> Coefs:
         """Models of one output, read as `outputs` outputs one after another."""
         if outputs == 1:
             return self
@@ -54,7 +54,7 @@ class Coefs:
         values[:, owners, places] = self.values[:, 0]
         return Coefs(columns, values, self.width // outputs)
 
-    def __getitem__(self, index: Any) -> "Coefs":
+    def __getitem__(self, index: Any) -> Coefs:
         """Some models, or some models and outputs."""
         return Coefs(self.columns, self.values[index], self.width)
 
@@ -66,7 +66,7 @@ class Coefs:
         values[..., np.searchsorted(columns, self.columns)] = self.values
         return values
 
-    def first(self, width: int) -> "Coefs":
+    def first(self, width: int) -> Coefs:
         """Those of the first `width` columns alone."""
         count = int(self.columns.searchsorted(width))
         return Coefs(self.columns[:count], self.values[..., :count], width)
@@ -119,7 +119,7 @@ class WarmStart(NamedTuple):
 class Refits(NamedTuple):
     """A path's models without their penalty. Only the first few may have an optimum."""
 
-    models: "Solution"
+    models: Solution
     n_finite: int
     error: Any = None  # why the next has none
 
@@ -143,15 +143,15 @@ class Solution:
     end: WarmStart | None = None  # where a longer path would go on from
     refits: Refits | None = None  # if the task is to be relaxed
 
-    def __getitem__(self, models: Selection) -> "Solution":
+    def __getitem__(self, models: Selection) -> Solution:
         dof = None if self.dof is None else self.dof[models]
         fields = {name: getattr(self, name)[models] for name in _PER_OUTPUT}
         return replace(self, lams=self.lams[models], dof=dof, refits=None, **fields)
 
-    def of_outputs(self, outputs: slice) -> "Solution":
+    def of_outputs(self, outputs: slice) -> Solution:
         return replace(self, **{name: getattr(self, name)[:, outputs] for name in _PER_OUTPUT})
 
-    def pooled(self) -> "Solution":
+    def pooled(self) -> Solution:
         """The models of outputs that were solved one by one, as models of the summed loss."""
         gaps, n_iter = (each.max(axis=1, keepdims=True) for each in (self.gaps, self.n_iter))
         return replace(self, deviance=self.deviance.sum(axis=1)[:, None], gaps=gaps, n_iter=n_iter)

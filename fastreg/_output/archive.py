@@ -17,7 +17,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import IO, Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 import scipy.sparse
@@ -101,9 +101,9 @@ def _matches(value: Any, annotation: Any, lengths: dict[str, int]) -> bool:
     """Whether a value is as annotated. For a result, raise instead, to name the field."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        kind = get_origin(arguments[0]) or arguments[0]
+        kind = np.ndarray if arguments[0] is Array else arguments[0]
         return isinstance(value, kind) and arguments[1].admits(value, lengths)
-    if origin in (Union, UnionType):
+    if origin is UnionType:
         return any(_matches(value, option, lengths) for option in arguments)
     if origin is Literal:
         return type(value) is str and value in arguments

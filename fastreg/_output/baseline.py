@@ -26,7 +26,7 @@ class BaselineHazard:
                 value.setflags(write=False)
 
     @classmethod
-    def of(cls, problem: Problem, loss: PartialLikelihood, models: Solution) -> "BaselineHazard":
+    def of(cls, problem: Problem, loss: PartialLikelihood, models: Solution) -> BaselineHazard:
         design, weights, lifetimes = problem.design, loss.rows.weights[None], loss.lifetimes
         events = loss.risk_sets(loss.rows).leaders
         size = 2 * len(models.lams) * len(events)
@@ -38,7 +38,7 @@ class BaselineHazard:
         steps = lifetimes.strata[events], lifetimes.stop[events]
         return cls(loss.ties, means, lifetimes.labels, *steps, log_hazards)
 
-    def of_models(self, which: Selection | list[int]) -> "BaselineHazard":
+    def of_models(self, which: Selection | list[int]) -> BaselineHazard:
         return replace(self, log_hazards=self.log_hazards[which])
 
     def survival(self, links: Array, strata: Array, times: Array) -> Array:

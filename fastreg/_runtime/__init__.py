@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from .lazy import import_extra, lazy
+from .extras import import_extra
 from .limits import require_memory
 from .threads import (
     PIECE_WORK,
@@ -20,6 +20,6 @@ from .threads import (
     thread_count,
 )
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # A range of rows or columns, or their indices in rising order.
-Selection: TypeAlias = slice | Array
+type Selection = slice | Array

@@ -8,15 +8,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from tqdm.auto import tqdm
+lazy from tqdm.std import TqdmDefaultWriteLock
 
 from .blas import limit_blas, limit_worker_blas
-from .lazy import lazy
 from .limits import core_limits
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 # Multiply-adds below which handing work to another thread costs more than it saves, and below
 # which an item of it is mostly Python, so that the threads would only take turns.
@@ -31,8 +31,7 @@ _NOTHING = nullcontext()
 
 def default_threads() -> int:
     """The cores that this process may use, capped by OMP_NUM_THREADS (which joblib sets)."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    cores = min([cores, *core_limits()])
+    cores = min([os.process_cpu_count() or 1, *core_limits()])
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(requested)) if requested.isdecimal() and int(requested) else cores
 
@@ -51,11 +50,11 @@ class _Call:
         self.lock = threading.Lock()
         self.bar: Any = None
 
-    @lazy
+    @cached_property
     def threads(self) -> int:
         return self._asked or default_threads()
 
-    @lazy
+    @cached_property
     def pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.threads - 1, "fastreg", _join, (self,))
 
@@ -68,9 +67,6 @@ class _Call:
 
     def show_progress(self) -> None:
         if self.bar is None:
-            from tqdm.auto import tqdm
-            from tqdm.std import TqdmDefaultWriteLock
-
             # Start no monitor thread, and make no process lock: that fixes the start method.
             quiet: Any = type("tqdm", (tqdm,), {"monitor_interval": 0})
             quiet.set_lock(TqdmDefaultWriteLock.th_lock)
@@ -161,7 +157,9 @@ def checkpoint(models: int = 0) -> None:
                 call.show_progress()
 
 
-def parallel_map(function: Callable[[In], Out], items: Sequence[In], work: float) -> list[Out]:
+def parallel_map[In, Out](
+    function: Callable[[In], Out], items: Sequence[In], work: float
+) -> list[Out]:
     """Apply `function` to each item, on all threads if their `work` in multiply-adds is enough."""
     call = _local.call
     enough = work >= max(PARALLEL_WORK, ITEM_WORK * len(items))

@@ -170,7 +170,7 @@ class Solver:
         return 3 * min(n, p, 4000) ** 2 + 16 * p + duals + 2 * n
 
     def _finished(self, tasks: list[Task], solutions: list[Solution]) -> list[Solution]:
-        solutions = list(map(self._limited, tasks, solutions))
+        solutions = list(map(self._limited, tasks, solutions, strict=True))
         return with_refits(self, tasks, solutions) if tasks[0].relax else solutions
 
     def _limited(self, task: Task, solution: Solution) -> Solution:

@@ -27,7 +27,7 @@ class Columns(NamedTuple):
     @classmethod
     def from_moments(
         cls, problem: Problem, penalty: Penalty, origin: Array, offset: Array, variance: Array
-    ) -> "Columns":
+    ) -> Columns:
         """For one task, or with a row for each of several."""
         norms = scales = np.sqrt(np.maximum(variance, 0.0, out=variance), out=variance)
         if not problem.centered:
@@ -66,9 +66,7 @@ class StandardForm(NamedTuple):
     outputs: int = 1
     n_intercepts: int = 0
 
-    def with_outputs(
-        self, residuals: Array, gradients: Array, intercepts: int = 0
-    ) -> "StandardForm":
+    def with_outputs(self, residuals: Array, gradients: Array, intercepts: int = 0) -> StandardForm:
         """From the form of one output, given each one's residual and gradient."""
         outputs, columns, bounds = len(residuals), self.columns, self.bounds
 

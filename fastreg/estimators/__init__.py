@@ -294,7 +294,11 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             return Search([trial], score, scale, grows)
 
         assert isinstance(loss, SquaredError)
-        searches = list(map(search, loss.separated(), Y)) if separate else [search(loss, given_y)]
+        searches = (
+            list(map(search, loss.separated(), Y, strict=True))
+            if separate
+            else [search(loss, given_y)]
+        )
         run_searches(Solver(problem, {rows: folds}), searches)
         chosen = [(s, self._by_rule(s.table[0], s.table[-1, s.best], s.best)) for s in searches]
         self._adopt(problem, models_at(problem, chosen), y)

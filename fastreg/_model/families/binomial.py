@@ -1,7 +1,7 @@
 """Two classes. y is the share of the second, and the link its log odds."""
 
 import numpy as np
-import scipy  # it loads `special` on first use
+lazy from scipy import special
 
 from ..._kernels.likelihood import BINOMIAL
 from ..._runtime import Array
@@ -12,15 +12,15 @@ class Binomial(CurvedFamily):
     name, code, has_classes = "binomial", BINOMIAL, True
 
     def mean(self, links: Array) -> Array:
-        return scipy.special.expit(links)
+        return special.expit(links)
 
     def link(self, means: Array) -> Array:
-        return scipy.special.logit(means)
+        return special.logit(means)
 
     def deviances(self, Y: Array, links: Array) -> Array:
         # Neither term cancels, however large the link.
         losses = np.log1p(np.exp(-np.abs(links))) + links * ((links > 0) - Y)
-        return 2 * np.maximum(losses - (scipy.special.entr(Y) + scipy.special.entr(1 - Y)), 0.0)
+        return 2 * np.maximum(losses - (special.entr(Y) + special.entr(1 - Y)), 0.0)
 
     def times_hessian(self, means: Array, moves: Array) -> Array:
         return means * (1 - means) * moves

@@ -1,6 +1,7 @@
 """Tall data, compressed to about p rows that pose the same problem. X is not read again."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.linalg import lapack, solve_triangular
 from ..._designs import DenseDesign
 from ..._kernels.gap import EPS
 from ..._model import Problem, Rows, Solution, SquaredError, Task
-from ..._runtime import Array, lazy
+from ..._runtime import Array
 from ..linalg import centered, is_trusted, triangle_of, trusted_cholesky
 from ..path.driver import follow_paths
 from ..standard_form import Columns, StandardForm
@@ -42,7 +43,7 @@ class Compressed:
         self.gram = covariance[:, :p] if len(places) == p else covariance[np.ix_(places, places)]
         self.cross = covariance[places, p:].T  # Y'Z
 
-    @lazy
+    @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and a row of zeros, and each y in the same basis. Its last entry is what Z misses."""
         return self._from_gram or self._from_rows()
@@ -79,7 +80,7 @@ class Compressed:
         products *= self.rows.root[rows, None]
         return products
 
-    @lazy
+    @cached_property
     def _from_gram(self) -> tuple[Array, Array] | None:
         """By Cholesky, unless squaring has cost digits that the solution needs."""
         norms = self.columns.norms[self.used]

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.gap import GAP_FLOOR
 from ..._model import Coefs, Folds, Problem, Rows, Solution, SquaredError, Task
-from ..._runtime import Array, checkpoint, lazy, parallel_map, require_memory
+from ..._runtime import Array, checkpoint, parallel_map, require_memory
 from ..standard_form import Columns, standardise
 from .ridge_bounded import BoundedRidge, Stalled
 from .ridge_folds import FoldFormula, ridge_selections
@@ -139,11 +140,11 @@ class Ridge:
         one = replace(self._task, loss=SquaredError(self._task.loss.responses, slice(1)), rows=rows)
         return standardise(self._problem, [one])[0].columns
 
-    @lazy
+    @cached_property
     def full_system(self) -> RidgeSystem:
         return self._system(self._rows)
 
-    @lazy
+    @cached_property
     def extremes(self) -> tuple[float, float]:
         return self.full_system.extremes()
 

@@ -5,7 +5,7 @@ that solver's working set would be a copy of X.
 """
 
 import numpy as np
-import scipy  # it loads `optimize`, which is slow to import, on first use
+lazy from scipy import optimize
 
 from ..._kernels.active_set import EXACT_SUPPORT
 from ..._kernels.dual import EXACT_ROWS, MARGIN
@@ -94,4 +94,4 @@ class BoundedRidge(WideRidge):
             return share * curvature + products @ moves - fall
 
         overshoots = slope(1.0) > 0.1 * fall > 0
-        return scipy.optimize.brentq(slope, 0.0, 1.0, rtol=0.01) if overshoots else 1.0
+        return optimize.brentq(slope, 0.0, 1.0, rtol=0.01) if overshoots else 1.0

@@ -1,13 +1,14 @@
 """Ridge on sparse X by conjugate gradients: one Krylov space serves every lam."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr, svds
 
 from ..._kernels.gap import GAP_FLOOR
 from ..._model import SquaredError
-from ..._runtime import Array, checkpoint, lazy
+from ..._runtime import Array, checkpoint
 from .spectrum import Models
 from .wide_columns import WideColumns
 
@@ -87,7 +88,7 @@ def least_eigenvalue_bound(squares: Array, n: int) -> float:
 class IterativeRidge(WideColumns):
     """Works with A, the columns off the unpenalised ones and divided by sqrt(l2)."""
 
-    @lazy
+    @cached_property
     def _operator(self) -> LinearOperator:
         # Products are twice as fast along the longer lines: each costs a mispredicted branch.
         stored = self._stored.tocsc() if len(self._squares) > len(self._live) else self._stored
@@ -111,7 +112,7 @@ class IterativeRidge(WideColumns):
         largest = svds(A, 1, tol=1e-4, v0=start, return_singular_vectors=False)[0] ** 2
         return largest, min(largest, least_eigenvalue_bound(squares, A.shape[0])) / 10
 
-    @lazy
+    @cached_property
     def least_lam(self) -> float:
         """Under this, the columns' scales defeat conjugate gradients, even without the outliers."""
         squares = self._squares * ~self._outliers
@@ -119,7 +120,7 @@ class IterativeRidge(WideColumns):
             return 0.0
         return squares.max() / GRADED - least_eigenvalue_bound(squares, len(self._live))
 
-    @lazy
+    @cached_property
     def _outliers(self) -> Array:
         """The few columns that are far larger than all the others, such as a price among words."""
         return self._squares > OUTLYING * np.sort(self._squares)[-MOST_OUTLIERS:][0]

@@ -1,9 +1,11 @@
 """Ridge through the p x p system."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..._model import SquaredError
-from ..._runtime import Array, lazy
+from ..._runtime import Array
 from ..linalg import cholesky_solve, trusted_cholesky
 from .compression import Compressed
 from .spectrum import Eigenbasis, Models, Spectrum, extremes
@@ -14,7 +16,7 @@ class TallRidge:
         self._data, self.columns = data, data.columns
         self._l2 = data.columns.l2[data.used]
 
-    @lazy
+    @cached_property
     def _spectrum(self) -> Spectrum:
         return Spectrum(self._data.triangle[0], self._l2, len(self._l2))
 

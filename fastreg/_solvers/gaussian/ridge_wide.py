@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..._designs import SparseDesign, Tile, tiles
 from ..._kernels.gap import EPS
 from ..._kernels.symmetric import add_gram, mirror
 from ..._model import Problem, Rows, SquaredError
-from ..._runtime import Array, checkpoint, factoring, lazy, require_memory, thread_count
+from ..._runtime import Array, checkpoint, factoring, require_memory, thread_count
 from .. import linalg
 from ..linalg import MAX_CONDITION, Span, centered, cholesky_solve, rank_tolerance
 from ..standard_form import Columns
@@ -164,7 +165,7 @@ class WideRidge(WideColumns):
             system = dgemm(-1.0, *pair, 1.0, system, trans_b=True, overwrite_c=True)
         return system.T
 
-    @lazy
+    @cached_property
     def _eigen(self) -> tuple[Array, Array]:
         size = self._norm or 1.0
         system = self._deflated(-size).T
@@ -175,7 +176,7 @@ class WideRidge(WideColumns):
         values = np.where(values > rank_tolerance(system.shape) * size, values, 0.0)
         return values[skipped:], vectors[:, skipped:]
 
-    @lazy
+    @cached_property
     def _reduced(self) -> tuple[Spectrum, Array, Array, Array]:
         """The same problem on few columns: the heaviest as they are, and n that stand for the rest.
 

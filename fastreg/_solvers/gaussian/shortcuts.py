@@ -6,12 +6,13 @@
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ..._designs import DenseDesign
 from ..._model import Folds, Problem, Rows, Solution, SquaredError, Task
-from ..._runtime import Array, lazy, parallel_map
+from ..._runtime import Array, parallel_map
 from ..path.driver import finish_paths, follow_paths, start_paths
 from ..path.pace import work_of_path
 from ..standard_form import standardise
@@ -145,11 +146,11 @@ class Shortcuts:
             self._kept[rows] = data
         return data
 
-    @lazy
+    @cached_property
     def _grams(self) -> Grams:
         included = self._task.penalty.included(self._problem.design.shape[1])
         return Grams(self._problem, included, self._task.loss.responses, self._folds)
 
-    @lazy
+    @cached_property
     def ridge(self) -> Ridge:
         return Ridge(self._problem, self._task, self._folds, self.compressed)

@@ -1,11 +1,12 @@
 """What the n x n and the iterative forms of ridge share."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._model import Problem, Rows, SquaredError
-from ..._runtime import Array, lazy, require_memory
+from ..._runtime import Array, require_memory
 from ..linalg import Span, centered
 from ..standard_form import Columns
 
@@ -31,12 +32,12 @@ class WideColumns:
     def _targets(self, loss: SquaredError) -> Array:
         return self._root * loss.null_model(self._rows)[1][:, self._live]
 
-    @lazy
+    @cached_property
     def _squares(self) -> Array:
         """Each column's square over its L2 weight."""
         return self.columns.norms**2 * self._inverse_l2
 
-    @lazy
+    @cached_property
     def _stored(self) -> Any:
         """Sparse columns, one a row. Their offsets lie along the intercept, so they are ignored."""
         (origin, offset, *_), every = self.columns, np.arange(len(self._inverse_l2))

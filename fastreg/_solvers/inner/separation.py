@@ -10,7 +10,8 @@ rises above a row that is at risk at its time.
 from typing import Any
 
 import numpy as np
-import scipy.sparse  # `scipy.optimize` is slow to import, and SciPy loads it on first use
+import scipy.sparse
+lazy from scipy.optimize import linprog
 
 from ..._kernels.cox import CoxPoint
 from ..._kernels.likelihood import BINOMIAL, POISSON, LossPoint
@@ -152,7 +153,7 @@ def _direction(growing: list[Any], level: list[Any], columns: Array) -> Array | 
     rises = np.vstack([basis[columns["lower"] > -np.inf], -basis[columns["upper"] < np.inf]])
     turn = np.eye(basis.shape[1]) if rises.size else turn[moving].T
     total, limits = margins.sum(axis=0) @ turn, np.vstack([margins, rises]) @ turn
-    found = scipy.optimize.linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
+    found = linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
     if not found.success or -found.fun < 1e-5:
         return None
     direction = basis @ (turn @ found.x)

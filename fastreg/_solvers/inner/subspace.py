@@ -27,7 +27,7 @@ class Subspace(NamedTuple):
     to_coefs: Array
 
     @classmethod
-    def among(cls, free: Array, span: Span) -> "Subspace":
+    def among(cls, free: Array, span: Span) -> Subspace:
         weak = span.strengths < WEAK
         return cls(free, np.ascontiguousarray(span.basis.T[weak]), span.to_coefs[:, weak])
 

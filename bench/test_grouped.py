@@ -33,7 +33,9 @@ def excess_over_optimum(X, Y, groups, lams):
 
     def objectives(output):
         rows = scipy.sparse.csr_array(getattr(output, "coefs_sparse", output)).toarray()
-        return np.array(list(map(objective, rows.reshape(len(lams), Y.shape[1], -1), lams)))
+        return np.array(
+            list(map(objective, rows.reshape(len(lams), Y.shape[1], -1), lams, strict=True))
+        )
 
     def measure(outputs):
         best = fastreg.path(X, Y, lams, feature_groups=groups, joint=True, tol=1e-9)
