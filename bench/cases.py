@@ -7,6 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import peers
 import scipy.sparse
 
 DATA = Path(os.environ.get("FASTREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -109,11 +110,11 @@ def grid(X, y, l1_ratio=1.0):
 
 def best_time(function, seconds=0.5):
     """The best of at least two runs."""
-    times = []
-    while len(times) < 2 or sum(times) < seconds:
-        began = time.perf_counter()
+    times, deadline = [], time.perf_counter() + seconds
+    while len(times) < 2 or time.perf_counter() < deadline:
+        began = peers.clock()
         function()
-        times.append(time.perf_counter() - began)
+        times.append(peers.clock() - began)
     return min(times)
 
 
@@ -125,3 +126,14 @@ def peak_memory(function):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def objectives(X, y, coefs, lams, l1_ratio):
+    """Each model's objective, with its best intercept if X is dense."""
+    coefs = scipy.sparse.csr_array(coefs)
+    used = np.unique(coefs.indices)
+    residuals = y[:, None] - X[:, used] @ coefs[:, used].toarray().T
+    if not scipy.sparse.issparse(X):
+        residuals -= residuals.mean(axis=0)
+    penalties = l1_ratio * abs(coefs).sum(axis=1) + (1 - l1_ratio) / 2 * coefs.power(2).sum(axis=1)
+    return np.mean(residuals**2, axis=0) / 2 + lams[: len(penalties)] * penalties

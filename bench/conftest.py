@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import cases
+import peers
 import pytest
 import report
 
@@ -21,7 +22,7 @@ _rows = {}
 
 def pytest_addoption(parser):
     parser.addoption("--page", action="store_true", help="rewrite docs/benchmarks.md")
-    parser.addoption("--seed", type=int, default=3, help="of the survey's problems")
+    parser.addoption("--seed", type=int, default=4, help="of the survey's problems")
 
 
 @pytest.fixture
@@ -50,9 +51,9 @@ def race(benchmark):
                 if not spent or min(spent) > BRIEF / 4:
                     time.sleep(0.05)  # the last contender's BLAS threads stop spinning
                 for _ in range(3 if brief else 1):
-                    began = time.perf_counter()
+                    began = peers.clock()
                     outputs[name] = function()
-                    spent.append(time.perf_counter() - began)
+                    spent.append(peers.clock() - began)
         benchmark.pedantic(next(iter(contenders.values())), rounds=1)
         row = {"job": job, "case": case, "ms": {k: 1e3 * min(v) for k, v in times.items()}}
         row["excess"] = excess(outputs) if excess else {}

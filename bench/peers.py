@@ -1,183 +1,71 @@
-"""The other solvers, on a given grid. Each returns its coefficients, one model a row."""
+"""The functions of `peer_solvers`, called in the environment that FASTREG_PEERS names.
 
-import importlib
+glmstar, adelie and celer have no wheels for this Python. `clock` leaves out the time that it takes
+to send them the data.
+"""
+
+import atexit
+import functools
 import os
+import signal
+import subprocess
+import tempfile
+import time
+from multiprocessing.connection import Client
+from pathlib import Path
 
-import celer
-import numpy as np
-import pandas as pd
-import scipy.sparse
-from glmnet import CoxNet, FishNet, GaussNet, LogNet, MultiClassNet, MultiGaussNet
-from glmnet.paths.fastnet import FastNetControl
-from sklearn.linear_model import enet_path
-from sklearn.model_selection import PredefinedSplit
-
-
-def _import_adelie():
-    """Importing it sets OpenMP variables and pins this thread to one core, for every contender."""
-    environment, cores = dict(os.environ), os.sched_getaffinity(0)
-    module = importlib.import_module("adelie")
-    os.environ.clear()
-    os.environ.update(environment)
-    os.sched_setaffinity(0, cores)
-    return module
+_transfers = 0.0
 
 
-adelie = _import_adelie()
+def clock():
+    return time.perf_counter() - _transfers
 
 
-def glmstar_model(X, lams, l1_ratio, threshold=1e-7):
-    return GaussNet(
-        lambda_values=lams,
-        alpha=l1_ratio,
-        standardize=False,
-        fit_intercept=not scipy.sparse.issparse(X),
-        control=FastNetControl(fdev=0, devmax=1, thresh=threshold, maxit=10**7),
+@functools.cache
+def _server():
+    address = str(Path(tempfile.mkdtemp()) / "peers")
+    command = (
+        Path(os.environ["FASTREG_PEERS"]) / "bin" / "python",
+        Path(__file__).with_name("peer_solvers.py"),
+        address,
     )
+    server = subprocess.Popen(command, stdout=subprocess.PIPE)
+    atexit.register(server.kill)
+    server.stdout.readline()
+    return address
 
 
-def glmstar(X, y, *settings):
-    return glmstar_model(X, *settings).fit(X, y).coefs_
+@functools.cache
+def _worker():
+    connection = Client(_server())
+    pid = connection.recv()
+    return connection, pid
 
 
-def adelie_path(X, y, lams, l1_ratio, threshold=1e-7):
-    sparse = scipy.sparse.issparse(X)
-    return adelie.grpnet(
-        adelie.matrix.sparse(X) if sparse else X,
-        adelie.glm.gaussian(y),
-        lmda_path=lams,
-        alpha=l1_ratio,
-        intercept=not sparse,
-        tol=threshold,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
+def call(name, *arguments, limit=None):
+    """Raises TimeoutError, and stops the peer, after `limit` seconds."""
+    global _transfers
+    began, (connection, pid) = time.perf_counter(), _worker()
+    connection.send((name, arguments))
+    if not connection.poll(limit):
+        os.kill(pid, signal.SIGKILL)
+        _worker.cache_clear()
+        raise TimeoutError
+    output, seconds = connection.recv()
+    _transfers += time.perf_counter() - began - seconds
+    return output
 
 
-def scikit_learn(X, y, lams, l1_ratio):
-    return enet_path(X, y, l1_ratio=l1_ratio, alphas=lams)[1].T
+def __getattr__(name):
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return functools.partial(call, name)
 
 
-def celer_path(X, y, lams, l1_ratio):
-    return celer.celer_path(X, y, "lasso", alphas=lams, l1_ratio=l1_ratio)[1].T
-
-
-PATHS = {
-    "glmstar": glmstar,
-    "adelie": adelie_path,
-    "scikit-learn": scikit_learn,
-    "celer": celer_path,
+_PATHS = {
+    "glmstar": "glmstar",
+    "adelie": "adelie_path",
+    "scikit-learn": "scikit_learn",
+    "celer": "celer_path",
 }
-
-
-def glmstar_family(X, y, family, lams, l1_ratio):
-    """Its coefficients, with one class after another, and its intercepts."""
-    kind = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet}[family]
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    model = kind(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control).fit(X, y)
-    coefs = model.coefs_.swapaxes(1, 2) if family == "multinomial" else model.coefs_
-    return coefs.reshape(len(coefs), -1), model.intercepts_
-
-
-def adelie_family(X, y, family, lams, l1_ratio):
-    state = adelie.grpnet(
-        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
-        getattr(adelie.glm, family)(y),
-        lmda_path=lams,
-        alpha=l1_ratio,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    )
-    return state.betas, state.intercepts
-
-
-def glmstar_up_to(X, y, family, size):
-    """A standardised path on its own grid, to the first model with `size` columns."""
-    kind, control = LogNet if family == "binomial" else GaussNet, FastNetControl(fdev=0, devmax=1)
-    return kind(df_max=size - 1, lambda_min_ratio=1e-2, control=control).fit(X, y).coefs_
-
-
-def glmstar_cox(X, y, lams, l1_ratio):
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    model = CoxNet(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control)
-    return model.fit(X, pd.DataFrame({"event": y[0] + 1, "status": y[1]})).coefs_  # it refuses 0
-
-
-def adelie_cox(X, y, lams, l1_ratio, ties="breslow"):
-    return adelie.grpnet(
-        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
-        adelie.glm.cox(np.full(len(y[0]), -1.0), *y, tie_method=ties),
-        lmda_path=lams,
-        alpha=l1_ratio,
-        intercept=False,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
-
-
-def adelie_groups(X, y, lams, size, family="gaussian"):
-    return adelie.grpnet(
-        X,
-        getattr(adelie.glm, family)(y),
-        groups=np.arange(0, X.shape[1], size),
-        lmda_path=lams,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
-
-
-def adelie_joint(X, Y, lams):
-    """Its loss is a mean over the responses, and a column's coefficients stand together."""
-    (p, responses), loss = (X.shape[1], Y.shape[1]), adelie.glm.multigaussian(Y)
-    settings = {"penalty": np.ones(p), "early_exit": False, "progress_bar": False}
-    coefs = adelie.grpnet(X, loss, lmda_path=lams / responses, **settings).betas
-    return coefs[:, np.arange(p * responses).reshape(p, responses).T.ravel()]
-
-
-def glmstar_joint(X, Y, lams):
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    coefs = MultiGaussNet(lambda_values=lams, standardize=False, control=control).fit(X, Y).coefs_
-    return coefs.swapaxes(1, 2).reshape(len(coefs), -1)
-
-
-def glmstar_cv(X, y, lams, labels):
-    model = glmstar_model(X, lams, 1.0).fit(X, y)
-    model.cross_validation_path(X, y, cv=PredefinedSplit(labels))
-    return model.coefs_
-
-
-def glmstar_loop(X, y, lams, labels):
-    """The folds by hand, without the cost of either peer's own cross-validation function."""
-    for fold in np.unique(labels):
-        train = labels != fold
-        X[~train] @ glmstar(X.T[:, train].T, y[train], lams, 1.0).T
-    return glmstar(X, y, lams, 1.0)
-
-
-def adelie_cv(X, y, lams):
-    """Its `cv_grpnet` takes no grid or folds, but makes a grid like `lams`."""
-    adelie.cv_grpnet(
-        X,
-        adelie.glm.gaussian(y),
-        n_folds=10,
-        seed=0,
-        min_ratio=lams[-1] / lams[0],
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    )
-    return adelie_path(X, y, lams, 1.0)
-
-
-def objectives(X, y, coefs, lams, l1_ratio):
-    """Each model's objective, with its best intercept if X is dense."""
-    coefs = scipy.sparse.csr_array(coefs)
-    used = np.unique(coefs.indices)
-    residuals = y[:, None] - X[:, used] @ coefs[:, used].toarray().T
-    if not scipy.sparse.issparse(X):
-        residuals -= residuals.mean(axis=0)
-    penalties = l1_ratio * abs(coefs).sum(axis=1) + (1 - l1_ratio) / 2 * coefs.power(2).sum(axis=1)
-    return np.mean(residuals**2, axis=0) / 2 + lams[: len(penalties)] * penalties
+PATHS = {peer: functools.partial(call, name) for peer, name in _PATHS.items()}

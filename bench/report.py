@@ -6,6 +6,7 @@ import platform
 from pathlib import Path
 
 import numpy as np
+import peers
 
 DOCS = Path(__file__).parents[1] / "docs"
 # job: the target for the geometric mean of its speed-ups, and for the least of them
@@ -167,9 +168,10 @@ def write_page(rows):
     cpu = next(
         line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
     )
-    packages = ("numba", "numpy", "scipy", "glmstar", "adelie", "scikit-learn", "celer", "himalaya")
+    packages = ("numba", "numpy", "scipy", "scikit-learn", "himalaya")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    cores, python = len(os.sched_getaffinity(0)), platform.python_version()
+    cores, python = os.process_cpu_count(), platform.python_version()
     machine = f"{cpu.partition(': ')[2]}, {cores} cores; Python {python}, {versions}"
+    machine += f"; the peers' process has {peers.versions()}"
     template = (Path(__file__).parent / "page.md").read_text()
     (DOCS / "benchmarks.md").write_text(template.format(machine=machine, tables=tables(rows)))

@@ -7,8 +7,6 @@ import numpy as np
 import scipy.signal
 import scipy.sparse
 
-import fastreg
-
 CALLS = ("fit, large lam", "fit, small lam", "path", "cv", "estimator", "CV estimator")
 FOLDS = 5
 # The most stored entries of X, and of them times the paths to solve: some seconds for a peer.
@@ -107,6 +105,8 @@ class Problem:
     @cached_property
     def lams(self):
         """glmnet's own grid, where ridge counts as an `l1_ratio` of 0.001, or one value."""
+        import fastreg  # the peers' process lacks it, and gets this value ready
+
         options = self.options | {"l1_ratio": self.l1_ratio or 1e-3}
         top = fastreg.path(self.X, self.Y[:, 0], n_lams=1, **options).lams[0]
         grid = top * np.geomspace(1, 1e-2 if self.n < self.p else 1e-4, 100)
@@ -153,3 +153,17 @@ def draw(seed, index):
         )
         if problem.is_ordinary():
             return problem
+
+
+def estimator(module, problem, tighter=1):
+    """Fit the module's estimator. Like every peer, it returns the first response's models."""
+    ridge, tuned, lams = not problem.l1_ratio, problem.call == "CV estimator", problem.lams
+    settings = {"positive": True} if problem.option == "positive" else {}
+    if ridge:
+        lams = lams * (problem.n if problem.weights is None else problem.weights.sum())
+    else:
+        settings |= {"l1_ratio": problem.l1_ratio, "max_iter": 100_000}
+    settings |= {"alphas": lams} if tuned else {"alpha": lams[0], "tol": 1e-4 * tighter}
+    model = getattr(module, ("Ridge" if ridge else "ElasticNet") + "CV" * tuned)(**settings)
+    model.fit(problem.X, problem.Y.squeeze(), problem.weights)
+    return None if tuned else np.atleast_2d(model.coef_)[:1]

@@ -38,7 +38,7 @@ def excess_over_optimum(X, y, lams, l1_ratio):
                 if hasattr(output, "coef")
                 else getattr(output, "coefs_sparse", output)
             )
-            values[name] = peers.objectives(X, y, coefs, lams, l1_ratio)
+            values[name] = cases.objectives(X, y, coefs, lams, l1_ratio)
         optimum = np.min([v for v in values.values() if len(v) == len(lams)], axis=0)
         return {
             name: float(np.max(values[name] / optimum[: len(values[name])] - 1)) for name in outputs

@@ -1,17 +1,14 @@
 """The survey: fastreg against the fastest peer, on drawn problems. `--seed` draws others."""
 
 import itertools
-import multiprocessing
-import time
+from functools import partial
 
 import cases
 import numpy as np
-import pandas as pd
 import peers
 import pytest
 import scipy.sparse
 import survey
-from sklearn import linear_model
 from sklearn.model_selection import KFold
 
 import fastreg
@@ -23,87 +20,22 @@ SHORTEST, LONGEST = 1e-3, 6.0
 EXCESS, TIGHTENINGS = 0.01, (1, 1e-2, 1e-4)
 
 
-def estimator(module, problem, tighter=1):
-    """Fit the module's estimator. Like every peer, it returns the first response's models."""
-    ridge, tuned, lams = not problem.l1_ratio, problem.call == "CV estimator", problem.lams
-    settings = {"positive": True} if problem.option == "positive" else {}
-    if ridge:
-        lams = lams * (problem.n if problem.weights is None else problem.weights.sum())
-    else:
-        settings |= {"l1_ratio": problem.l1_ratio, "max_iter": 100_000}
-    settings |= {"alphas": lams} if tuned else {"alpha": lams[0], "tol": 1e-4 * tighter}
-    model = getattr(module, ("Ridge" if ridge else "ElasticNet") + "CV" * tuned)(**settings)
-    model.fit(problem.X, problem.Y.squeeze(), problem.weights)
-    return None if tuned else np.atleast_2d(model.coef_)[:1]
-
-
 def ours(problem):
     if problem.call.endswith("estimator"):
-        return estimator(fastreg, problem)
+        return survey.estimator(fastreg, problem)
     name, options, lams = problem.call.partition(",")[0], problem.options, problem.lams
     options = options | ({"folds": KFold(survey.FOLDS)} if name == "cv" else {})
     function = getattr(fastreg, name + "_each" * (problem.responses > 1))
     return function(problem.X, problem.Y, lams[0] if name == "fit" else lams, **options)
 
 
-def glmstar(problem, X, y, weights, tighter):
-    model = peers.glmstar_model(X, problem.lams, problem.l1_ratio, 1e-7 * tighter)
-    model.set_params(fit_intercept=True, penalty_factor=problem.factors)
-    if problem.option == "positive":
-        model.set_params(lower_limits=0.0)
-    if weights is not None:
-        model.set_params(response_id="y", weight_id="weight")
-        y = pd.DataFrame({"y": y, "weight": weights})
-    return model.fit(X, y).coefs_
-
-
-def adelie(problem, X, y, weights, tighter):
-    return peers.adelie.grpnet(
-        peers.adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else np.asfortranarray(X),
-        peers.adelie.glm.gaussian(y, weights=None if weights is None else weights / weights.sum()),
-        lmda_path=problem.lams,
-        alpha=problem.l1_ratio,
-        penalty=problem.factors,
-        tol=1e-7 * tighter,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
-
-
-def scikit_learn_path(problem, X, y, weights, tighter):
-    settings = {"positive": problem.option == "positive", "tol": 1e-4 * tighter}
-    X, y = X - X.mean(axis=0), y - y.mean()
-    return linear_model.enet_path(
-        X, y, l1_ratio=problem.l1_ratio, alphas=problem.lams, max_iter=100_000, **settings
-    )[1].T
-
-
-def looped(solver, problem):
-    """The peer on each response and, for `cv`, on each fold by hand."""
-
-    def run(tighter):
-        X, weights = problem.X, problem.weights
-        for train, test in KFold(survey.FOLDS).split(X) if problem.call == "cv" else ():
-            part, some = X[train], None if weights is None else weights[train]
-            for y in problem.Y.T:
-                X[test] @ solver(problem, part, y[train], some, tighter).T
-        return [solver(problem, X, y.copy(), weights, tighter) for y in problem.Y.T][0]  # noqa: RUF015
-
-    return run
-
-
 def peers_for(problem):
-    found, single = {}, len(problem.lams) == 1
-    if problem.call.endswith("estimator") or (single and problem.factors is None):
-        found["scikit-learn"] = lambda tighter: estimator(linear_model, problem, tighter)
-    if not problem.call.endswith("estimator"):
-        found["glmstar"] = looped(glmstar, problem)
-        if problem.option != "positive":
-            found["adelie"] = looped(adelie, problem)
-        if not single and problem.storage == "dense" and problem.option in ("", "positive"):
-            found["scikit-learn"] = looped(scikit_learn_path, problem)
-    return found
+    if problem.call.endswith("estimator"):
+        return ["scikit-learn"]
+    plain = problem.storage == "dense" and problem.option in ("", "positive")
+    fits = problem.factors is None if len(problem.lams) == 1 else plain
+    names = ["glmstar", *["adelie"] * (problem.option != "positive")]
+    return names + ["scikit-learn"] * fits
 
 
 def excess(problem, coefs, optimum):
@@ -124,41 +56,26 @@ def excess(problem, coefs, optimum):
     return np.max(objectives(coefs) / objectives(optimum)) - 1 if complete else np.inf
 
 
-def peer_time(problem, peer, optimum, limit):
-    """In a process of its own, which is stopped if one run takes longer than the `limit`."""
-
-    def measure(pipe):
-        for tighter in TIGHTENINGS:
-            pipe.send("started")
-            began, coefs = time.perf_counter(), peer(tighter)
-            first = time.perf_counter() - began
-            pipe.send("ended")
+def peer_time(problem, name, optimum, limit):
+    """The peer is stopped if one run takes longer than the `limit`."""
+    for tighter in TIGHTENINGS:
+        run = partial(peers.call, "of_survey", name, problem, tighter, limit=limit)
+        try:
+            began, coefs = peers.clock(), run()
+            first = peers.clock() - began
             if excess(problem, coefs, optimum) <= EXCESS:
-                again = cases.best_time(lambda: peer(tighter), 0.2) if first < 0.5 else first  # noqa: B023
-                return pipe.send(min(first, again))
-        return pipe.send(np.inf)
-
-    ours, theirs = multiprocessing.Pipe()
-    child = multiprocessing.get_context("fork").Process(target=measure, args=(theirs,))
-    child.start()
-    theirs.close()
-    try:
-        message = None
-        while ours.poll(limit if message == "started" else None):
-            if not isinstance(message := ours.recv(), str):
-                return message
-        return np.inf
-    finally:
-        child.kill()
-        child.join()
+                return min(first, cases.best_time(run, 0.2)) if first < 0.5 else first
+        except TimeoutError:
+            break
+    return np.inf
 
 
 def fastest_peer(problem):
     optimum = fastreg.path(problem.X, problem.Y[:, 0], problem.lams, **problem.options).coefs
     times = {}
-    for name, peer in peers_for(problem).items():
-        limit = min([LONGEST, *(1.5 * seconds + 0.3 for seconds in times.values())])
-        times[name] = peer_time(problem, peer, optimum, limit)
+    for name in peers_for(problem):
+        limit = min([LONGEST, *(1.5 * seconds + 0.5 for seconds in times.values())])
+        times[name] = peer_time(problem, name, optimum, limit)
     return min(times.items(), key=lambda item: item[1])
 
 

@@ -70,7 +70,11 @@ def test_nan_is_found_in_rows_and_columns_that_are_left_out(call, shape, l1_rati
         (spoilt(X.astype(object), (2, 1), "1.5"), Y, "'1.5' at row 2, column 1"),
         (spoilt(X.astype(object), (2, 1), None), Y, "NaN.* row 2, column 1"),
         (spoilt(X.astype(object), (2, 1), pd.NA), Y, "NaN.* row 2, column 1"),
-        (spoilt(X.astype(object), (2, 1), np.timedelta64(1)), Y, "timedelta.* row 2, column 1"),
+        (
+            spoilt(X.astype(object), (2, 1), np.timedelta64(1, "s")),
+            Y,
+            "timedelta.* row 2, column 1",
+        ),
         (np.ma.masked_equal(X, X[3, 2]), Y, "masked entry at row 3, column 2"),
         ([[1, 2], [3]], [1, 2], "rectangular"),
         (pd.DataFrame({"a": Y, "city": ["x"] * 12}), Y, "'city'"),

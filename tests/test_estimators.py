@@ -43,8 +43,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("name", ALL_NAMES)
 def test_every_parameter_is_accepted(name):
     ours, theirs = (getattr(module, name)().get_params() for module in (fastreg, linear_model))
-    theirs.pop("n_alphas", None)  # deprecated there
-    own = {"rule"} if name.endswith("CV") else {"l1_ratio"} if "Poisson" in name else set()
+    own = {"rule"} if name.endswith("CV") else set()
     own |= set() if "MultiTask" in name else {"bounds"}
     assert ours.keys() - theirs.keys() == {"standardize", "penalty_factor"} | own
     assert theirs.keys() <= ours.keys()

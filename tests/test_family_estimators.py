@@ -39,7 +39,8 @@ def assert_same(ours, theirs, *names, atol=2e-6):
         {"C": np.inf},
         {"fit_intercept": False, "class_weight": {"a": 3}},
         {"C": 0.2, "l1_ratio": 0.5, "solver": "saga", "class_weight": "balanced"},
-        {"C": 0.3, "penalty": "l1", "l1_ratio": 1, "solver": "saga"},
+        {"alpha": 3, "l1_ratio": 1, "solver": "saga"},
+        {"alpha": 0},
     ],
 )
 def test_logistic_regression_agrees(classes, settings):
@@ -56,7 +57,8 @@ def test_logistic_regression_agrees(classes, settings):
     "settings",
     [
         {},
-        {"scoring": "neg_log_loss", "use_legacy_attributes": False, "l1_ratios": [0]},
+        {"scoring": "neg_log_loss", "use_legacy_attributes": True, "l1_ratios": [0]},
+        {"scoring": "neg_log_loss", "Cs": "deprecated", "alphas": [2, 30, 0], "refit": False},
         {"scoring": "neg_log_loss", "refit": False, "fit_intercept": False},
         {"l1_ratios": [0.9, 0.1], "solver": "saga", "class_weight": "balanced", "Cs": [0.3, 2]},
     ],
@@ -66,7 +68,18 @@ def test_logistic_regression_cv_agrees(classes, settings):
     settings = {"Cs": [0.05, 0.2, 1.0], "cv": 3} | settings
     ours = fastreg.LogisticRegressionCV(**settings).fit(X, y, WEIGHTS)
     theirs = linear_model.LogisticRegressionCV(**tight | settings).fit(X, y, WEIGHTS)
-    assert_same(ours, theirs, "scores_", "C_", "Cs_", "coefs_paths_", "coef_", "intercept_")
+    assert_same(
+        ours,
+        theirs,
+        "scores_",
+        "alpha_",
+        "alphas_",
+        "C_",
+        "Cs_",
+        "coefs_paths_",
+        "coef_",
+        "intercept_",
+    )
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
 
@@ -80,13 +93,13 @@ def test_logistic_regression_cv_takes_frames_groups_and_functions():
     tuned = fastreg.LogisticRegressionCV(Cs=[0.1], scoring=scoring).fit(frame, y, groups=groups)
     plain, folds = fastreg.LogisticRegression(C=0.1), StratifiedGroupKFold()
     expected = cross_val_score(plain, frame, y, groups=groups, cv=folds, scoring="roc_auc")
-    np.testing.assert_allclose(tuned.scores_["c"][:, 0], expected)
+    np.testing.assert_allclose(tuned.scores_[:, 0, 0], expected)
 
 
 def test_the_grid_of_c_grows_while_the_best_is_at_its_end():
     tuned = fastreg.LogisticRegressionCV(scoring="neg_log_loss").fit(X / 1e4, labels(2))
-    assert 1e4 < tuned.C_[0] < tuned.Cs_.max()
-    assert tuned.scores_["c"].shape == (5, len(tuned.Cs_))
+    assert tuned.alphas_.min() < tuned.alpha_ < 1e-4
+    assert tuned.scores_.shape == (5, 1, len(tuned.Cs_))
 
 
 @pytest.mark.parametrize("settings", [{}, {"alpha": 0}, {"alpha": 0.1, "fit_intercept": False}])
@@ -110,11 +123,11 @@ def test_one_standard_error_for_the_lasso_and_for_classes():
     lasso = fastreg.LassoCV(rule="1se").fit(X, NUMBERS)
     assert lasso.alpha_ == strongest_within_one_error(lasso.alphas_, lasso.mse_path_.T)
     assert_same(lasso, fastreg.Lasso(lasso.alpha_).fit(X, NUMBERS), "coef_")
-    tuned = fastreg.LogisticRegressionCV(Cs=40, scoring="neg_log_loss", rule="1se").fit(
+    tuned = fastreg.LogisticRegressionCV(alphas=40, scoring="neg_log_loss", rule="1se").fit(
         X, labels(3)
     )
-    assert 1 / tuned.C_[0] == strongest_within_one_error(1 / tuned.Cs_, -tuned.scores_["a"])
-    assert_same(tuned, fastreg.LogisticRegression(C=tuned.C_[0]).fit(X, labels(3)), "coef_")
+    assert tuned.alpha_ == strongest_within_one_error(tuned.alphas_, -tuned.scores_[:, 0])
+    assert_same(tuned, fastreg.LogisticRegression(alpha=tuned.alpha_).fit(X, labels(3)), "coef_")
 
 
 @pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
@@ -127,6 +140,11 @@ def test_one_standard_error_for_ridge(cv, scoring):
     if scoring and not cv:
         errors = np.array([errors[rows % 10 == part].mean(axis=0) for part in range(10)])
     assert tuned.alpha_ == strongest_within_one_error(alphas, errors)
+
+
+def test_alpha_and_its_inverse_are_refused_together():
+    with pytest.raises(ValueError, match="either alpha or C"):
+        fastreg.LogisticRegression(alpha=2, C=2).fit(X, labels(2))
 
 
 def test_an_unknown_rule_is_refused():

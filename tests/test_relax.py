@@ -139,7 +139,7 @@ def test_a_multinomial_frees_only_its_non_zero_pairs(classes, l1_ratio):
 
 def test_a_logistic_refit_equals_scikit_learn():
     fit = fastreg.fit(X, y := OUTCOMES["binomial"], 0.04, family="binomial", relax=1)
-    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(
         X[:, fit.support], y
     )
     close(fit.coef[fit.support], theirs.coef_[0])

@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 import numbers
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -38,20 +38,20 @@ from .._solvers.dispatch import Solver
 from ._base import Linear, Tuned, models_at
 from ._scoring import mean_over_folds, take_rows, takes_weights
 
-L1_RATIOS = {"l2": 0.0, "l1": 1.0, None: 0.0}
+# scikit-learn's default for a parameter that it is giving up.
+UNSET = "deprecated"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Classifier(ClassifierMixin, Linear):
-    dual: bool = False
+    dual: Any = UNSET
     tol: float = DEFAULTS["tol"]
-    intercept_scaling: float = 1
+    intercept_scaling: Any = UNSET
     class_weight: Any = None
     random_state: Any = None
-    solver: str = "lbfgs"
+    solver: str = "auto"
     max_iter: int = DEFAULTS["max_iter"]
     verbose: Any = 0
-    n_jobs: int | None = None
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of `classes_[1]`, or for more classes a score for each."""
@@ -94,32 +94,36 @@ class _Classifier(ClassifierMixin, Linear):
         self.classes_ = np.unique(y[weights > 0])
         family = "binomial" if len(self.classes_) == 2 else "multinomial"
         options |= {"family": family, "sample_weight": weights}
+        self.solver_ = "newton-cd" if self.solver == "auto" else self.solver
         return float(weights.sum())
 
-    def _l1_ratios(self, ratios: Any) -> Any:
-        """`penalty`, which scikit-learn is giving up, overrules them."""
-        penalty = self.penalty  # type: ignore[attr-defined]
-        if penalty not in ("deprecated", "elasticnet", *L1_RATIOS):
-            raise ValueError(f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {penalty!r}.")
-        return L1_RATIOS.get(penalty, 0.0 if ratios is None else ratios)
+    def _gives_inverse(self, name: str, inverse: str) -> bool:
+        """Whether the penalty's strength is given as C, the inverse of alpha."""
+        given, default = getattr(self, inverse), getattr(type(self), name)
+        if isinstance(given, str) and given == UNSET:
+            return False
+        if not np.array_equal(getattr(self, name), default):
+            raise ValueError(f"Set either {name} or {inverse}, not both.")
+        return True
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegression(_Classifier):
-    """Minimises C times the summed log loss, plus l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2."""
+    """Minimises the summed log loss + alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)."""
 
-    penalty: str | None = "deprecated"
-    _: KW_ONLY
-    C: float = 1.0
+    alpha: float = 1.0
+    C: Any = UNSET
     l1_ratio: float = 0.0
     warm_start: bool = False
 
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
-        total, options["l1_ratio"] = self._weigh(y, options), self._l1_ratios(self.l1_ratio)
-        free = self.penalty is None or (isinstance(self.C, numbers.Real) and np.inf == self.C)
-        lam = 0.0 if free else 1 / (total * number("C", self.C, 0.0, strict=True))
+        alpha = number("alpha", self.alpha, 0.0)
+        if self._gives_inverse("alpha", "C"):
+            free = isinstance(self.C, numbers.Real) and np.inf == self.C
+            alpha = 0.0 if free else 1 / number("C", self.C, 0.0, strict=True)
+        lam = alpha / self._weigh(y, options)
         with running_with(options):
             (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
         self.coef_ = np.array(model.coef, ndmin=2)
@@ -130,34 +134,39 @@ class LogisticRegression(_Classifier):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegressionCV(_Classifier, Tuned):
-    """`LogisticRegression` with C, and `l1_ratio` among `l1_ratios`, chosen by cross-validation.
+    """`LogisticRegression` with alpha, and one of `l1_ratios`, chosen by cross-validation.
 
-    `Cs` is a grid, or the length of one from 1e-4 to 1e4 that grows while the best is at its end.
+    `alphas` is a grid, or the length of one from 1e4 to 1e-4 that grows while the best is at its
+    end. `Cs` gives their inverses instead.
     """
 
-    Cs: Any = 10
-    l1_ratios: Any = None
+    alphas: Any = 10
+    Cs: Any = UNSET
+    l1_ratios: Any = (0.0,)
     cv: Any = None
-    penalty: str = "deprecated"
+    n_jobs: int | None = None
     scoring: Any = None
     refit: bool = True
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool = False
     rule: str = "min"
 
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, options = self._prepare(X, y, sample_weight, groups)
-        total, options["l1_ratio"] = self._weigh(y, options), self._l1_ratios(self.l1_ratios)
+        total, options["l1_ratio"] = self._weigh(y, options), self.l1_ratios
         problem, _, (loss,) = read_data(X, y, options)
-        self._column_names, (Cs, grows) = problem.names, self._grid()
+        self._column_names, (alphas, grows) = problem.names, self._grid()
         splits = read_splits(options | {"folds": self._splitter(groups, y)}, X, y, problem.weights)
-        folds, lams = Folds(splits, problem.weights, loss.rows), 1 / (total * Cs)
+        folds, lams = Folds(splits, problem.weights, loss.rows), alphas / total
         penalties = read_penalties(problem, options)
         tasks = (path_task(problem, loss, penalty, lams, options) for penalty in penalties)
         trials = [Trial(task, folds, fixed_alpha=True, keeps_models=True) for task in tasks]
 
+        weighted = sample_weight is not None or self.class_weight is not None
+        weights = options["sample_weight"] if weighted else None
+
         def table(results: list[HeldOut]) -> Array:
-            return mean_over_folds([-self._scores(each, X, y, sample_weight) for each in results])
+            return mean_over_folds([-self._scores(each, X, y, weights) for each in results])
 
         search = Search(trials, table, 1.0, grows, by_deviance=False)
         with running_with(options):
@@ -165,8 +174,8 @@ class LogisticRegressionCV(_Classifier, Tuned):
             errors = search.table[1:].reshape(len(trials), len(folds), -1)
             winner, index = self._choose(errors)
             ((task, model),) = models_at(problem, [(search, index)], winner)
-        self.Cs_ = 1 / (total * search.lams[0]) if len(search.rounds) > 1 else Cs
-        places = np.abs(np.log(total * self.Cs_[:, None] * search.lams[0])).argmin(axis=1)
+        self.alphas_ = total * search.lams[0] if len(search.rounds) > 1 else alphas
+        places = np.abs(self.alphas_[:, None] - total * search.lams[0]).argmin(axis=1)
         paths, sweeps = self._fold_models(search, places)
         ratios, scores = np.array([each.l1_ratio for each in penalties]), -errors[..., places]
         chosen = np.array([[winner, np.flatnonzero(places == index)[0]]])
@@ -177,7 +186,11 @@ class LogisticRegressionCV(_Classifier, Tuned):
             chosen = np.column_stack(np.divmod(best, len(ratios))[::-1])
             mean = paths[chosen[:, 0], np.arange(len(folds)), chosen[:, 1]].mean(axis=0)
             self.coef_, self.intercept_ = mean[:, : problem.width], mean[:, -1] * self.fit_intercept
-        self.C_: Any = self.Cs_[chosen[:, 1]].mean()
+        with np.errstate(divide="ignore"):
+            self.Cs_, alpha = 1 / self.alphas_, self.alphas_[chosen[:, 1]].mean()
+            by_inverse = self._gives_inverse("alphas", "Cs")  # the mean is of what was given
+            self.C_: Any = self.Cs_[chosen[:, 1]].mean() if by_inverse else 1 / alpha
+            self.alpha_: Any = 1 / self.C_ if by_inverse else alpha
         self.l1_ratio_: Any = ratios[chosen[:, 0]].mean()
         self.l1_ratios_ = ratios
         self._report(*(array.swapaxes(0, 1) for array in (paths, scores, sweeps)))
@@ -201,15 +214,16 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return scorer
 
     def _grid(self) -> tuple[Array, bool]:
-        """The values of C, and whether they are automatic."""
-        if isinstance(self.Cs, numbers.Integral):
-            return np.logspace(-4, 4, integer("Cs", self.Cs, 1)), True
-        if (Cs := read_lams(self.Cs, "Cs")) is None or not Cs.all():
-            raise ValueError(f"Cs must be a count, or values above 0, not {self.Cs!r}.")
-        return Cs, False
+        """The values of alpha, and whether they are automatic."""
+        name = "Cs" if self._gives_inverse("alphas", "Cs") else "alphas"
+        if isinstance(given := getattr(self, name), numbers.Integral):
+            return np.logspace(4, -4, integer(name, given, 1)), True
+        if (values := read_lams(given, name)) is None or (name == "Cs" and not values.all()):
+            raise ValueError(f"{name} must be a count, or values above 0, not {given!r}.")
+        return 1 / values if name == "Cs" else values, False
 
     def _scores(self, result: HeldOut, X: Any, y: Array, sample_weight: Any) -> Array:
-        """With shape (folds, L). Class weights play no part in them."""
+        """With shape (folds, L)."""
         folds, loss = result.trial.folds, result.trial.task.loss
         weights = row_weights(sample_weight, len(y))
         tests = [folds.rows[folds.places(fold)] for fold in range(len(folds))]
@@ -237,7 +251,7 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return np.reshape(scores, (len(folds), -1))
 
     def _fold_models(self, search: Search, places: Array) -> tuple[Array, Array]:
-        """The coefficients, with any intercept last, and the sweeps, by l1_ratio, fold and C."""
+        """The coefficients, any intercept last, and the sweeps, by l1_ratio, fold and alpha."""
         problem, trial = search.rounds[0][0].solver.problem, search.trials[0]
         shape = len(search.trials), len(trial.folds), len(places), len(trial.task.loss.Y)
         require_memory(math.prod(shape) * problem.width, "coefs_paths_", "Use fastreg.cv.")
@@ -251,19 +265,15 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return paths[..., : problem.width + problem.centered], sweeps
 
     def _report(self, paths: Array, scores: Array, sweeps: Array) -> None:
-        """These arrays start with the axes of the folds, the l1_ratios and the Cs."""
+        """These arrays start with the axes of the folds, the l1_ratios and the alphas."""
         self.coefs_paths_: Any = paths
         self.scores_: Any = scores
         self.n_iter_ = sweeps
         if not self.use_legacy_attributes:
             return
-        listed = self.l1_ratios is not None
-        paths, scores, sweeps = (
-            a.swapaxes(1, 2) if listed else a[:, 0] for a in (paths, scores, sweeps)
-        )
+        paths, scores, sweeps = (array.swapaxes(1, 2) for array in (paths, scores, sweeps))
         labels = self.classes_[-len(self.coef_) :]
         self.coefs_paths_ = {label: paths[..., k, :] for k, label in enumerate(labels)}
         self.scores_, self.n_iter_ = dict.fromkeys(labels, scores), sweeps[None]
-        self.C_, self.l1_ratio_ = (
-            np.full(len(labels), value) for value in (self.C_, self.l1_ratio_)
-        )
+        for name in "alpha_", "C_", "l1_ratio_":
+            setattr(self, name, np.full(len(labels), getattr(self, name)))

@@ -18,7 +18,7 @@ class PoissonRegressor(LinearModel):
 
     alpha: float = 1.0
     l1_ratio: float = 0.0
-    solver: str = "lbfgs"
+    solver: str = "auto"
     max_iter: int = DEFAULTS["max_iter"]
     tol: float = DEFAULTS["tol"]
     warm_start: bool = False
@@ -32,6 +32,7 @@ class PoissonRegressor(LinearModel):
             (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
         self._set_model(np.array([model.coef]), np.array([model.intercept]), model.feature_names, y)
         self.n_iter_ = max(model.n_iter, 1)
+        self.solver_ = "newton-cd" if self.solver == "auto" else self.solver
         return self
 
     def predict(self, X: Any) -> Array:

@@ -7,15 +7,13 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from ..._kernels.gap import EPS
+from ..._kernels.gap import EPS, rounding_level
 from ..._model import SquaredError
 from ..._runtime import Array, factoring
 from ..linalg import REFINEMENTS, Span, rank_tolerance
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.
 GRADED = 1e3
-# A plain SVD cannot tell a singular value under this share of the largest from zero.
-SVD_ROUNDING = 16 * EPS
 
 
 class Models(NamedTuple):
@@ -63,6 +61,11 @@ def is_graded(scales: Array) -> bool:
     return bool(scales.size and scales.max() > GRADED * scales.min())
 
 
+def svd_rounding(shape: tuple[int, ...]) -> float:
+    """A plain SVD cannot tell a singular value under this share of the largest from zero."""
+    return rounding_level(max(shape))
+
+
 def ranked_svd(unit: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The SVD of unit * scales, less the directions that are only the rounding of unit columns."""
     tolerance = rank_tolerance(unit.shape)
@@ -70,7 +73,7 @@ def ranked_svd(unit: Array, scales: Array) -> tuple[Array, Array, Array]:
         U, values, Vt = np.linalg.svd(unit * scales, full_matrices=False)
         # A direction's rounding is that of the columns which it combines, or the SVD's own.
         noise = tolerance * np.sqrt(Vt**2 @ scales**2)
-        kept = values > np.maximum(noise, SVD_ROUNDING * values.max(initial=0.0))
+        kept = values > np.maximum(noise, svd_rounding(unit.shape) * values.max(initial=0.0))
         return U[:, kept], values[kept], Vt[kept].T
     # The rank is decided before scaling, so that a large column's rounding hides no small one.
     Q, R, pivots = scipy.linalg.qr(unit, mode="economic", pivoting=True)
@@ -108,7 +111,7 @@ class Spectrum:
             shares = np.maximum(1 - np.sum(V**2, axis=1), 0.0)
             self._dropped = rank_tolerance(unit.shape) ** 2 * (shares @ (norms / roots) ** 2)
             if not is_graded(norms / roots):
-                self._dropped += (SVD_ROUNDING * self._singular.max(initial=0.0)) ** 2
+                self._dropped += (svd_rounding(unit.shape) * self._singular.max(initial=0.0)) ** 2
         # Z @ directions = U S
         self._directions = np.empty((len(l2), V.shape[1]))
         self._directions[penalised] = V / roots[:, None]
