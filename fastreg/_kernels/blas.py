@@ -2,7 +2,7 @@
 
 Routines are linked by name, not by address, so that their callers can be cached.
 They see a C-ordered matrix as its transpose. An argument (array, i, j) is the address of that
-entry, which compiles much faster than a slice. One index counts a matrix's entries.
+entry, which compiles much faster than a slice.
 """
 
 from typing import Any
@@ -27,8 +27,6 @@ def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         whole, *kinds = kind.types  # type: ignore[attr-defined]
         array = context.make_array(whole)(context, builder, array)
         indices = [context.cast(builder, k, kinds[at], types.intp) for at, k in enumerate(indices)]
-        if len(indices) < whole.ndim:
-            return builder.gep(array.data, indices)
         return cgutils.get_item_pointer(context, builder, whole, array, indices)
     if isinstance(kind, types.Array):
         return context.make_array(kind)(context, builder, value).data

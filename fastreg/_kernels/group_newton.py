@@ -22,19 +22,18 @@ from .active_set import ActiveSet
 from .blas import fortran
 from .block import stored_add
 from .cholesky import BLOCK_COLUMNS, JITTER
+from .few_vectors import add_mixtures, products
 from .gram import grow_gram, mirror_rows
 from .groups import (
     FREE,
     LONE,
     PENALISED,
-    add_mixtures,
     axis_of,
     compliance_of,
     correlate_all,
     find_move,
     group_compliance,
 )
-from .groups import products as products_with
 from .jit import helper, pruned
 from .losses import grow_hessian, take_curvature
 from .newton import minimise
@@ -57,6 +56,8 @@ class Model(NamedTuple):
     reduced: Array  # each unit through R
     vectors: Array  # room for one of R's length for each response
     spare: Array
+    flat_upper: Array  # views of those two matrices
+    flat_reduced: Array
     norms: ActiveSet
 
 
@@ -239,9 +240,9 @@ def solve_through(model: Any, side: int, width: int, forward: bool) -> None:
             fortran("dcopy", (side, (vectors, k * side), 1, (spare, k), width))
         for cell in range(side * width):
             vectors[cell] = 0.0
-        add_mixtures(upper, stride, side, side, spare, width, 1.0, vectors)
+        add_mixtures(model.flat_upper, stride, side, side, spare, width, 1.0, vectors)
     else:
-        products_with(upper, stride, side, side, vectors, width, spare)
+        products(model.flat_upper, stride, side, side, vectors, width, spare)
         for k in range(width):
             fortran("dcopy", (side, (spare, k), width, (vectors, k * side), 1))
 
@@ -292,14 +293,14 @@ def newton_step(active: Any, model: Any, rows: Any, step: Any) -> float:
                 error = entries[model.compliant[i] * width + k].error
                 vectors[k * side + i] = inverse * model.roots[i] * error
     solve_through(model, side, width, np.bool_(True))
-    products_with(model.reduced, length, side, units, vectors, width, active.gradient)
+    products(model.flat_reduced, length, side, units, vectors, width, active.gradient)
     find_norms(active, model, step)
 
     for g in range(count):
         for k in range(groups[g].first, groups[g].stop):
             steps[k] = model.axes[k] * groups[g].change
     weights, sign = steps if width > 1 else model.norms.steps, 1.0 if state.by_rows else -1.0
-    add_mixtures(model.reduced, length, side, units, weights, width, sign, vectors)
+    add_mixtures(model.flat_reduced, length, side, units, weights, width, sign, vectors)
     solve_through(model, side, width, np.bool_(False))
     fall = active.gradient  # of the gradient, by the model's step
     for k in range(width):

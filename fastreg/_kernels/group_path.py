@@ -47,7 +47,7 @@ NEARLY_EXACT = 1e-5
 # Turns without a lower objective or error, after which rounding is all that is left.
 NEWTON_STALLS, GRADIENT_STALLS = 12, 60
 # The cost of a multiply-add in a factorisation, where one with a vector costs 1.
-PRODUCT_COST = 0.2
+PRODUCT_COST = 0.3
 # The models that a path takes for each lam, and the largest matrix that one may have.
 REFRESHES, LARGEST_MODEL = 0.3, 6000
 

@@ -12,6 +12,7 @@ import numpy as np
 from .._runtime import Array
 from .blas import fortran
 from .block import Block, correlate, subtract
+from .few_vectors import add_mixtures, products
 from .gram import SparseScratch
 from .jit import helper, inlined, pruned
 from .scalars import larger, smaller
@@ -21,8 +22,6 @@ from .scalars import larger, smaller
 LONE, PENALISED, FREE = range(3)
 # A compliance times its column's square is cut off here, so that matrices keep five digits.
 MOST_COMPLIANCE = 1e11
-# Rows of a matrix that meet a few vectors at once. BLAS would first copy a larger one.
-BAND = 48
 
 
 def _record(integers: str, floats: str) -> np.dtype:
@@ -112,46 +111,6 @@ def group_compliance(group: Any, norm: float, lam: float) -> float:
     if group.kind != PENALISED:
         return 0.0 if group.kind == LONE else np.inf
     return norm / (lam * (1.0 + norm * group.l2))
-
-
-@helper
-def products(
-    matrix: Any, stride: int, length: int, count: int, vectors: Array, width: int, out: Array
-) -> None:
-    """out[j, k] = matrix[j] . vectors[k], for `count` rows and `width` vectors of this length."""
-    if width == 1 and length:
-        fortran("dgemv T", (length, count, 1.0, matrix, stride, vectors, 1, 0.0, out, 1))
-        return
-    for first in range(0, count, BAND):
-        band, size, apart = (
-            (matrix, first * stride),
-            smaller(BAND, count - first),
-            larger(length, 1),
-        )
-        target = out, first * width
-        fortran(
-            "dgemm TN", (width, size, length, 1.0, vectors, apart, band, stride, 0.0, target, width)
-        )
-
-
-@helper
-def add_mixtures(
-    matrix: Any, stride: int, length: int, count: int, weights: Array, width: int, times: float,
-    out: Array,
-) -> None:  # fmt: skip
-    """out[k] += times * the sum of weights[j, k] matrix[j]."""
-    if width == 1:
-        fortran("dgemv N", (length, count, times, matrix, stride, weights, 1, 1.0, out, 1))
-        return
-    for first in range(0, count if length else 0, BAND):
-        band, size, own = (
-            (matrix, first * stride),
-            smaller(BAND, count - first),
-            (weights, first * width),
-        )
-        fortran(
-            "dgemm NT", (length, width, size, times, band, stride, own, width, 1.0, out, length)
-        )
 
 
 @pruned

@@ -9,7 +9,6 @@ from .limits import require_memory
 from .threads import (
     PIECE_WORK,
     announce_compiling,
-    blas_threads,
     checkpoint,
     expect,
     factoring,

@@ -9,7 +9,6 @@ from .._designs import Design
 from .._kernels.active_set import EXACT_SUPPORT
 from .._model import Likelihood, Task
 from .._runtime import Array
-from .inner.groups import THREADED_MODEL
 
 # A path is cut from this size of X and length of grid on.
 SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
@@ -21,7 +20,8 @@ TALL, LARGEST_TALL = 3, 3e7
 LITTLE_L1 = 0.1
 # The late steps cost the most, so the first section has this share of them.
 FIRST_BY_DESCENT, FIRST_OF_DUAL, FIRST_OF_LIKELIHOOD = 0.85, 0.74, 0.62
-FIRST_OF_GROUPS = 0.7
+# With groups it is more if there are many rows, as the matrices then outweigh all else.
+FIRST_OF_GROUPS, MANY_ROWS = (0.7, 0.82), 1600
 # A path of groups is cut from this many entries of X for all outputs on.
 LEAST_OF_GROUPS = 100_000
 
@@ -30,8 +30,7 @@ def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
         return False
     if task.penalty.is_grouped(outputs := len(task.loss.Y)):
-        middling = LEAST_OF_GROUPS / outputs < design.entries < LARGEST_OF_DUAL
-        return middling and (design.sparse or min(design.shape) < THREADED_MODEL)
+        return LEAST_OF_GROUPS / outputs < design.entries < LARGEST_OF_DUAL
     if isinstance(task.loss, Likelihood):
         (n, p), least = design.shape, DENSE_ENTRIES / len(task.loss.Y)
         middling = (
@@ -51,7 +50,7 @@ def sections(design: Design, task: Task, lams: Array) -> list[Array]:
     """The second section is reached by continuation steps, which are rough and so cheap."""
     share = FIRST_BY_DESCENT if design.sparse else FIRST_OF_DUAL
     if task.penalty.is_grouped(len(task.loss.Y)):
-        share = FIRST_OF_GROUPS
+        share = np.interp(design.shape[0] * len(task.loss.Y), (0, MANY_ROWS), FIRST_OF_GROUPS)
     elif isinstance(task.loss, Likelihood):
         if _is_large_sparse(design):  # reweighting takes hardly longer for a step twice as long
             return [lams[::2].copy(), lams[1::2].copy()]

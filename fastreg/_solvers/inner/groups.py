@@ -13,7 +13,7 @@ from ..._kernels.groups import ENTRY, GROUP, ActiveGroups, WorkingGroups
 from ..._kernels.hessian import RowHessian
 from ..._kernels.newton import PRECISION
 from ..._model import Likelihood
-from ..._runtime import Array, blas_threads, checkpoint, require_memory, thread_count
+from ..._runtime import Array, checkpoint, factoring, require_memory
 from ..standard_form import StandardForm
 from .covariance import frozen_loss, sparse_scratch, with_room
 from .exposure import Exposure
@@ -24,8 +24,6 @@ from .subproblem import Subproblem, enlarged, put_first
 FIRST_PATIENCE = 60
 # When a matrix runs out of rows, it grows by this factor and this many more.
 GROWTH, EXTRA_ROWS = 1.8, 120
-# From this side on, BLAS's threads gain more than a path's sections, which each fill the cache.
-THREADED_MODEL = 400
 
 
 class GroupSolver:
@@ -67,7 +65,7 @@ class GroupSolver:
                     self._grow(len(sub.columns))
                 active, model = active._replace(gram=self._gram), self._model(active)
                 loss = loss and with_room(loss, sub, len(self._gram))
-            with blas_threads(thread_count() if self._state["side"] >= THREADED_MODEL else 1):
+            with factoring(self._state["side"].item()):
                 status = solve_groups(working, active, model, rows, loss, batch, begins)
             begins = False
             checkpoint()
@@ -104,7 +102,7 @@ class GroupSolver:
         axes, vectors, spare = np.empty((3, max(len(active.move), entries)))
         return Model(
             self._scales, self._upper, np.empty(entries, np.int64), np.empty(entries), axes,
-            self._reduced, vectors, spare, norms,
+            self._reduced, vectors, spare, self._upper.ravel(), self._reduced.ravel(), norms,
         )  # fmt: skip
 
     def _grow(self, width: int) -> None:

@@ -21,6 +21,8 @@ BREADTH = 0.75
 
 
 class GroupedPath(PathState):
+    _longest_step = 0.6  # each continuation step takes a new model, nearly whatever its length
+
     def __init__(self, problem: Problem, form: StandardForm, center: Array, owners: Array) -> None:
         self._owners, self._sums = owners, np.empty(owners.max() + 1)
         self._breadth = (len(owners) / len(self._sums)) ** BREADTH

@@ -39,20 +39,26 @@ LARGE_SUPPORT = 1000
 LEAP_CONDITION = 30
 
 
-def make_schedule(problem: Problem, first: float, lams: Array, from_first: bool = False) -> Array:
+def make_schedule(
+    problem: Problem,
+    first: float,
+    lams: Array,
+    from_first: bool = False,
+    longest: float = LONGEST_STEP,
+) -> Array:
     """A STEP record for each step on the way from `first` through `lams`.
 
     With `from_first`, the way begins with a continuation step at `first` itself.
     """
-    long_steps = np.count_nonzero(lams[1:] < LONGEST_STEP * lams[:-1])
-    if not (from_first or long_steps or lams[0] < LONGEST_STEP * first):
+    long_steps = np.count_nonzero(lams[1:] < longest * lams[:-1])
+    if not (from_first or long_steps or lams[0] < longest * first):
         return _steps(lams, True, problem.tol, problem.max_iter)
     above = np.minimum(np.append(first, lams[:-1]), first)
     way, ends = [first] if from_first else [], []
     for upper, lam in zip(above.tolist(), lams.tolist(), strict=True):
         # Sixteen decades down, the penalty is rounding and no step is too long.
         fall = max(lam / upper, 1e-16) if lam < upper else 1.0
-        count = max(math.ceil(math.log(fall) / math.log(LONGEST_STEP)), 1)
+        count = max(math.ceil(math.log(fall) / math.log(longest)), 1)
         way += [upper * fall ** (k / count) for k in range(1, count)] + [lam]
         ends.append(len(way) - 1)
     steps = _steps(way, False, ROUGH_TOL, min(problem.max_iter, ROUGH_SWEEPS))

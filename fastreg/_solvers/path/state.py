@@ -31,6 +31,7 @@ class PathState:
     """Each stage of a batch leaves what the next needs, such as `_ids`, `_batch` or `anchors`."""
 
     _breadth = 1.0  # scales the working set's spare room
+    _longest_step = LONGEST_STEP
 
     def __init__(self, problem: Problem, form: StandardForm, center: Array) -> None:
         self._problem, self._form, self._center = problem, form, center
@@ -85,7 +86,9 @@ class PathState:
                 from_first = approach.by_descent  # it needs a rough step before one that counts
             if approach.by_descent:
                 self._inner.start_with_descent(approach.well_conditioned)
-        self._schedule = make_schedule(self._problem, first, self.lams, from_first)
+        self._schedule = make_schedule(
+            self._problem, first, self.lams, from_first, self._longest_step
+        )
         self._step_lams = self._schedule["lam"].tolist()
         limit = len(ws.scores) if task.max_nonzero is None else task.max_nonzero
         self._limit = (limit + self._problem.ones) * self._form.outputs + self._form.n_intercepts
