@@ -26,12 +26,12 @@ def problem(kind, X, size=4):
     return draw_survival(X, times=20) if family == "cox" else draw(family, X), settings
 
 
-def assert_within_gap(X, y, path, models, **settings):
+def assert_within_gap(X, y, path, models, tol=1e-13, **settings):
     """For large supports: beside a model that the oracle finds optimal."""
     oracle = oracle_for(X, y, **settings)
     assert path.converged
     for fit in map(path.__getitem__, models):
-        best = fastreg.fit(X, y, fit.lam, tol=1e-13, warm_start=fit, **settings)
+        best = fastreg.fit(X, y, fit.lam, tol=tol, warm_start=fit, **settings)
         assert oracle.violation(best) < 1e-3
         assert oracle.objective(fit) * (1 - fit.gap - 1e-12) <= oracle.objective(best)
 
@@ -229,3 +229,13 @@ def test_glmnet_mgaussian():
     data, answer = published("glmnet_mgaussian")
     fit = fastreg.fit(data["X"], data["Y"], answer["lam"], joint=True, standardize=True)
     np.testing.assert_allclose(fit.predict(data["X"][:2]), answer["first_predictions"], atol=6e-4)
+
+
+@pytest.mark.parametrize("size", [1000, 6500])
+@pytest.mark.parametrize("kind", KINDS)
+def test_groups_too_large_to_factor_enter_the_model(kind, size):
+    X = np.random.default_rng(0).standard_normal((30, 6500))
+    y, settings = problem(kind, X, size)
+    path = fastreg.path(X, y, n_lams=4, lam_min_ratio=0.2, **settings)
+    assert path.n_nonzero[1:].all()
+    assert_within_gap(X, y, path, [3], 1e-8, **settings)

@@ -124,7 +124,9 @@ def _by_function(metric: Callable[[Array, Array], Any], y: Array, predictions: A
     models = np.moveaxis(predictions if predictions.shape[2] > 1 else predictions[..., 0], 1, 0)
     columns = [np.asarray(metric(y.copy(), model.copy()), float) for model in models]
     if any(column.shape != y.shape[:1] for column in columns):
-        raise ValueError("metric must return one loss for each row, not their mean.")
+        raise ValueError(
+            f"metric must return one loss for each row, not the shape {columns[0].shape}."
+        )
     if not np.isfinite(columns).all():
         raise ValueError("metric returned NaN or infinity. It must always be finite.")
     return np.array(columns).T

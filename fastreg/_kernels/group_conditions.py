@@ -23,7 +23,7 @@ def find_direction(active: Any, group: Any, lam: float) -> None:
         square += entries[k].l1 * entries[k].coef * entries[k].l1 * entries[k].coef
     for k in range(first, first if square else stop):
         e = entries[k]
-        e.expected = gradient[k] if active.state[0].iterates else e.expected
+        e.expected = gradient[k] if active.state[0].uses_cg else e.expected
         length += e.expected * e.expected * e.inverse_square
     group.norm, length = math.sqrt(square), math.sqrt(length)
     group.pull = lam if square else smaller(lam, length)
@@ -38,7 +38,7 @@ def find_direction(active: Any, group: Any, lam: float) -> None:
 def find_errors(working: Any, active: Any, lam: float, size: float) -> int:
     """From the gradient at a residual of this size. Returns the size of the support.
 
-    The state gets the largest relative `error`, and for conjugate gradients a `rough` gap.
+    The state gets the largest relative `error`, and for conjugate gradients a `estimated_gap`.
     """
     state, entries, gradient, support = active.state[0], active.entries, active.gradient, 0
     state.error = worst = slack = by_l2 = unpenalised = 0.0
@@ -65,7 +65,7 @@ def find_errors(working: Any, active: Any, lam: float, size: float) -> int:
             if abs(e.error) - state.noise * e.norm > own * scale:
                 own = (abs(e.error) - state.noise * e.norm) / scale
             support += e.coef != 0.0
-            if state.iterates and e.l1 > 0.0:
+            if state.uses_cg and e.l1 > 0.0:
                 along += e.error * e.direction
                 by_l2 += e.error * e.error / (2.0 * lam * e.l2 + 1e-300)
         state.error = larger(state.error, own)
@@ -78,9 +78,8 @@ def find_errors(working: Any, active: Any, lam: float, size: float) -> int:
             worst, slack = larger(worst, outward + angle), slack + norm * (angle - outward)
         else:
             unpenalised = larger(unpenalised, own * own)
-    state.rough = (
-        smaller(lam * (worst * state.penalty + slack), by_l2) + unpenalised * state.objective
-    )
+    by_l1 = lam * (worst * state.penalty + slack) + smaller(worst * worst, 1.0) * state.objective
+    state.estimated_gap = smaller(by_l1, by_l2) + unpenalised * state.objective
     return support
 
 

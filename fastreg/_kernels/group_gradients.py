@@ -20,7 +20,7 @@ def nearest_allowed(active: Any, group: Any, norm: float) -> float:
 
 @helper
 def precondition(active: Any, lam: float) -> float:
-    """Leave the preconditioned error in the changes and turns. Returns Polak and Ribière's share
+    """Set the changes and rotations to the preconditioned error. Returns Polak and Ribière's share
     of the last search direction, times its slope."""
     entries, novelty, slope = active.entries, 0.0, 0.0
     for g in range(active.state[0].n_groups):
@@ -39,9 +39,9 @@ def precondition(active: Any, lam: float) -> float:
         for k in range(group.first, group.stop):
             e = entries[k]
             axis, square = axis_of(e, e.compliance, lam), e.norm * e.norm
-            turn = (e.error - square * axis * group.change) / (1.0 + e.compliance * square)
-            e.turn = e.compliance * (turn - lam * e.l2 * group.change * e.direction)
-            step = 0.0 if group.binds else group.change * e.direction + e.turn
+            rest = (e.error - square * axis * group.change) / (1.0 + e.compliance * square)
+            e.rotation = e.compliance * (rest - lam * e.l2 * group.change * e.direction)
+            step = 0.0 if group.binds else group.change * e.direction + e.rotation
             slope, novelty = slope + step * e.error, novelty + step * (e.error - e.last_error)
             e.last_error = e.error
     state = active.state[0]
@@ -62,7 +62,7 @@ def choose_search(active: Any, lam: float) -> tuple:
         group.search = kept * (group.change + own * group.search)
         for k in range(group.first, group.stop):
             e = entries[k]
-            e.search = kept * (e.turn + own * e.search)
+            e.search = kept * (e.rotation + own * e.search)
             step = active.steps[k] = group.search * e.direction + e.search
             slope, curvature = slope + step * e.error, curvature + lam * e.l2 * step * step
             if group.kind == PENALISED and moves:
@@ -72,7 +72,7 @@ def choose_search(active: Any, lam: float) -> tuple:
 
 @pruned
 def gradient_step(active: Any, rows: Any, loss: Any, lam: float) -> None:
-    """Set the changes and turns that minimise the expansion along the search direction, with no
+    """Set the changes and rotations that minimise the expansion along the search direction, with no
     norm past zero or a bound."""
     slope, curvature = choose_search(active, lam)
     if loss is not None:
@@ -89,4 +89,4 @@ def gradient_step(active: Any, rows: Any, loss: Any, lam: float) -> None:
         group.change = group.target - group.norm
         for k in range(group.first, group.stop):
             e = active.entries[k]
-            e.turn = length * e.search / e.compliance if e.compliance else 0.0
+            e.rotation = length * e.search / e.compliance if e.compliance else 0.0

@@ -64,11 +64,13 @@ class Model(NamedTuple):
 @helper
 def plan_model(active: Any, model: Any, count: int) -> tuple:
     """For the first `count` groups: R's side, whether it is over the rows, and the columns."""
-    width, compliant = active.state[0].responses, 0
+    width, compliant, grouped = active.state[0].responses, 0, 0
     for g in range(count):
         group = active.groups[g]
-        compliant += (group.stop - group.first) // width if group.kind != LONE and group.norm else 0
-    by_rows = 0 < COLUMNS_PER_ROW * model.scales.size < compliant
+        size = (group.stop - group.first) // width if group.kind != LONE else 0
+        compliant, grouped = compliant + (size if group.norm else 0), grouped + size
+    # Zero groups count by half: they are not factored, but would be in the Gram matrix.
+    by_rows = 0 < 2.0 * COLUMNS_PER_ROW * model.scales.size < compliant + grouped
     columns = active.groups[count - 1].stop // width if count else 0
     return model.scales.size if by_rows else compliant, by_rows, columns
 
@@ -137,6 +139,7 @@ def refresh(active: Any, model: Any, rows: Any, loss: Any, lam: float, count: in
             active.steps[j] = model.roots[first + k]
             mix_columns(active, model, j, j + 1, panel[k, :side])
         fortran("dsyrk LN", (side, size, 1.0, panel, panel.shape[1], 1.0, upper, stride))
+    # The identity keeps it positive definite. After a NaN, the objective's test refuses the step.
     fortran("dpotrf L", (side, upper, stride, 0))
     if width > 1:
         fortran("dtrtri LN", (side, upper, stride, 0))
@@ -158,9 +161,9 @@ def add_axes(active: Any, model: Any, rows: Any, loss: Any, lam: float, count: i
         own = group_compliance(groups[g], groups[g].norm, lam)
         for k in range(groups[g].first, groups[g].stop):
             model.axes[k] = axis_of(active.entries[k], compliance_of(active.entries[k], own), lam)
-    for j in range(state.n_columns):
-        active.steps[j] = 1.0 if width > 1 else model.axes[j]
     columns = groups[count - 1].stop // width
+    for j in range(columns):
+        active.steps[j] = 1.0 if width > 1 else model.axes[j]
     first, stop = (groups[old].first // width, columns) if width > 1 else (old, count)
     if not state.by_rows:
         grow_products(active, rows, loss, columns)
@@ -270,8 +273,8 @@ def find_norms(active: Any, model: Any, step: Any) -> None:
 
 
 @pruned
-def newton_step(active: Any, model: Any, rows: Any, step: Any) -> float:
-    """Set the modelled groups' changes and turns. The model's own step is left in `steps` or,
+def step_on_norms(active: Any, model: Any, rows: Any, step: Any) -> float:
+    """Set the modelled groups' changes and rotations. The model's own step is left in `steps` or,
     over the rows, its change of the residual in `vectors`, over minus the mean curvature.
 
     Returns about what it adds to the gap to scale that residual to a dual point.
@@ -332,10 +335,10 @@ def newton_step(active: Any, model: Any, rows: Any, step: Any) -> float:
         group, square = groups[g], 0.0
         for k in range(np.uint64(group.first), np.uint64(group.stop)):
             e = entries[k]
-            e.turn = inverse * e.error - fall[k]
+            e.rotation = inverse * e.error - fall[k]
             held = group.pull * e.l1 * e.l1 * e.direction + lam * e.l2 * e.coef
-            e.expected = held + curvature * e.turn
-            e.turn -= inverse * lam * e.l2 * group.change * e.direction
+            e.expected = held + curvature * e.rotation
+            e.rotation -= inverse * lam * e.l2 * group.change * e.direction
             square += e.expected * e.expected * e.inverse_square
         if group.kind == PENALISED and group.l2 == 0.0:
             gap = larger(gap, math.sqrt(square) / lam - 1.0)

@@ -17,7 +17,7 @@ from .blas import fortran
 from .gap import GAP_FLOOR, duality_gap, record
 from .group_conditions import find_errors, summarise
 from .group_gradients import gradient_step
-from .group_newton import add_axes, newton_step, plan_model, refresh
+from .group_newton import add_axes, plan_model, refresh, step_on_norms
 from .group_steps import move_if_under, plan_prediction, plan_steps, predict_residual
 from .groups import activate_support, activate_violators, correlate_all, store_coefs
 from .jit import helper, pruned, pruned_kernel
@@ -46,10 +46,12 @@ FALLING = 0.9
 NEARLY_EXACT = 1e-5
 # Turns without a lower objective or error, after which rounding is all that is left.
 NEWTON_STALLS, GRADIENT_STALLS = 12, 60
-# The cost of a multiply-add in a factorisation, where one with a vector costs 1.
-PRODUCT_COST = 0.3
+# Where a multiply-add with a vector costs 1: one among matrices, and the upkeep of an entry.
+PRODUCT_COST, ENTRY_COST = 0.3, 15.0
+# The passes over the active columns that a step of conjugate gradients takes.
+GRADIENT_PASSES = 3.0
 # The models that a path takes for each lam, and the largest matrix that one may have.
-REFRESHES, LARGEST_MODEL = 0.3, 6000
+MODELS_PER_LAM, LARGEST_MODEL = 0.3, 6000
 
 
 @pruned
@@ -80,9 +82,8 @@ def begin_step(working: Any, active: Any, rows: Any, loss: Any, lam: float) -> N
     activate_violators(working, active, JOIN * lam, ahead if state.done else 0.0)
     for g in range(state.n_groups):
         group = active.groups[g]
-        shift = working.starts[group.source] - group.first
         for k in range(group.first, group.stop):
-            active.entries[k].expected = fall * working.gradient[shift + k]
+            active.entries[k].expected = fall * working.gradient[group.shift + k]
     for source in range(working.lengths.size):
         working.summaries[source].checked = working.lengths[source]
     state.earlier_lam, state.lam = state.lam, lam
@@ -107,8 +108,8 @@ def measure(working: Any, active: Any, rows: Any, loss: Any, step: Any) -> None:
     state.least_objective = smaller(state.least_objective, state.objective)
     state.least_error = smaller(state.least_error, state.error)
     state.exact = step.asked and support <= EXACT_SUPPORT
-    stalled = state.stalls >= (GRADIENT_STALLS if state.iterates else NEWTON_STALLS)
-    state.spent = stalled or step.sweeps >= step.max_sweeps
+    stalled = state.stalls >= (GRADIENT_STALLS if state.uses_cg else NEWTON_STALLS)
+    state.must_stop = stalled or step.sweeps >= step.max_sweeps
 
 
 @pruned
@@ -122,7 +123,7 @@ def certify(working: Any, active: Any, rows: Any, loss: Any, batch: Any) -> bool
             apart, square = apart + difference * difference, square + dual[cell] * dual[cell]
     else:
         apart = 2.0 * divergence(loss.point, dual, 1.0)
-    if not (state.spent or apart <= 2.0 * step.tol * state.scale):
+    if not (state.must_stop or apart <= 2.0 * step.tol * state.scale):
         return True
     store_coefs(working, active)
     apart += 2.0 * check_working_set(working, active, rows, dual)
@@ -133,43 +134,54 @@ def certify(working: Any, active: Any, rows: Any, loss: Any, batch: Any) -> bool
     is_open = step.sweeps < step.max_sweeps and (state.exact or gap > step.tol)
     if is_open and activate_violators(working, active, step.lam * (1.0 + PRECISION), 0.0):
         state.least_error, state.last_error, state.stalls = np.inf, np.inf, 0
-    elif gap <= step.tol or state.spent:
+    elif gap <= step.tol or state.must_stop:
         state.done, state.turns = state.done + 1, -1
         return record(batch, state.done - 1, working.unknowns, dual, gap, state.deviance)
     return True
 
 
 @pruned
-def choose_method(active: Any, model: Any, loss: Any) -> None:
-    """Whether conjugate gradients take this turn, and else whether the model is to be `fresh`.
-
-    Each is tried for as long as the other would have taken.
-    """
+def estimate_costs(active: Any, loss: Any, side: int, by_rows: bool, columns: int) -> tuple:
+    """In multiply-adds: a pass over the active columns, a Newton turn, and a new model."""
     state, stored = active.state[0], active.block.values.size / larger(active.columns.size, 1)
-    side, by_rows, columns = plan_model(active, model, state.n_groups)
     count, width = 1.0 * state.n_groups, state.responses
-    units, vectors = columns if width > 1 else count, 1.0 + 0.3 * (width - 1)
-    passing = stored * columns * vectors + 15.0 * columns * width + active.move.size
+    units, vectors = columns if width > 1 else count, 1.0 + PRODUCT_COST * (width - 1)
+    passing = stored * columns * vectors + ENTRY_COST * columns * width + active.move.size
     ridge = 2.0 * passing if by_rows else vectors * columns * columns
     turn = 2.0 * passing + ridge + vectors * side * (side + 2.0 * units) + 2.0 * count * count
     products = side * side * ((columns if by_rows else 0) + side / 3.0 + units)
     products += side * units * units + count * count * count / 3.0
     if loss is not None:
         products += 0.0 if by_rows else columns * stored * columns
-    renewal = 0.5 * PRODUCT_COST * products + 2.0 * ridge
+    return passing, turn, 0.5 * PRODUCT_COST * products + 2.0 * ridge
+
+
+@pruned
+def choose_method(active: Any, model: Any, loss: Any) -> None:
+    """Whether conjugate gradients take this turn, and else whether the model is factored anew.
+
+    Each is tried for as long as the other would have taken.
+    """
+    state = active.state[0]
+    side, by_rows, columns = plan_model(active, model, state.n_groups)
+    passing, turn, renewal = estimate_costs(active, loss, side, by_rows, columns)
+    units = columns if state.responses > 1 else state.n_groups
     fits = larger(units, side if by_rows else columns) <= LARGEST_MODEL
 
-    as_gradient_steps = (REFRESHES * renewal + EXACT_TURNS * turn) / (3.0 * passing)
-    if state.iterates and (state.turns > 2.0 * as_gradient_steps or state.stalls > NEWTON_STALLS):
+    as_gradient_steps = (MODELS_PER_LAM * renewal + EXACT_TURNS * turn) / (
+        GRADIENT_PASSES * passing
+    )
+    if state.uses_cg and (state.turns > 2.0 * as_gradient_steps or state.stalls > NEWTON_STALLS):
         state.patience = 2.0 * larger(1.0 * state.turns, as_gradient_steps)
-    iterates = not fits or (as_gradient_steps > state.patience and not state.exact)
+    uses_cg = not fits or (as_gradient_steps > state.patience and not state.exact)
     crawls = state.turns > ROUGH_TURNS and state.error > FALLING * state.last_error
-    if iterates or state.iterates or crawls or state.refreshes >= HARD_REFRESHES:
+    if uses_cg or state.uses_cg or crawls or state.refreshes >= HARD_REFRESHES:
         state.waste = np.inf
     state.waste += turn if state.turns >= (EXACT_TURNS if state.exact else ROUGH_TURNS) else 0.0
-    state.stalls, state.iterates = state.stalls * (iterates == state.iterates), iterates
-    state.fresh = state.waste > (renewal if state.turns else 1e300)
-    state.work += passing if iterates else turn + state.fresh * renewal
+    state.stalls, state.uses_cg = state.stalls * (uses_cg == state.uses_cg), uses_cg
+    # A lam's first turn refactors only if the model is invalid, when the waste is infinite.
+    state.refactors = state.waste > (renewal if state.turns else 1e300)
+    state.work += passing if uses_cg else turn + state.refactors * renewal
 
 
 @helper
@@ -177,13 +189,13 @@ def has_room(active: Any, model: Any, count: int) -> bool:
     """For a model of `count` groups. If not, the state says how large a new one would be."""
     state = active.state[0]
     side, by_rows, columns = plan_model(active, model, count)
-    if state.fresh:
+    if state.refactors:
         state.side, state.by_rows = side, by_rows
     units = columns if state.responses > 1 else count
     fits = state.side <= len(model.upper) and units < len(model.reduced)
     if fits and (state.by_rows or columns <= len(active.gram)):
         return True
-    state.side, state.by_rows, state.units, state.n_rows = side, by_rows, units, columns
+    state.side, state.by_rows, state.units, state.gram_side = side, by_rows, units, columns
     return False
 
 
@@ -191,16 +203,16 @@ def has_room(active: Any, model: Any, count: int) -> bool:
 def take_newton_step(active: Any, model: Any, rows: Any, loss: Any, step: Any, count: int) -> None:
     """On the first `count` groups. If the step may be the last, this finds its dual point too."""
     state, gap, columns = active.state[0], 0.0, np.int64(0)
-    if state.fresh:
+    if state.refactors:
         refresh(active, model, rows, loss, step.lam / state.curvature, count)
         state.waste, state.refreshes = 0.0, state.refreshes + 1
     if count > state.modelled:
         add_axes(active, model, rows, loss, step.lam / state.curvature, count)
     if count:
-        gap = newton_step(active, model, rows, step)
+        gap = step_on_norms(active, model, rows, step)
         columns = active.groups[count - 1].stop // state.responses
     is_near = state.error <= NEARLY_EXACT if state.exact else gap <= step.tol * state.scale
-    state.has_dual = state.spent or is_near
+    state.has_dual = state.must_stop or is_near
     if state.has_dual and state.by_rows:
         for cell in range(active.dual.size):
             active.dual[cell] = active.residual[cell] - state.curvature * model.vectors[cell]
@@ -232,7 +244,7 @@ def solve_groups(
             begin_step(working, active, rows, loss, step.lam)
         if state.exact or not state.has_dual:  # else the gap alone decides
             measure(working, active, rows, loss, step)
-        if state.has_dual and (state.spent or not state.exact or state.error <= PRECISION):
+        if state.has_dual and (state.must_stop or not state.exact or state.error <= PRECISION):
             if certify(working, active, rows, loss, batch):
                 continue
             break
@@ -241,24 +253,24 @@ def solve_groups(
         count, swept = state.n_groups, step.sweeps
         # Each failed proof asks for a smaller error before the next.
         allowed = 0.8 * step.tol * state.scale / (1 + state.refreshes * state.refreshes)
-        if state.iterates and state.rough > allowed and not state.spent:
+        if state.uses_cg and state.estimated_gap > allowed and not state.must_stop:
             gradient_step(active, rows, loss, step.lam)
             state.has_dual = False
         else:
-            count = state.n_free if state.iterates else count
+            count = state.n_free if state.uses_cg else count
             if not has_room(active, model, count):
                 return GRAM_FULL
             take_newton_step(active, model, rows, loss, step, count)
 
         share = 1.0
-        for attempt in range(HALVINGS if state.fresh else 1):
+        for attempt in range(HALVINGS if state.refactors else 1):
             gain = plan_steps(active, count, step.lam, share, attempt == 0)
             ceiling = state.objective + ROUNDING * state.scale - SUFFICIENT * larger(gain, 0.0)
-            if not state.fresh:
+            if not state.refactors:
                 ceiling = state.least_objective + LENIENCY * state.scale
             if move_if_under(active, rows, loss, step.lam, ceiling):
                 break
             share, state.waste, state.slope = 0.5 * share if attempt else 1.0, np.inf, 0.0
         state.turns, step.sweeps = state.turns + 1, swept + 1
-        state.last_error = np.inf if state.fresh else state.error
+        state.last_error = np.inf if state.refactors else state.error
     return FINISHED

@@ -19,7 +19,7 @@ from .scalars import larger, smaller
 
 @helper
 def plan_steps(active: Any, count: int, lam: float, share: float, polar: bool) -> float:
-    """Set the steps and trials for this share of the first `count` groups' changes and turns.
+    """Set the steps and trials for this share of the first `count` groups' changes and rotations.
 
     Returns what the objective would gain without its curvature.
     """
@@ -37,20 +37,19 @@ def plan_steps(active: Any, count: int, lam: float, share: float, polar: bool) -
         own, vanishes = group_compliance(group, norm, lam / curvature), polar and norm <= 0.0
         for k in range(np.uint64(group.first), np.uint64(group.stop)):
             e = entries[k]
-            turn = share * e.turn * compliance_of(e, own) if g < count else 0.0
-            steps[k] = -e.coef if vanishes else change * e.direction + turn
+            beside = share * e.rotation * compliance_of(e, own) if g < count else 0.0
+            steps[k] = -e.coef if vanishes else change * e.direction + beside
             e.trial, gain = e.coef + steps[k], gain + e.error * steps[k]
     return gain
 
 
 @helper
 def plan_prediction(working: Any, active: Any, ahead: float) -> None:
-    """The same along the line through the last two solutions, up to zero or a bound."""
+    """Set the steps and trials by extrapolating the last two solutions, up to zero or a bound."""
     for g in range(active.state[0].n_groups):
         group, along = active.groups[g], 0.0
-        shift = working.starts[group.source] - group.first
         for k in range(group.first, group.stop):
-            e, c = active.entries[k], working.unknowns[shift + k]
+            e, c = active.entries[k], working.unknowns[group.shift + k]
             line = e.coef + ahead * (e.coef - c.checked) if ahead else e.coef
             e.trial, c.checked = smaller(larger(line, c.lower), c.upper), e.coef
             along += e.l1 * e.trial * e.l1 * e.coef
@@ -100,7 +99,7 @@ def move_if_under(active: Any, rows: Any, loss: Any, lam: float, ceiling: float)
 
 @pruned
 def predict_residual(active: Any, rows: Any, loss: Any, count: int) -> None:
-    """Leave in `dual` that after the steps of the first `count` columns, by the frozen Hessian."""
+    """Set `dual` to the residual that is predicted after the first `count` columns' steps."""
     find_move(active, rows, count, active.move)
     if loss is None:
         for cell in range(active.move.size):

@@ -35,12 +35,13 @@ ENTRY = _record(
     "expected "  # the gradient at the optimum, by the last Newton step
     "direction "  # coef over the group's norm; where that is 0, the expected way out
     "error "  # the objective's steepest descent
-    "turn "  # the step beside the direction, over the compliance
+    "rotation "  # the step beside the direction, over the compliance
     "compliance "  # as the model has it
     "search last_error",  # of conjugate gradients; the search is the part beside the direction
 )
 GROUP = _record(
-    "source first stop kind binds",  # its place in the working set, and the range of its entries
+    "source first stop "  # its place in the working set, and the range of its entries
+    "shift kind binds",  # from an entry to its unknown in the working set
     "lower upper norm "
     "l2 "  # the L2 weight of that norm; 0 for a lone unknown
     "pull "  # the part of the gradient along the direction that the penalty holds
@@ -49,13 +50,13 @@ GROUP = _record(
 STATE = _record(
     "responses n_groups n_columns n_free "  # the unpenalised groups stand first
     "modelled n_gram side by_rows "  # the model's groups, the Gram matrix's rows, and the factor
-    "units n_rows "  # the room that a model lacks
+    "units gram_side "  # the room that a model lacks
     "done turns refreshes stalls "  # steps of the batch; the others are at this lam
-    "has_dual exact spent iterates fresh",
+    "has_dual exact must_stop uses_cg refactors",
     "lam earlier_lam rounding noise curvature "
     "empty_objective deviance penalty objective least_objective "
     "scale "  # of the gap
-    "error rough least_error last_error "
+    "error estimated_gap least_error last_error "
     "slope patience "  # of conjugate gradients: the last one, and the steps that they may need
     "waste work",  # what the model has cost beside a fresh one; inf if it misled
 )
@@ -147,7 +148,7 @@ def activate(working: Any, active: Any, source: int) -> None:
     first, stop, width = working.starts[source], working.starts[source + 1], state.responses
     group, leader = active.groups[state.n_groups], working.unknowns[first]
     group.source, group.first = source, state.n_columns * width
-    group.stop, group.search = group.first + stop - first, 0.0
+    group.stop, group.shift, group.search = group.first + stop - first, first - group.first, 0.0
     group.kind = LONE if stop - first == 1 else PENALISED if leader.l1 > 0.0 else FREE
     group.lower, group.upper = 0.0 if group.kind == PENALISED else leader.lower, leader.upper
     group.l2 = leader.l2 / (leader.l1 * leader.l1) if group.kind == PENALISED else 0.0
@@ -218,8 +219,7 @@ def store_coefs(working: Any, active: Any) -> int:
     count = 0
     for g in range(active.state[0].n_groups):
         group = active.groups[g]
-        shift = working.starts[group.source] - group.first
         for k in range(group.first, group.stop):
-            working.unknowns[shift + k].coef = active.entries[k].coef
+            working.unknowns[group.shift + k].coef = active.entries[k].coef
             count += active.entries[k].coef != 0.0
     return count

@@ -34,16 +34,22 @@ class Exposure:
         self._safe_lam, self._curvature = noise / EXPOSED, curvature
 
     def first_spoilt_step(self, sub: Subproblem, steps: Array, rounding: float) -> int | None:
-        """Add what rounding could hide to the gaps, and find a step where rounding is the limit."""
+        """Widen the gaps, and find a step where rounding is the limit."""
+        if (hidden := self.widen_gaps(sub, steps, rounding)) is None:
+            return None
+        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
+        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
+        return int(spoilt.argmax()) if spoilt.any() else None
+
+    def widen_gaps(self, sub: Subproblem, steps: Array, rounding: float) -> Array | float | None:
+        """Add what rounding could hide, and return that; None if there is no need to look."""
         # A step that misses its tolerance ends the batch.
         lam, tol, gap, *_ = steps.item(-1)
         if lam > self._safe_lam and gap <= tol:
             return None
         hidden = self._hidden_gains(sub, steps, rounding)
         steps["gap"] = np.minimum(steps["gap"] + hidden, 1.0)
-        stalled = (steps["gap"] > steps["tol"]) & (steps["sweeps"] < steps["max_sweeps"])
-        spoilt = steps["asked"] & (stalled | (hidden > NEGLIGIBLE))
-        return int(spoilt.argmax()) if spoilt.any() else None
+        return hidden
 
     def _hidden_gains(self, sub: Subproblem, steps: Array, rounding: float) -> Array | float:
         """For each step, the most that gradients with this rounding hide, over the objective."""

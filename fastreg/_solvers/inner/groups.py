@@ -70,7 +70,7 @@ class GroupSolver:
             begins = False
             checkpoint()
         sub.done = self._state["done"].item()
-        self._exposure.first_spoilt_step(sub, batch.steps[: sub.done], sub.rounding)
+        self._exposure.widen_gaps(sub, batch.steps[: sub.done], sub.rounding)
         in_use = np.logical_or.reduceat(unknowns["coef"] != 0, starts[:-1])
         return put_first(unknowns, in_use.repeat(np.diff(starts)))
 
@@ -117,7 +117,7 @@ class GroupSolver:
         most = min(COLUMNS_PER_ROW * len(self._scales) or width, width)
         side = capacity(state["side"], len(self._upper), most)
         units = capacity(state["units"], len(self._reduced))
-        columns = capacity(0 if state["by_rows"] else state["n_rows"], len(self._gram))
+        columns = capacity(0 if state["by_rows"] else state["gram_side"], len(self._gram))
         floats = 2 * columns**2 + side**2 + units * (side + 2 * units)
         require_memory(floats, f"A support of {state['n_columns']:,} columns")
         if columns > len(self._gram):

@@ -18,6 +18,8 @@ from .state import PathState
 
 # A working set's spare room grows with this power of the groups' size.
 BREADTH = 0.75
+# There is always room for the largest group of such a score.
+HIGH_SCORE = 0.9
 
 
 class GroupedPath(PathState):
@@ -25,6 +27,7 @@ class GroupedPath(PathState):
 
     def __init__(self, problem: Problem, form: StandardForm, center: Array, owners: Array) -> None:
         self._owners, self._sums = owners, np.empty(owners.max() + 1)
+        self._sizes = np.bincount(owners)
         self._breadth = (len(owners) / len(self._sums)) ** BREADTH
         self._responses = form.outputs if isinstance(form.task.loss, JointSquaredError) else 1
         super().__init__(problem, form, center)
@@ -32,6 +35,10 @@ class GroupedPath(PathState):
 
     def _pool_scores(self) -> None:
         screen.pool_scores(self._ws.scores, self._ws.l1, self._owners, self._sums)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        self._tied = int(self._sizes[self._sums > HIGH_SCORE].max(initial=0))
 
     def _anchor_on(self, residual: Array, gradient: Array) -> float:
         largest, ws = super()._anchor_on(residual, gradient), self._ws
@@ -39,8 +46,9 @@ class GroupedPath(PathState):
         if not largest:
             return 0.0
         pooled = self._sums[self._sums < np.inf].max()
-        for array in ws.anchor, ws.products, ws.scores:
+        for array in ws.anchor, ws.products, ws.scores, self._sums:
             array /= pooled
+        self._make_room()
         return largest * pooled
 
     def _screen(self) -> bool:
@@ -70,7 +78,7 @@ class GroupedPath(PathState):
         return count
 
     def _solve_on(self, store: ColumnStore, records: Array) -> tuple[int, int]:
-        if self._responses == 1 and not records["l1"].any():  # the fit that the path starts from
+        if self._responses == 1 and not self._step_lams:  # the fit that the path starts from
             return super()._solve_on(store, records)
         form, ids, step = self._form, self._ids, self._responses
         order = np.lexsort((ids, form.columns_of(ids), self._owners[ids]))

@@ -32,6 +32,7 @@ class PathState:
 
     _breadth = 1.0  # scales the working set's spare room
     _longest_step = LONGEST_STEP
+    _tied = 0  # the most unknowns that share a high score: they join together or not at all
 
     def __init__(self, problem: Problem, form: StandardForm, center: Array) -> None:
         self._problem, self._form, self._center = problem, form, center
@@ -50,6 +51,7 @@ class PathState:
         self._entry_ids, self._entries, self._n_entries = _NO_IDS, _NO_FLOATS, 0
         self._support = self._least_size = self._position = 0
         self.has_all_columns = self.finished = False
+        self._step_lams: list[float] = []
         if form.n_intercepts:
             self._start_from(_NO_IDS, _NO_FLOATS)
 
@@ -104,7 +106,7 @@ class PathState:
         )
         # Without an L1 term no column can be ruled out.
         self.has_all_columns |= size == form.n_coefs or not form.task.penalty.l1_ratio
-        wanted = max(size - self._kept, size // 4) + self._n_free
+        wanted = max(size - self._kept, size // 4) + self._n_free + self._tied
         return form.columns_of(self._choose(len(form.gradient) if self.has_all_columns else wanted))
 
     def solve_batch(self, store: ColumnStore) -> None:
