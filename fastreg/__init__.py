@@ -10,6 +10,7 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from ._api import cv, cv_each, fit, fit_each, path, path_each, stability
+from ._input import Genotypes, Stack, hstack, read_bed
 from ._runtime import import_extra
 from ._textbook import fit_noisy, textbook_penalty
 from .exceptions import ConvergenceWarning, GridEdgeWarning, NoOptimumWarning
@@ -24,18 +25,22 @@ __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
     "Fit",
+    "Genotypes",
     "GridEdgeWarning",
     "NoOptimumWarning",
     "RegularizationPath",
     "Stability",
+    "Stack",
     "cv",
     "cv_each",
     "fit",
     "fit_each",
     "fit_noisy",
+    "hstack",
     "load",
     "path",
     "path_each",
+    "read_bed",
     "stability",
     "textbook_penalty",
 ]

@@ -9,7 +9,7 @@ standard deviation. A Cox model has no b, and its loss is minus the log partial 
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +19,6 @@ from ._stability import select_stably
 from ._tuning import cv_all
 from .results import ByResponse, CrossValidation, Fit, RegularizationPath, Stability
 
-IfNan = Literal["raise", "omit"]
 Lams = ArrayLike | None
 Start = Fit | RegularizationPath | None
 
@@ -28,8 +27,9 @@ Start = Fit | RegularizationPath | None
 def fit(X: Any, y: Any, lam: float, *, warm_start: Start = None, **options: Unpack[Options]) -> Fit:
     """Fit one model: the lasso, unless `l1_ratio` says otherwise.
 
-    X is an array, a memory map, a sparse matrix, a data frame or a Dask array, and y has one value
-    for each of its rows. `lam` is the strength of the penalty; 0 is no penalty. `warm_start`,
+    X is an array, a memory map, a sparse matrix, a data frame, a Dask array, or what `read_bed` or
+    `hstack` gives. y has one value for each of its rows.
+    `lam` is the strength of the penalty; 0 is no penalty. `warm_start`,
     an earlier fit or path, changes the time and not the answer.
     """
     return fit_all(X, y, lam, warm_start, options)[0]
@@ -78,14 +78,13 @@ def fit_each(
     lam: float,
     *,
     warm_start: Start | Sequence[Start] = None,
-    nan_policy: IfNan = "raise",
     **options: Unpack[Options],
 ) -> ByResponse[Fit]:
     """`fit` for each column of Y, sharing the passes over X.
 
     With `nan_policy="omit"`, each response leaves out the rows where it is missing.
     """
-    results = fit_all(X, Y, lam, warm_start, {**options, "nan_policy": str(nan_policy)})
+    results = fit_all(X, Y, lam, warm_start, {**options, "each": True})
     return ByResponse(results, column_labels(Y))
 
 
@@ -94,19 +93,17 @@ def path_each(
     X: Any,
     Y: Any,
     lams: Lams = None,
-    *,
-    nan_policy: IfNan = "raise",
     **options: Unpack[PathOptions],
 ) -> ByResponse[RegularizationPath]:
     """`path` for each column of Y, sharing the passes over X. See `fit_each` for `nan_policy`."""
-    results = path_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    results = path_all(X, Y, lams, {**options, "each": True})
     return ByResponse(results, column_labels(Y))
 
 
 @takes_options
 def cv_each(
-    X: Any, Y: Any, lams: Lams = None, *, nan_policy: IfNan = "raise", **options: Unpack[CvOptions]
+    X: Any, Y: Any, lams: Lams = None, **options: Unpack[CvOptions]
 ) -> ByResponse[CrossValidation]:
     """`cv` for each column of Y, on the same folds. See `fit_each` for `nan_policy`."""
-    results = cv_all(X, Y, lams, {**options, "nan_policy": str(nan_policy)})
+    results = cv_all(X, Y, lams, {**options, "each": True})
     return ByResponse(results, column_labels(Y))

@@ -175,4 +175,5 @@ def make_path(problem: Problem, task: Task, solution: Solution, relax: float) ->
         problem.groups,
         task.penalty.joint,
         task.loss.names,
+        problem.encoding,
     )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ._api import fit
 from ._designs import TILE_ENTRIES, tiles
-from ._fitting import r_squared
+from ._fitting import make_path, r_squared, solve_tasks
 from ._input import (
     DEFAULTS,
     integer,
@@ -20,7 +20,7 @@ from ._input import (
     require_non_negative,
 )
 from ._model import Grid, Penalty, Problem, Task
-from ._runtime import Array, require_memory
+from ._runtime import Array, require_memory, running
 from ._solvers.linalg import centered, stack_triangles
 from ._solvers.standard_form import StandardForm, standardise
 from .results import Fit
@@ -39,6 +39,7 @@ def textbook_penalty(lam: ArrayLike, l2_share: float) -> dict[str, Any]:
     return {**strength, "l1_ratio": (1 - share) / (1 + share)}
 
 
+@running()
 def fit_noisy(
     X: Any,
     y: Any,
@@ -61,7 +62,8 @@ def fit_noisy(
     lam = float(variances.max())
     if copies is None:
         factor = variances / lam if variances.min() < lam else None
-        return fit(X, y, lam, l1_ratio=0.0, penalty_factor=factor, **shared)
+        task = Task(loss, loss.rows, Penalty(0.0, factor=factor), Grid(np.array([lam])))
+        return make_path(problem, *solve_tasks(problem, [task])[0], 0.0)[0]
 
     copies, p = integer("copies", copies, 1), problem.width
     advice = "Use copies=None, the exact average over all noise."
@@ -79,7 +81,14 @@ def fit_noisy(
         y_mean, mean = rows.center(Y)[0][0], form.columns.origin + form.columns.offset
         intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
     scales, names = form.columns.scales, problem.names
-    model = replace(model, intercept=intercept, lam=lam, feature_names=names, _scales=scales)
+    model = replace(
+        model,
+        intercept=intercept,
+        lam=lam,
+        feature_names=names,
+        _scales=scales,
+        _encoding=problem.encoding,
+    )
     rss = rows.weights @ (Y[0] - model.predict(X)) ** 2
     return replace(model, train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])))
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, overload
 import numpy as np
 import scipy.sparse
 
-from ._model import Coefs, FamilyName, FeatureGroups, Layout
+from ._model import NO_ENCODING, Categories, Coefs, Encoding, FamilyName, FeatureGroups, Layout
 from ._output import archive, display, plots, prediction, tables
 from ._output.baseline import BaselineHazard
 from ._runtime import Array, require_memory
@@ -116,6 +116,7 @@ class Fit(_Models):
     _groups: FeatureGroups | None = None  # this and the rest are not in format versions 1 to 4
     joint: bool = False
     responses: Classes | None = None  # the names of joint ones
+    _encoding: Encoding = NO_ENCODING
 
     @cached_property
     def support(self) -> Array:
@@ -211,6 +212,7 @@ class RegularizationPath(_Models):
     _groups: FeatureGroups | None = None
     joint: bool = False
     responses: Classes | None = None
+    _encoding: Encoding = NO_ENCODING
 
     @property
     def converged(self) -> bool:
@@ -277,6 +279,7 @@ class RegularizationPath(_Models):
             self._groups,
             self.joint,
             self.responses,
+            self._encoding,
         )
 
     def predict(self, X: Any, *, offset: Any = None, kind: Kind = "response") -> Array:
@@ -490,7 +493,7 @@ class Stability(_Result):
 
 
 Result = Fit | RegularizationPath | CrossValidation | Stability
-_PARTS = BaselineHazard, FeatureGroups
+_PARTS = BaselineHazard, Categories, Encoding, FeatureGroups
 
 
 class ByResponse[AnyResult: Result](list[AnyResult]):

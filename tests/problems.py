@@ -134,3 +134,31 @@ ALL_STORAGES = STORAGES | {
     "pandas": pd.DataFrame,
     "polars": lambda X: pl.DataFrame(X, orient="row"),
 }
+
+
+def genotypes(n, p, seed=0):
+    """Allele counts, of which a twentieth are missing."""
+    rng = np.random.default_rng(seed)
+    calls = rng.binomial(2, rng.uniform(0.1, 0.9, p), (n, p))
+    return np.where(rng.random((n, p)) < 0.05, np.nan, calls)
+
+
+def write_bed(stem, calls, ids=None, alleles=None):
+    """By PLINK's specification: 00 is two of the first allele, 10 one, 11 none, 01 missing."""
+    n, p = calls.shape
+    codes = np.zeros((p, n + -n % 4), np.uint8)
+    codes[:, :n] = np.select([calls == 2, calls == 1, calls == 0], [0b00, 0b10, 0b11], 0b01).T
+    packed = codes[:, 0::4] | codes[:, 1::4] << 2 | codes[:, 2::4] << 4 | codes[:, 3::4] << 6
+    Path(f"{stem}.bed").write_bytes(bytes([0x6C, 0x1B, 0x01]) + packed.tobytes())
+    ids = [f"rs{k}" for k in range(p)] if ids is None else ids
+    variants = zip(ids, alleles or ["A\tG"] * p, strict=True)
+    lines = (f"1\t{name}\t0\t{100 + k}\t{pair}\n" for k, (name, pair) in enumerate(variants))
+    Path(f"{stem}.bim").write_text("".join(lines))
+    Path(f"{stem}.fam").write_text("".join(f"f{k // 3} s{k} 0 0 1 -9\n" for k in range(n)))
+    return stem
+
+
+def imputed(X, weights=None):
+    """With each column's weighted mean in its gaps."""
+    means = np.ma.average(np.ma.masked_invalid(X), axis=0, weights=weights).filled(0)
+    return np.where(np.isnan(X), means, X)

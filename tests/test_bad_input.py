@@ -45,11 +45,10 @@ def test_values_of_x(call, store, shape, l1_ratio, value, word):
 
 @pytest.mark.parametrize("shape", [(12, 30), (3000, 10)])
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.0])
-def test_nan_is_found_in_rows_and_columns_that_are_left_out(call, shape, l1_ratio):
+def test_nan_is_found_in_columns_that_are_left_out(call, shape, l1_ratio):
     X, y = gaussian(*shape)
-    for settings in ({"penalty_factor": {3: np.inf}}, {"sample_weight": np.arange(len(y)) != 7}):
-        with pytest.raises(ValueError, match="row 7, column 3"):
-            call(spoilt(X, (7, 3), np.nan), y, l1_ratio=l1_ratio, **settings)
+    with pytest.raises(ValueError, match="row 7, column 3"):
+        call(spoilt(X, (7, 3), np.nan), y, l1_ratio=l1_ratio, penalty_factor={3: np.inf})
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,7 @@ def test_nan_is_found_in_rows_and_columns_that_are_left_out(call, shape, l1_rati
         ([[1, 2], [3]], [1, 2], "rectangular"),
         (pd.DataFrame({"a": Y, "city": ["x"] * 12}), Y, "'city'"),
         (pd.DataFrame({"a": Y, "day": pd.date_range("2020", periods=12)}), Y, "'day'"),
-        (pd.DataFrame({"a": Y, "kind": pd.Categorical([1, 2] * 6)}), Y, "'kind'"),
+        (pd.DataFrame({"a": Y, "kind": ["a", "b"] * 6}), Y, "'kind'"),
         (pd.DataFrame({"age": pd.array([1] * 11 + [None], "Int64")}), Y, "row 11, column 'age'"),
         (pd.DataFrame(X[:, :2], columns=["a", "a"]), Y, "several columns named 'a'"),
         (pl.DataFrame({"a": Y, "city": ["x"] * 12}), Y, "'city'"),

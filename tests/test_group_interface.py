@@ -129,7 +129,9 @@ def test_joint_responses_keep_their_names():
         ({"feature_groups": {"z": 1}}, "'z', which is not a column"),
         ({"feature_groups": "abcdefgh"}, "a label for each column"),
         ({"feature_groups": [0, None, *range(6)]}, "no label for column 'b'"),
-        ({"feature_groups": [0, "a", *range(6)]}, "cannot be sorted"),
+        ({"feature_groups": [0, (1, 2), *range(6)]}, "cannot be sorted"),
+        ({"feature_groups": [[0, 1, 2], [3]]}, "holds lists of columns"),
+        ({"feature_groups": {"early": [0, 1]}}, "holds lists of columns"),
         (
             {"feature_groups": GROUPS, "penalty_factor": {"g": 2}},
             "both . and . in the group 'late'",
@@ -139,7 +141,7 @@ def test_joint_responses_keep_their_names():
         ({"y": Y}, "3 columns.* joint=True, or fit_each"),
         ({"y": Y, "joint": True, "bounds": (0, None)}, "takes no bounds"),
         ({"y": Y, "joint": True, "metric": "correlation"}, "needs one response"),
-        ({"y": Y.abs(), "joint": True, "family": "poisson"}, "3 columns.* use fit_each"),
+        ({"y": Y.abs(), "joint": True, "family": "poisson"}, "joint=True is for the gaussian"),
     ],
 )
 def test_errors_name_the_cause(settings, message):
@@ -193,3 +195,17 @@ def test_groups_are_saved_whole_and_old_files_open(tmp_path):
             close(old.predict(FRAME), result.predict(FRAME))
             assert old.joint and old.responses.tolist() == Y.columns.tolist()
         assert old.selected_groups.tolist() == result.selected_groups.tolist() != []
+
+
+@pytest.mark.parametrize("mapping", [{0: 1, 5: 1}, {0: "x", 5: "x"}])
+def test_a_models_own_groups_give_that_model_again(mapping):
+    X, y = FRAME.to_numpy(), Y["fat"].to_numpy()
+    fit = fastreg.fit(X, y, 0.01, feature_groups=mapping)
+    assert len(set(fit.feature_groups)) == 7
+    close(fastreg.fit(X, y, 0.01, feature_groups=fit.feature_groups).coef, fit.coef)
+
+
+def test_responses_that_match_in_part_are_not_paired_by_position():
+    fit = fastreg.fit(FRAME, Y, 0.01, joint=True)
+    with pytest.raises(ValueError, match="in another place than the model"):
+        fit.evaluate(FRAME, Y.iloc[:, ::-1].rename(columns={"fat": "Fat"}))

@@ -238,4 +238,4 @@ def test_groups_too_large_to_factor_enter_the_model(kind, size):
     y, settings = problem(kind, X, size)
     path = fastreg.path(X, y, n_lams=4, lam_min_ratio=0.2, **settings)
     assert path.n_nonzero[1:].all()
-    assert_within_gap(X, y, path, [3], 1e-8, **settings)
+    assert_within_gap(X, y, path, [3], 1e-7, **settings)

@@ -121,9 +121,9 @@ def test_variances_go_by_name():
 
 
 @every_call
-def test_levels_and_dates_are_not_numbers(call):
+def test_text_and_dates_are_not_numbers(call):
     levels = pd.Categorical(BY_ROW["groups"])
-    for column in (levels, DAYS):
+    for column in (levels.astype(str), DAYS):
         with pytest.raises(TypeError, match="X's column 'd'"):
             CALLS[call](FRAME.assign(d=column), Y)
     dates = pl.DataFrame({"y": np.arange(24).astype("M8[D]")})

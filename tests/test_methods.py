@@ -8,7 +8,7 @@ from problems import gaussian, options, text
 from sklearn.linear_model import ElasticNet, Ridge
 
 import fastreg
-from fastreg._designs import DenseDesign
+from fastreg._designs import DenseDesign, Design
 
 INNER = "fastreg._solvers.inner"
 
@@ -117,7 +117,7 @@ def test_ridge_within_bounds_reads_a_large_x_in_place(option, store, monkeypatch
     upper = np.where(np.isin(np.arange(600), [1, 300]), np.inf, 0.02)  # those may be unpenalised
     settings = {"l1_ratio": 0, "bounds": (-2 * upper, upper)} | options(option, *X.shape)
     monkeypatch.setattr("fastreg._solvers.gaussian.shortcuts.QUICK_COPY", 0)
-    monkeypatch.delattr(DenseDesign, "gather")
+    monkeypatch.delattr(Design, "gather")
     path = fastreg.path(store(X), y, [30, 10, 3, 1, 0.5, 0.05], **settings)
     assert_optimal(X, y, path, 1e-7, **settings)
 

@@ -11,7 +11,11 @@ from problems import counts, gaussian
 
 import fastreg
 from fastreg._designs.dask import DaskDesign
-from fastreg._input.matrix import as_design
+from fastreg._input.matrix import design_of, read_matrix
+
+
+def as_design(X, ones):
+    return design_of([read_matrix(X), *[np.ones((X.shape[0], 1), bool)] * ones])
 
 
 def peak(function):
@@ -78,7 +82,7 @@ ROUTES = [
 )
 def test_chunks_of_another_kind_give_their_values(change, ones):
     X, y = counts(12, 6)
-    odd, plain = (as_design(disguised(X, how), ones)[0] for how in (change, np.asarray))
+    odd, plain = (as_design(disguised(X, how), ones) for how in (change, np.asarray))
     for route in ROUTES:
         np.testing.assert_array_equal(route(odd), route(plain), strict=True)
     fit = fastreg.fit(disguised(X, change), y, 0.1, penalize_intercept=ones)
@@ -104,7 +108,7 @@ def test_chunks_that_would_mislead_are_refused(change, dtype, error, message, on
     remote = disguised(X, change, dtype)
     for route in (*ROUTES, lambda _: fastreg.fit(remote, y, 0.1)):
         with pytest.raises(error, match=f"X's chunk .*{message}"):
-            route(as_design(remote, ones)[0])
+            route(as_design(remote, ones))
 
 
 @pytest.fixture(scope="module")

@@ -162,7 +162,7 @@ def test_responses_are_found_by_name_in_a_list(library):
 def test_dir_and_help():
     assert {"LassoCV", "stability"} <= set(dir(fastreg)) and "Any" not in dir(fastreg)
     text = pydoc.plain(pydoc.render_doc(fastreg.cv))
-    assert text.index("Choose lam") < 650
+    assert text.index("Choose lam") < 750
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The only code that knows how X is stored."""
 
-from .base import TILE_ENTRIES, Design, Gathered, tiles
+from .base import TILE_ENTRIES, Design, Gaps, Gathered, tiles
 from .chunked import LocalChunks
 from .dense import DenseDesign, Tile, is_readable
+from .genotypes import GenotypeDesign
 from .sparse import SparseDesign
-from .store import ColumnStore, columns_of
-from .values import LARGEST_VALUE, reject_columns, reject_tiny_columns, require_finite
+from .stacked import StackedDesign
+from .store import ColumnStore, columns_of, store_for
+from .values import IF_MISSING, LARGEST_VALUE, reject_columns, reject_tiny_columns, require_finite

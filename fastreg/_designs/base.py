@@ -8,14 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from .._kernels import column_major
 from .._kernels.block import Block
-from .._runtime import Array, Selection, parallel_map, split, thread_count
+from .._runtime import (
+    Array,
+    Selection,
+    parallel_map,
+    parallel_ranges,
+    require_memory,
+    split,
+    thread_count,
+)
 
 type OfSlab[Result] = Callable[[Any, slice], Result]
 type Merge[Result] = Callable[[Result, Result], Result]
 
 # Entries in a float64 working copy of part of X: enough for BLAS 3, and about a level-3 cache.
 TILE_ENTRIES = 1 << 19
+_NO_ROWS = np.empty(0, np.uint32)
 
 
 class Gathered(NamedTuple):
@@ -48,6 +58,20 @@ class Operator(NamedTuple):
         """For (n, K) vectors."""
         lines = np.ascontiguousarray(vectors.T)
         return self.products(lines).T - np.outer(self.shift, lines.sum(axis=1))
+
+
+class Gaps(NamedTuple):
+    """Each column's stand-in for NaN, and for values that are larger than the limit."""
+
+    fills: Array
+    limit: float = np.inf
+
+    def of(self, columns: Selection) -> Gaps:
+        return Gaps(np.array(self.fills[columns]), self.limit)
+
+    def fill(self, values: Array) -> Array:
+        """A copy of an array that has these columns."""
+        return np.where(np.abs(values) <= self.limit, values, self.fills)
 
 
 class Design(ABC):
@@ -91,11 +115,36 @@ class Design(ABC):
     def slab(self, axis: int, part: slice) -> Any:
         """Some whole rows (axis 0) or whole columns (axis 1), as an array or a sparse array."""
 
+    @abstractmethod
+    def observed(self, weights: Array) -> Array:
+        """Three rows: each column's weighted mean and mean square, where it is not NaN, and the
+        weight that is NaN. Rows without weight may hold anything."""
+
+    @abstractmethod
+    def filled(self, gaps: Gaps) -> Design:
+        """The same, with its gaps filled as they are read."""
+
     def gather(
         self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
     ) -> Gathered:
         """The block of the `chosen` columns, less origin[ids] and offset[ids], times `root`."""
-        raise NotImplementedError
+        require_memory(len(ids) * len(root), "The columns in use")
+        out = np.empty((len(ids), len(root)))
+
+        def fill(start: int, stop: int) -> None:
+            self.gather_into(
+                out[start:stop], chosen[start:stop], ids[start:stop], origin, offset, root
+            )
+
+        parallel_ranges(fill, len(ids), 5 * out.size)
+        return Gathered(Block(out.reshape(-1), _NO_ROWS, root), None, None)
+
+    def gather_into(self, out: Array, chosen: Array, ids: Array, *statistics: Array) -> None:
+        for part in tiles(len(ids), self.shape[0], least=1):
+            lines = kernel_view(self.take(chosen[part]))
+            column_major.gather(
+                lines, np.arange(len(lines)), ids[part], *statistics, out[part], None
+            )
 
     def operator(self, means: Array, deviations: Array) -> Operator:
         """All of X less these means, for a method that multiplies by it again and again."""

@@ -1,12 +1,13 @@
 """X as a grid of dense chunks, each of which meets the kernels on its own."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._runtime import Array, Selection, checkpoint, split
-from .base import TILE_ENTRIES, Design, indices_of
+from .base import TILE_ENTRIES, Design, Gaps, indices_of
 from .dense import DenseDesign, is_readable, readable
 
 
@@ -67,6 +68,12 @@ class ChunkedDesign(Design):
             bands.append(self._fold(np.add, parts))
         return np.vstack(self._collect(bands))
 
+    def observed(self, weights: Array) -> Array:
+        def of_slab(slab: Array, _: slice) -> Array:
+            return DenseDesign(slab).observed(weights)
+
+        return self.reduce_slabs(1, of_slab, lambda *parts: np.hstack(parts))
+
     def take(self, columns: Array) -> Array:
         out, order = np.empty((len(columns), self.shape[0]), self._dtype), np.argsort(columns)
         places, parts = [], []
@@ -118,22 +125,28 @@ def _take(chunk: Array, columns: Array) -> Array:
 
 
 class LocalChunks(ChunkedDesign):
-    """Arrays side by side in this process. Those that the kernels cannot read where they lie
-    (strided, byte-swapped, float16) are converted a tile at a time, so X is never copied whole."""
+    """An array that the kernels cannot read where it lies: strided, byte-swapped or float16.
 
-    def __init__(self, arrays: Sequence[Array]) -> None:
-        chunks = []
-        for array in arrays:
-            pieces = 1 if is_readable(array) else 1 + array.size // TILE_ENTRIES
-            chunks += [array[:, part] for part in split(array.shape[1], pieces)]
-        widths = [chunk.shape[1] for chunk in chunks]
-        super().__init__([chunks], ([len(arrays[0])], widths), arrays[0].dtype)
+    It is converted a tile at a time, so it is never copied whole.
+    """
+
+    def __init__(self, array: Array, gaps: Gaps | None = None) -> None:
+        self._array, self._gaps = array, gaps
+        self._parts = split(array.shape[1], 1 + array.size // TILE_ENTRIES)
+        widths = [part.stop - part.start for part in self._parts]
+        chunks = [weakref.proxy(self)]  # made as they are read
+        super().__init__(chunks, ([len(array)], widths), float if gaps else array.dtype)
         self.least_slabs = self.entries // (8 * TILE_ENTRIES)
 
+    def __getitem__(self, chunk: int) -> Array:
+        return self._values(slice(None), self._parts[chunk])
+
     def slab(self, axis: int, part: slice) -> Array:
-        chunks = self._chunks[0]
-        if axis:
-            pieces = [chunks[j][:, local] for j, _, local in _overlaps(self._column_edges, part)]
-        else:
-            pieces = [chunk[part] for chunk in chunks]
-        return readable(np.hstack(pieces))
+        return readable(self._values(*(slice(None), part) if axis else (part, slice(None))))
+
+    def filled(self, gaps: Gaps) -> Design:
+        return LocalChunks(self._array, gaps)
+
+    def _values(self, rows: slice, columns: slice) -> Array:
+        values = self._array[rows, columns]
+        return self._gaps.of(columns).fill(values.astype(float)) if self._gaps else values

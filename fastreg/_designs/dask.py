@@ -8,17 +8,13 @@ import dask.array
 import numpy as np
 
 from .._runtime import checkpoint
-from .base import Merge, OfSlab
+from .base import Design, Gaps, Merge, OfSlab
 from .chunked import ChunkedDesign
 from .dense import readable
 
 
 class DaskDesign(ChunkedDesign):
-    def __init__(self, array: dask.array.Array, ones: bool) -> None:
-        if ones:
-            shape, chunks = (len(array), 1), (array.chunks[0], 1)
-            column = dask.array.ones(shape, dtype=array.dtype, chunks=chunks)
-            array = dask.array.hstack([array, column])
+    def __init__(self, array: dask.array.Array) -> None:
         self._array = array
         super().__init__(array.to_delayed(), array.chunks, array.dtype)
 
@@ -28,6 +24,11 @@ class DaskDesign(ChunkedDesign):
     def _collect(self, results: list[Any]) -> Sequence[Any]:
         checkpoint()
         return dask.compute(*results)
+
+    def filled(self, gaps: Gaps) -> Design:
+        array = self._array.astype(float)
+        fills = dask.array.from_array(gaps.fills, (array.chunks[1],))
+        return DaskDesign(dask.array.where(abs(array) <= gaps.limit, array, fills))
 
     def slab(self, axis: int, part: slice) -> Any:
         return readable((self._array[:, part] if axis else self._array[part]).compute())

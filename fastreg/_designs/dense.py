@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import column_major, row_major
-from .._kernels.block import Block
+from .._kernels import column_major, gaps, row_major
 from .._runtime import (
     PIECE_WORK,
     Array,
@@ -13,16 +12,14 @@ from .._runtime import (
     checkpoint,
     parallel_map,
     parallel_ranges,
-    require_memory,
     split,
 )
-from .base import Design, Gathered, Operator, indices_of, kernel_view, tiles
+from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of, kernel_view, tiles
 
 # From this many vectors and columns on, BLAS gains more than a centred copy of each tile costs.
 MANY_VECTORS, STRIPE = 100, 256
 # With means up to this many standard deviations, BLAS may multiply first and centre afterwards.
 UNCENTRED = 100
-_NO_ROWS = np.empty(0, np.uint32)
 
 
 def is_readable(array: Array) -> bool:
@@ -55,31 +52,36 @@ class Tile(NamedTuple):
         cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 
-    def of(self, slab: Array) -> Array:
+    def of(self, slab: Array, gaps: Gaps | None = None) -> Array:
         """Its values as float64, in the slab's order."""
         slab, by_columns = kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
         out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
-            column_major.copy_tile(slab.T, self, out.T)
+            column_major.copy_tile(slab.T, self, out.T, gaps)
         else:
-            row_major.copy_tile(slab, self, out)
+            row_major.copy_tile(slab, self, out, gaps)
         return out
 
 
 class DenseDesign(Design):
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, gaps: Gaps | None = None) -> None:
         array = readable(np.asarray(array))
         self.array = kernel_view(array)
         self.shape = array.shape  # type: ignore[assignment]
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
+        self._gaps = None if self.always_finite else gaps
+        if self._gaps:
+            self.least_slabs = self.entries // (8 * TILE_ENTRIES)
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))
         pivots = weights.argmax(axis=1)  # the heaviest row cannot lie far from the mean
         kernels, lines = (column_major, self.array.T) if self.by_column else (row_major, self.array)
         parallel_ranges(
-            lambda start, stop: kernels.moments(lines, start, stop, pivots, weights, targets, out),
+            lambda start, stop: kernels.moments(
+                lines, start, stop, pivots, weights, targets, out, self._gaps
+            ),
             self.shape[1],
             3 * self.entries * len(weights),
         )
@@ -100,7 +102,9 @@ class DenseDesign(Design):
                 vectors = np.vstack([vectors, np.zeros((-count % 4, self.shape[0]))])
             out = np.zeros((len(vectors), width))
         work = self.shape[0] * width * max(count, 2)
-        parallel_ranges(lambda a, b: kernel(lines, chosen, a, b, center, vectors, out), width, work)
+        parallel_ranges(
+            lambda a, b: kernel(lines, chosen, a, b, center, vectors, out, self._gaps), width, work
+        )
         return out[:count]
 
     def _products_by_blas(self, vectors: Array, columns: Array, center: Array) -> Array:
@@ -110,7 +114,9 @@ class DenseDesign(Design):
         def fill(part: slice) -> None:
             def tile(band: slice) -> Array:
                 checkpoint()
-                return Tile.centered(rows[band], columns[part], center[part]).of(self.array)
+                return Tile.centered(rows[band], columns[part], center[part]).of(
+                    self.array, self._gaps
+                )
 
             np.matmul(vectors[:, first], tile(first), out=out[:, part])
             for band in others:
@@ -127,7 +133,9 @@ class DenseDesign(Design):
         def add_rows(band: slice) -> None:
             for part in stripes:
                 checkpoint()
-                tile = Tile.centered(rows[band], columns[part], center[part]).of(self.array)
+                tile = Tile.centered(rows[band], columns[part], center[part]).of(
+                    self.array, self._gaps
+                )
                 out[band] += tile @ coefs[part]
 
         work = (out.size + 8 * len(rows)) * len(columns)
@@ -136,7 +144,7 @@ class DenseDesign(Design):
 
     def operator(self, means: Array, deviations: Array) -> Operator:
         X, work = self.array, 4 * self.entries
-        if X.dtype != float or (np.abs(means) > UNCENTRED * deviations).any():
+        if X.dtype != float or self._gaps or (np.abs(means) > UNCENTRED * deviations).any():
             return super().operator(means, deviations)
         bands = split(len(X), 2 * (1 + int(work / PIECE_WORK)))
         return Operator(
@@ -148,31 +156,58 @@ class DenseDesign(Design):
         )
 
     def take(self, columns: Array) -> Array:
-        out = np.empty((len(columns), self.shape[0]), self.array.dtype)
+        out = np.empty((len(columns), self.shape[0]), float if self._gaps else self.array.dtype)
         self.copy_columns(columns, np.arange(len(columns)), out)
         return out
 
     def copy_columns(self, columns: Array, slots: Array, out: Array) -> None:
-        if self.by_column:
-            out[slots] = self.array.T[columns]
-            return
+        def copy(start: int, stop: int) -> None:
+            some, own = columns[start:stop], slots[start:stop]
+            if self.by_column:
+                out[own] = self.array.T[some]
+            else:
+                row_major.copy_columns(self.array, some, own, out)
+            if self._gaps:
+                gaps.fill_columns(out, own, some, self._gaps)
+
+        # Each entry of a row-major column is a cache miss.
         parallel_ranges(
-            lambda a, b: row_major.copy_columns(self.array, columns[a:b], slots[a:b], out),
-            len(columns),
-            20 * len(columns) * self.shape[0],  # each entry is a cache miss
+            copy, len(columns), (2 if self.by_column else 20) * len(columns) * self.shape[0]
         )
 
     def slab(self, axis: int, part: slice) -> Array:
-        return self.array[:, part] if axis else self.array[part]
+        values = self.array[:, part] if axis else self.array[part]
+        if not self._gaps:
+            return values
+        n, p = values.shape
+        tile = Tile.centered(np.arange(n), np.arange(p), np.zeros(p))
+        return tile.of(values, self._gaps.of(part if axis else slice(None)))
 
-    def gather(
-        self, chosen: Array, ids: Array, origin: Array, offset: Array, root: Array
-    ) -> Gathered:
-        require_memory(len(ids) * len(root), "The columns in use")
-        out, lines = np.empty((len(ids), len(root))), self.array.T
-        parallel_ranges(
-            lambda a, b: column_major.gather(lines, chosen, ids, a, b, origin, offset, root, out),
-            len(ids),
-            5 * out.size,
+    def gather_into(self, out: Array, chosen: Array, ids: Array, *statistics: Array) -> None:
+        column_major.gather(self.array.T, chosen, ids, *statistics, out, self._gaps)
+
+    def observed(self, weights: Array) -> Array:
+        p, live = self.shape[1], weights.nonzero()[0]
+        # About a value of its own, the mean of a constant column is exact.
+        origins, lacking, rows = np.zeros(p), np.arange(p), slice(0, 1)
+        while lacking.size and rows.start < len(live):
+            values = self.array[np.ix_(live[rows], lacking)]
+            origins[lacking] = values[(values == values).argmax(axis=0), np.arange(len(lacking))]
+            lacking, rows = lacking[np.isnan(origins[lacking])], slice(rows.stop, 2 * rows.stop)
+        origins[lacking], out = 0.0, np.zeros((3, p))
+        kernel, lines = (
+            (gaps.observe_columns, self.array.T)
+            if self.by_column
+            else (gaps.observe_rows, self.array)
         )
-        return Gathered(Block(out.reshape(-1), _NO_ROWS, root), None, None)
+        parallel_ranges(
+            lambda a, b: kernel(lines, a, b, origins, weights, out), p, 3 * self.entries
+        )
+        with np.errstate(all="ignore"):  # bad values are reported from the result
+            out[:2] /= np.maximum(weights.sum() - out[2], weights[live].min())
+            out[0] += origins
+            out[1] += out[0] ** 2
+        return out
+
+    def filled(self, gaps: Gaps) -> Design:
+        return DenseDesign(self.array, gaps)

@@ -9,7 +9,7 @@ from .._kernels import sparse
 from .._kernels.block import Block
 from .._kernels.symmetric import mirror
 from .._runtime import PIECE_WORK, Array, Selection, checkpoint, parallel_ranges, split
-from .base import Design, Gathered, Operator, indices_of, kernel_view, tiles
+from .base import Design, Gaps, Gathered, Operator, indices_of, kernel_view, tiles
 
 
 class SparseDesign(Design):
@@ -85,3 +85,29 @@ class SparseDesign(Design):
             sparse.add_outer_products(self._parts, part.start, part.stop, scales, total)
         mirror(total, 1.0, np.zeros(n), total)
         return total
+
+    def observed(self, weights: Array) -> Array:
+        def sums(values: Array) -> Array:
+            return self._with_values(values).T @ weights
+
+        data, p, live = self.matrix.data, self.shape[1], weights[self.matrix.indices] > 0
+        present, origins, lengths = live & (data == data), np.zeros(p), np.diff(self.matrix.indptr)
+        # A column without zeros gets an origin, so that the mean of a constant one is exact.
+        owners = np.arange(p).repeat(lengths)
+        origins[owners[present]] = data[present]
+        origins[np.bincount(owners[live], minlength=p) < np.count_nonzero(weights)] = 0.0
+        with np.errstate(all="ignore"):  # bad values are reported from the result
+            absent, values = (
+                sums(1.0 * np.isnan(data)),
+                np.where(present, data - origins[owners], 0),
+            )
+            total = np.maximum(weights.sum() - absent, weights[weights > 0].min())
+            means = origins + sums(values) / total
+            return np.array([means, means**2 + sums(values**2) / total, absent])
+
+    def filled(self, gaps: Gaps) -> Design:
+        fills = gaps.fills.repeat(np.diff(self.matrix.indptr))
+        return SparseDesign(self._with_values(Gaps(fills, gaps.limit).fill(self.matrix.data)))
+
+    def _with_values(self, values: Array) -> scipy.sparse.csc_array:
+        return scipy.sparse.csc_array((values, self.matrix.indices, self.matrix.indptr), self.shape)

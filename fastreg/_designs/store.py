@@ -6,6 +6,7 @@ from .._runtime import Array, require_memory
 from .base import Design
 from .dense import DenseDesign
 from .sparse import SparseDesign
+from .stacked import StackedDesign
 
 
 class ColumnStore:
@@ -51,6 +52,30 @@ class ColumnStore:
         self._values[: len(old)] = old
         self._owners = np.concatenate([self._owners, np.full(capacity - len(old), -1)])
         self.local = DenseDesign(self._values.T)
+
+
+class StackedStore(ColumnStore):
+    """A store for each part, so that the cheap ones need none."""
+
+    def __init__(self, design: StackedDesign) -> None:
+        self.design = self._stack = design
+        self._stores = list(map(ColumnStore, design.parts))
+        self.local = self._locals = StackedDesign([store.local for store in self._stores])
+
+    def slots(self, columns: Array) -> Array:
+        slots = np.empty_like(columns)
+        for k, places, own in self._stack.split(columns):
+            slots[places] = self._locals.edges[k] + self._stores[k].slots(own)
+        return slots
+
+    def fetch(self, requests: list[Array]) -> None:
+        for k, _, own in self._stack.split(np.concatenate(requests)) if requests else ():
+            self._stores[k].fetch([own])
+        self.local = self._locals = StackedDesign([store.local for store in self._stores])
+
+
+def store_for(design: Design) -> ColumnStore:
+    return StackedStore(design) if isinstance(design, StackedDesign) else ColumnStore(design)
 
 
 def columns_of(design: Design, columns: Array) -> Design:

@@ -1,5 +1,7 @@
 """Naming the entry of X that made a pass over it fail."""
 
+from typing import Any
+
 import numpy as np
 
 from .._runtime import Array
@@ -7,23 +9,29 @@ from .base import Design
 
 # Beyond this, products of squares overflow.
 LARGEST_VALUE = 1e75
+IF_MISSING = "Fit with missing='mean', or drop the row or column."
 
 
 def reject_columns(
-    design: Design, squares: Array, names: Array | None, columns: Array | None = None
+    design: Design,
+    squares: Array,
+    names: Array | None,
+    columns: Array | None = None,
+    weights: Any = 1.0,
 ) -> None:
     """Raise unless each column's mean square is finite and leaves room to compute."""
     if np.count_nonzero(valid := squares <= LARGEST_VALUE**2) == valid.size:
         return
     column = int(valid.argmin()) % valid.shape[-1]
     column = column if columns is None else int(columns[column])
-    values = design.take(np.array([column]))[0].astype(float)
+    values = np.where(weights, design.take(np.array([column]))[0].astype(float), 0.0)
     row = int(np.argmax(np.abs(values)))  # the first NaN, if there is one
     where = f"row {row}, column {column if names is None else repr(names[column])}"
     if np.isfinite(values[row]):
         raise ValueError(f"X has {values[row]:g} at {where}, which is too large. Rescale it.")
-    found = "NaN (a missing value)" if np.isnan(values[row]) else "infinity"
-    raise ValueError(f"X contains {found} at {where}. Impute it, or drop the row or column.")
+    if np.isnan(values[row]):
+        raise ValueError(f"X contains NaN (a missing value) at {where}. {IF_MISSING}")
+    raise ValueError(f"X contains infinity at {where}. Replace it, or drop the row or column.")
 
 
 def reject_tiny_columns(mean: Array, deviation: Array, names: Array | None) -> None:

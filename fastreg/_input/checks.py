@@ -11,6 +11,8 @@ import scipy.sparse
 from .._designs import LARGEST_VALUE
 from .._runtime import Array
 
+IF_Y_IS_MISSING = " Pass nan_policy='omit' to leave such rows out."
+
 
 def position(index: Any) -> str:
     return ", ".join(f"{word} {int(k)}" for word, k in zip(("row", "column"), index, strict=False))
@@ -70,7 +72,10 @@ def require(name: str, values: Array, valid: Array, rule: str) -> None:
             if name in ("y", "Y", "sample_weight", "offset")
             else f"entry {sum(index)}"
         )
-        raise ValueError(f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.")
+        advice = IF_Y_IS_MISSING * (found == "NaN" and name in ("y", "Y"))
+        raise ValueError(
+            f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.{advice}"
+        )
 
 
 def require_non_negative(name: str, values: Array) -> None:
@@ -82,12 +87,20 @@ def require_length(name: str, length: int, expected: int, unit: str) -> None:
         raise ValueError(f"{name} has {length:,} entries, but X has {expected:,} {unit}.")
 
 
-def responses(name: str, value: Any, n: int, allow_missing: bool = False) -> Array:
+def without_dead_rows(values: Array, live: Array) -> Array:
+    """A row of weight 0 may hold anything, so it gets the values of one that has weight."""
+    if not live.all():
+        values[~live] = values[live.argmax()]
+    return values
+
+
+def responses(name: str, value: Any, live: Array, allow_missing: bool = False) -> Array:
     """The columns of y or Y, one a row."""
     Y = np.array(real_array(name, value), float, order="F")
     if Y.ndim not in (1, 2) or Y.size == 0:
         raise ValueError(f"{name} has shape {Y.shape}. Pass one response for each row of X.")
-    require_length(name, len(Y), n, "rows")
+    require_length(name, len(Y), n := len(live), "rows")
+    Y = without_dead_rows(Y, live)
     known = np.where(np.isnan(Y), 0.0, Y) if allow_missing else Y
     if not (largest := max(known.max(), -known.min())) <= LARGEST_VALUE:
         valid = np.abs(known) <= LARGEST_VALUE

@@ -6,28 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Problem
-from .._runtime import Array
+from .._model import Encoding, Problem
+from .._runtime import Array, Selection
 from .checks import floats, require_length
 from .frames import index_of, is_default_range, require_distinct
 
 
+def caller_columns(
+    names: Array | None, p: int, encoding: Encoding
+) -> tuple[int, Array | None, Selection]:
+    """Their number and names, and the one that each of p features comes from."""
+    if categories := encoding.categories:
+        return len(categories.names), categories.names, categories.sources
+    return p, names, slice(None)
+
+
 def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
     """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
-    p, names = problem.width, problem.names
+    p, names, sources = caller_columns(problem.names, problem.width, problem.encoding)
     if names is not None and index_of(value) is not None and value.ndim == 1:
         value = by_label(name, value, set(names))
     if isinstance(value, Mapping):
         values = np.full(p, rest)
         for place, item in zip(find_features(value, names, p, name), value.values(), strict=True):
             values[place] = floats(name, item)
-        return values
+        return values[sources]
     values = floats(name, rest if value is None else value)
     if values.ndim > 1:
         raise ValueError(f"{name} has shape {values.shape}. Pass one value for each column.")
     if values.ndim:
         require_length(name, len(values), p, "columns")
-    return values if values.ndim else np.full(p, values)
+    return values[sources] if values.ndim else np.full(problem.width, values)
 
 
 def find_features(keys: Any, names: Array | None, p: int, name: str = "features") -> list[int]:

@@ -3,14 +3,15 @@
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy import narwhals
 
 from .._runtime import Array
 from .checks import real_array
+from .plink import Genotypes
 
 
 def is_frame(X: Any) -> bool:
@@ -27,7 +28,16 @@ def index_of(value: Any) -> Any:
     return value.index if pandas and isinstance(value, (pandas.Series, pandas.DataFrame)) else None
 
 
+def row_labels(value: Any) -> Any:
+    """A pandas index, the text of genotypes' sample ids, or None."""
+    if isinstance(value, Genotypes):
+        return value.samples
+    return value._row_labels if hasattr(type(value), "_row_labels") else index_of(value)
+
+
 def is_default_range(index: Any) -> bool:
+    if isinstance(index, np.ndarray):
+        return False
     return _same_labels(index, sys.modules["pandas"].RangeIndex(len(index)))
 
 
@@ -37,43 +47,100 @@ def _same_labels(first: Any, second: Any) -> bool:
 
 
 def _labels_conflict(first: Any, second: Any) -> bool:
-    if len(first) != len(second) or _same_labels(first, second):
+    if len(first) != len(second):
         return False  # lengths have their own error
-    if is_default_range(first) or is_default_range(second):
-        # Such a range may only count the rows, unless the other index is a shuffle of it.
-        return set(first) == set(second)
-    return True
+    pair = first, second
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        first, second = (list(map(str, labels)) for labels in pair)
+    if first == second if isinstance(first, list) else _same_labels(first, second):
+        return False
+    # A default range may only count the rows, unless the other index is a shuffle of it.
+    return not any(map(is_default_range, pair)) or set(first) == set(second)
 
 
 def require_same_rows(**inputs: Any) -> None:
     """Rows are paired by position, so refuse any two inputs whose labels say otherwise."""
     if isinstance(y := inputs.get("y"), tuple | list) and len(y) <= 3:  # such as (time, event)
         inputs |= {f"y[{k}]": vector for k, vector in enumerate(y)}
-    indexes = {name: index for name in inputs if (index := index_of(inputs[name])) is not None}
+    indexes = {name: index for name in inputs if (index := row_labels(inputs[name])) is not None}
     for first, second in itertools.combinations(indexes, 2):
-        if _labels_conflict(indexes[first], indexes[second]):
-            raise ValueError(
-                f"The row labels of {second} differ from those of {first}, or are in another "
-                f"order. Pass {second}.loc[{first}.index] to pair rows by label, or "
-                f"{second}.to_numpy() to pair them by position."
-            )
+        if not _labels_conflict(indexes[first], indexes[second]):
+            continue
+        if index_of(inputs[second]) is None:
+            first, second = second, first
+        ids = isinstance(indexes[first], np.ndarray)
+        labels = f"{first if isinstance(inputs[first], Genotypes) else 'genotypes'}.samples"
+        line = f"rename(index=str).loc[{labels}]" if ids else f"loc[{first}.index]"
+        advice = f"Pass {second}.{line} to pair rows by label, or {second}.to_numpy() by position."
+        if index_of(inputs[second]) is None:
+            advice = "Select the same samples from both, in one order."
+        raise ValueError(
+            f"The row labels of {second} differ from those of {first}, or are in another "
+            f"order. {advice}"
+        )
 
 
-def require_distinct(name: str, labels: Sequence, what: str) -> None:
+def require_distinct(name: str, labels: Sequence | Array, what: str) -> None:
     if len(set(labels)) < len(labels):
         ((commonest, _),) = Counter(labels).most_common(1)
         raise ValueError(f"{name} has several {what} named {commonest!r}.")
 
 
-def read_frame(X: Any, select: Array | None) -> tuple[Any, Array]:
-    """The frame's values and column names. `select` names the columns to take, in order."""
-    pandas = narwhals.dependencies.is_pandas_dataframe(X)
-    names = column_labels(X)
+class Coded(NamedTuple):
+    """A column's distinct values, and each row's place among them, or -1 if it has none."""
+
+    levels: list
+    codes: Array
+
+
+def frame_columns(frame: Any, places: Any) -> Any:
+    if index_of(frame) is not None:
+        return frame.iloc[:, places]
+    return narwhals.from_native(frame)[
+        :, places if isinstance(places, slice) else list(map(int, places))
+    ].to_native()
+
+
+def frame_runs(frame: Any, takes_categories: bool) -> Iterator[tuple[Any, Array]]:
+    """The values and names of each categorical column, and of the dense and sparse runs between."""
+    names = label_array(column_labels(frame))
     require_distinct("X", names, "columns")
-    if select is not None and select.tolist() != names:
-        names, chosen = select.tolist(), _find_columns(select.tolist(), names)
-        X = X.iloc[:, chosen] if pandas else narwhals.from_native(X)[:, chosen].to_native()
-    return _frame_values("X", X), label_array(names)
+    types = getattr(frame, "dtypes", None)
+    types = list(narwhals.from_native(frame).schema.values() if types is None else types)
+    kinds = {dtype: _kind(dtype, takes_categories) for dtype in set(types)}
+    if len(distinct := set(kinds.values())) < 2 and "categorical" not in distinct:
+        yield _frame_values("X", frame), names
+        return
+    start = 0
+    for kind, run in itertools.groupby(types, kinds.get):
+        stop = start + len(list(run))
+        for k in range(start, stop) if kind == "categorical" else ():
+            yield coded(frame_columns(frame, slice(k, k + 1))), names[k : k + 1]
+        if kind != "categorical":
+            yield _frame_values("X", frame_columns(frame, slice(start, stop))), names[start:stop]
+        start = stop
+
+
+def _kind(dtype: Any, takes_categories: bool) -> str:
+    if takes_categories and type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum"):
+        return "categorical"
+    return "sparse" if getattr(dtype, "fill_value", None) == 0 else "dense"
+
+
+def coded(frame: Any) -> Coded:
+    """Of a frame's one column. Its levels are in a categorical's own order, and else sorted."""
+    if index_of(frame) is not None:
+        column = frame.iloc[:, 0].astype("category").array
+        return Coded(column.categories.tolist(), column.codes.astype(np.int64))
+    (column,) = narwhals.from_native(frame).iter_columns()
+    order = getattr(column.dtype, "categories", None)
+    if column.dtype in (narwhals.Categorical, narwhals.Enum):
+        column = column.cast(narwhals.String)
+    levels = list(order or sorted(column.drop_nulls().unique().to_list()))
+    if not levels:
+        return Coded(levels, np.full(len(column), -1))
+    codes = column.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int64)
+    return Coded(levels, codes.fill_null(-1).to_numpy())
 
 
 def column_labels(value: Any) -> list:
@@ -90,16 +157,14 @@ def label_array(labels: Sequence) -> Array:
     return np.fromiter(labels, object, len(labels))
 
 
-def _find_columns(wanted: Sequence, names: Sequence) -> list[int]:
-    require_distinct("The model", wanted, "columns")  # saving can give two names one text
+def find_columns(wanted: Any, names: Any) -> Array:
+    """The place of each among the names, or -1."""
     places = {name: k for k, name in enumerate(names)}
     if any(name not in places for name in wanted):
-        places = {as_saved(name): k for k, name in enumerate(names)}
-        wanted = list(map(as_saved, wanted))
-    if missing := [name for name in wanted if name not in places]:
-        shown = ", ".join(map(repr, missing[:5])) + (", ..." if missing[5:] else "")
-        raise ValueError(f"X lacks {len(missing):,} of the model's columns: {shown}.")
-    return [places[name] for name in wanted]
+        places |= {
+            text: k for k, name in enumerate(names) if (text := as_saved(name)) not in places
+        }
+    return np.array([places.get(name, places.get(as_saved(name), -1)) for name in wanted], int)
 
 
 def as_saved(name: Any) -> Any:
@@ -115,8 +180,22 @@ def real_values(name: str, value: Any) -> Array:
     return real_array(name, _frame_values(name, value) if is_frame(value) else value)
 
 
-def _not_numeric(name: str, column: Any, dtype: Any) -> TypeError:
-    advice = "Encode it as numbers, or drop it."
+def _not_numeric(name: str, column: Any, dtype: Any, pandas: bool = True) -> TypeError:
+    kind, own = str(dtype).lower(), f"X[{column!r}]" if pandas else f"pl.col({column!r})"
+    advice, line = "Encode it as numbers, or drop it.", None
+    if kind.startswith(("str", "text", "large_str")):
+        advice = "For a column for each level, use"
+        line = f"{own}.astype('category')" if pandas else f"{own}.cast(pl.Categorical)"
+    elif kind.startswith(("date", "timestamp")):
+        advice = "For days since 1970, use"
+        line = (
+            f"(pd.to_datetime({own}, utc=True) - pd.Timestamp(0, tz='UTC')).dt.days"
+            if pandas
+            else f"{own}.dt.epoch('d')"
+        )
+    if line:
+        line = f"{own} = {line}" if pandas else f"X = X.with_columns({line})"
+        advice = f"{advice} {line}" if name == "X" else "Encode it as numbers."
     return TypeError(f"{name}'s column {column!r} holds {dtype} values. {advice}")
 
 
@@ -150,7 +229,9 @@ def _frame_values(name: str, frame: Any) -> Any:
     kinds = set(schema.values())
     for kind in kinds:
         if not (kind.is_numeric() or kind == narwhals.Boolean):
-            raise _not_numeric(name, next(key for key in schema if schema[key] == kind), kind)
+            raise _not_numeric(
+                name, next(key for key in schema if schema[key] == kind), kind, False
+            )
     native = all((k.is_float() or k.is_integer()) and "128" not in str(k) for k in kinds)
     if len(kinds) > 1 or not native:
         frame = frame.select(narwhals.all().cast(narwhals.Float64))

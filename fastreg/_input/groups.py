@@ -1,48 +1,71 @@
 """`feature_groups`: from the user's labels to a code for each column."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._model import FeatureGroups, Problem
+from .._model import Encoding, FeatureGroups, Problem
 from .._runtime import Array
-from .columns import by_label, find_features
+from .columns import by_label, caller_columns, find_features
 from .frames import index_of, label_array
 from .labels import distinct_labels
 
 NAME = "feature_groups"
 
 
-def read_feature_groups(value: Any, names: Array | None, p: int) -> FeatureGroups | None:
+def read_feature_groups(
+    value: Any, features: Array | None, width: int, encoding: Encoding
+) -> FeatureGroups | None:
     """A column that a mapping leaves out stands alone, under its own name or index."""
     if value is None:
         return None
+    p, names, sources = caller_columns(features, width, encoding)
+    if isinstance(value, str) and value == "levels":
+        return FeatureGroups(np.arange(p)[sources], np.arange(p) if names is None else names)
     if names is not None and index_of(value) is not None and value.ndim == 1:
         value = by_label(NAME, value, set(names))
     if isinstance(value, Mapping):
+        _refuse_lists(value.values())
         places = find_features(value, names, p, NAME)
-        labels, own = distinct_labels(NAME, label_array(list(value.values())))
+        labels, given = _distinct(list(value.values()))
         codes = np.full(p, -1)
-        codes[places] = own
+        codes[places] = given
     else:
-        if isinstance(value, str) or np.ndim(value) == 0:
-            raise TypeError(f"{NAME} must be a label for each column, or a mapping, not {value!r}.")
+        if isinstance(value, list | tuple):
+            _refuse_lists(value)
+        elif isinstance(value, str) or np.ndim(value) == 0:
+            raise TypeError(
+                f"{NAME} must be a label for each column, a mapping or 'levels', not {value!r}."
+            )
         if len(value) != p:
             raise ValueError(f"{NAME} has {len(value):,} entries, but X has {p:,} columns.")
-        is_list = isinstance(value, list | tuple)
-        if not is_list and np.ndim(value) > 1:
+        if not isinstance(value, list | tuple) and np.ndim(value) > 1:
             raise ValueError(f"{NAME} has shape {np.shape(value)}. Pass one label for each column.")
-        labels, codes = distinct_labels(NAME, label_array(value) if is_list else value)
+        labels, codes = _distinct(value)
         if (codes < 0).any():
             column = _name(names, codes.argmin())
             raise ValueError(f"{NAME} has no label for column {column}. Give every column one.")
+    codes, names = codes[sources], features
     if (alone := (codes < 0).nonzero()[0]).size:
         codes[alone] = len(labels) + np.arange(len(alone))
-        labels = label_array(
-            [*labels.tolist(), *(alone if names is None else names[alone]).tolist()]
-        )
+        taken, own = set(labels.tolist()), (alone if names is None else names[alone]).tolist()
+        own = [f"{label} (alone)" if label in taken else label for label in own]
+        labels = label_array([*labels.tolist(), *own])
     return FeatureGroups(codes, labels)
+
+
+def _distinct(labels: Any) -> tuple[Array, Array]:
+    labels = label_array(labels) if isinstance(labels, list | tuple) else labels
+    return distinct_labels(NAME, labels, mixed=True)
+
+
+def _refuse_lists(labels: Iterable) -> None:
+    if any(isinstance(label, list | set | range | np.ndarray) for label in labels):
+        raise TypeError(
+            f"{NAME} holds lists of columns. Pass each column's label instead: "
+            "{column: label for label, columns in enumerate(groups) for column in columns}."
+        )
 
 
 def penalised_groups(

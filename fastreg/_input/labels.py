@@ -68,8 +68,8 @@ def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Ar
     if len(columns) > 1:
         raise ValueError(f"strata has {len(columns):,} columns. Pass one label for each row.")
     distinct, places = distinct_labels("strata", columns[0])
-    if (places < 0).any():
-        raise ValueError(f"strata has no label at row {places.argmin()}. Give every row one.")
+    if (absent := live & (places < 0)).any():
+        raise ValueError(f"strata has no label at row {absent.argmax()}. Give every row one.")
     used = np.bincount(places[live], minlength=len(distinct)) > 0
     labels = distinct[used] if known is None else known
     if (unknown := distinct[used & ((codes := _places(distinct, labels)) < 0)]).size:
@@ -96,15 +96,19 @@ def _as_array(value: Any) -> Array:
     return np.asarray(value, object) if as_objects else array
 
 
-def distinct_labels(name: str, value: Any) -> tuple[Array, Array]:
-    """The sorted labels, and each row's place among them, or -1 if it has none."""
+def distinct_labels(name: str, value: Any, mixed: bool = False) -> tuple[Array, Array]:
+    """The sorted labels, and each row's place among them, or -1 if it has none.
+
+    `mixed` labels may be numbers and text, in that order.
+    """
     if (labels := _as_array(value)).dtype != object:
         distinct, places = np.unique(labels, return_inverse=True)
         present = distinct == distinct  # NaN and NaT sort last
         return distinct[present], np.where(present[places], places, -1)
     items = labels.tolist()
     try:
-        found = sorted(item for item in set(items) if not _is_missing(item))
+        found = [item for item in set(items) if not _is_missing(item)]
+        found.sort(key=lambda item: (mixed and isinstance(item, str), item))
     except TypeError as error:
         raise TypeError(f"{name} has labels that cannot be sorted. Use one type.") from error
     ranks = {label: k for k, label in enumerate(found)}

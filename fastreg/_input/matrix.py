@@ -1,59 +1,93 @@
-"""From whatever the user holds X in to a design."""
+"""From arrays of any kind to a design."""
 
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+lazy import dask.array
 
-from .._designs import TILE_ENTRIES, DenseDesign, Design, LocalChunks, SparseDesign, is_readable
+from .._designs import (
+    TILE_ENTRIES,
+    DenseDesign,
+    Design,
+    LocalChunks,
+    SparseDesign,
+    StackedDesign,
+    is_readable,
+)
 from .._runtime import Array, require_memory
 from .checks import real_array, require_real
-from .frames import index_of, is_frame, read_frame
+from .frames import index_of
+from .plink import Genotypes
 lazy from .._designs.dask import DaskDesign
-
-Names = Array | None
 
 # Converting an X this small is quicker than reading it in place, and needs no kernels of its own.
 SMALL_ENTRIES = 300_000
+# Dense columns join sparse ones that are this many times as many, if they are no more than a
+# working set would hold in full anyway, or have fewer entries.
+MOSTLY_SPARSE, FEW_DENSE = 3, 300
 
 
-def as_design(X: Any, ones: bool = False, select: Names = None) -> tuple[Design, Names]:
-    """X's design, with a last column of ones if asked, and its column names if it is a frame.
-
-    `select` names the columns to take from a frame, in order.
-    """
-    names = None
-    if is_frame(X):
-        X, names = read_frame(X, select)
-    elif index_of(X) is not None:
+def read_matrix(X: Any) -> Any:
+    """X as a real array, a canonical sparse one, a Dask array that checks itself, or genotypes."""
+    if index_of(X) is not None:
         raise ValueError(
             "X must be 2-D, but is a Series. "
             "Use X.to_frame().T for one row, or X.to_frame() for one column."
         )
-    if scipy.sparse.issparse(X):
-        _require_matrix(X.shape)
-        matrix = _canonical(X)
-        if ones:
-            matrix = scipy.sparse.hstack([matrix, np.ones((X.shape[0], 1))], "csc")
-        return SparseDesign(matrix), names
-    if "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array):
-        if np.isnan(X.shape).any():
-            raise ValueError("X has chunks of unknown size. Call X.compute_chunk_sizes() first.")
-        _require_matrix(X.shape)
+    is_stored = scipy.sparse.issparse(X) or _is_dask(X) or isinstance(X, Genotypes)
+    X = X if is_stored else real_array("X", X)
+    if _is_dask(X) and np.isnan(X.shape).any():
+        raise ValueError("X has chunks of unknown size. Call X.compute_chunk_sizes() first.")
+    _require_matrix(X.shape)
+    if _is_dask(X):
         require_real("X", X.dtype)
-        checked = X.map_blocks(_as_declared, meta=np.empty((0, 0), X.dtype), dtype=X.dtype)
-        return DaskDesign(checked, ones), names
-    array = real_array("X", X)
-    _require_matrix(array.shape)
-    if ones:
-        return LocalChunks([array, np.ones((len(array), 1), array.dtype)]), names
-    if array.size <= SMALL_ENTRIES:
-        return DenseDesign(np.asfortranarray(array, float)), names
-    if is_readable(array) or array.size <= TILE_ENTRIES:
-        return DenseDesign(array), names
-    return LocalChunks([array]), names
+        return X.map_blocks(_as_declared, meta=np.empty((0, 0), X.dtype), dtype=X.dtype)
+    return _canonical(X) if scipy.sparse.issparse(X) else X
+
+
+def design_of(matrices: Sequence[Any]) -> Design:
+    """For matrices that `read_matrix` gave, side by side."""
+    if len(matrices) == 1:
+        return _design_of_one(matrices[0])
+    dense = [matrix for matrix in matrices if isinstance(matrix, np.ndarray)]
+    sparse = list(filter(scipy.sparse.issparse, matrices))
+    n, p = matrices[0].shape[0], sum(matrix.shape[1] for matrix in matrices)
+    width = sum(matrix.shape[1] for matrix in dense)
+    if len(dense) + len(sparse) == len(matrices):
+        few = width <= FEW_DENSE or n * width <= sum(matrix.nnz for matrix in sparse)
+        if few and p - width >= MOSTLY_SPARSE * width:
+            blocks = [scipy.sparse.csc_array(m.astype(float, copy=False)) for m in matrices]
+            return SparseDesign(scipy.sparse.hstack(blocks, "csc"))
+        if n * p <= SMALL_ENTRIES:
+            blocks = [m.toarray() if scipy.sparse.issparse(m) else m for m in matrices]
+            return _design_of_one(np.hstack(blocks, dtype=float))
+    remote = list(filter(_is_dask, matrices))
+    if remote and len(remote) + len(dense) == len(matrices) and width <= FEW_DENSE:
+        chunks = remote[0].chunks[0], -1  # so that Gram matrices are still made on the workers
+        blocks = [m if _is_dask(m) else dask.array.from_array(m, chunks) for m in matrices]
+        return DaskDesign(dask.array.hstack(blocks))
+    return StackedDesign(list(map(_design_of_one, matrices)))
+
+
+def _is_dask(X: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
+
+
+def _design_of_one(matrix: Any) -> Design:
+    if scipy.sparse.issparse(matrix):
+        return SparseDesign(matrix)
+    if isinstance(matrix, Genotypes):
+        return matrix._design()
+    if _is_dask(matrix):
+        return DaskDesign(matrix)
+    if matrix.size <= SMALL_ENTRIES:
+        return DenseDesign(np.asfortranarray(matrix, float))
+    in_place = is_readable(matrix) or matrix.size <= TILE_ENTRIES
+    return DenseDesign(matrix) if in_place else LocalChunks(matrix)
 
 
 def _require_matrix(shape: tuple[int, ...]) -> None:

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, TypedDict, get_args
+from typing import Annotated, Any, Literal, TypedDict, get_args
 
 from numpy.typing import ArrayLike
 
@@ -30,6 +30,9 @@ class Options(TypedDict, total=False):
     bounds: Annotated[tuple[ArrayLike | None, ArrayLike | None] | None, None]
     feature_groups: Annotated[ArrayLike | Mapping[Any, Any] | None, None]
     joint: Annotated[bool, False]
+    feature_names: Annotated[ArrayLike | None, None]
+    missing: Annotated[Literal["raise", "mean"], "raise"]
+    nan_policy: Annotated[Literal["raise", "omit"], "raise"]
     relax: Annotated[float | Sequence[float], 0.0]
     tol: Annotated[float, 1e-4]
     max_iter: Annotated[int, 100_000]
@@ -113,8 +116,11 @@ _OPTIONS_DOC = """
         0 leaves a column unpenalised and inf excludes it.
     bounds : (lower, upper), scalars or one for each column. Each interval contains 0.
     feature_groups : a label for each column, or a mapping from some columns' names or indices.
-        Columns with one label enter the model together.
+        Columns with one label enter the model together. "levels" groups each categorical's.
     joint : select each column for all the responses in y, or all classes, at once.
+    feature_names : names for the columns of an X that has none.
+    missing : "mean" fills a gap in X with its column's mean, and makes a missing category a level.
+    nan_policy : "omit" leaves out the rows where y is missing.
     relax : the share, from 0 to 1, of an unpenalised refit on each model's support. `cv` also takes
         a sequence, or True for five values.
     tol : the largest relative duality gap accepted.

@@ -17,11 +17,12 @@ from .._model import (
     SquaredError,
 )
 from .._runtime import Array, require_memory
-from .checks import require, require_length, responses
+from .checks import require, require_length, responses, without_dead_rows
 from .frames import column_labels, is_frame, label_array, real_values
-from .labels import Labels, label_columns, read_labels
+from .labels import Labels, distinct_labels, label_columns, read_labels
 
 FOR_SURVIVAL = "For times and events, pass family='cox'"
+_NOT_JOINT = "joint=True is for the gaussian and multinomial families. Use"
 
 
 class Outcomes(NamedTuple):
@@ -54,25 +55,38 @@ def read_outcomes(
         raise TypeError(f"{name} is None. Pass one response for each row of X.")
     if family.has_classes:
         columns, binary = label_columns(name, Y, n), family.name == "binomial"
-        _require_one(len(columns), nan_policy, "Pass one label for each row, or use")
+        advice = _NOT_JOINT if joint and binary else "Pass one label for each row, or use"
+        _require_one(len(columns), nan_policy, advice)
         named = zip(_names(len(columns)), columns, strict=True)
         labels = [read_labels(*pair, weights > 0, binary, classes) for pair in named]
-        values = np.array([some.codes for some in labels])
+        values = without_dead_rows(np.array([some.codes for some in labels]).T, weights > 0).T
         _require_rows(name, values, omit | (values == values), "must have a label in every row")
         return Outcomes(family, values, labels, omit)
     if isinstance(Y, tuple) and len(Y) in (2, 3) and len(Y) != n:
         raise ValueError(f"y has {len(Y)} entries, but X has {n:,} rows. {FOR_SURVIVAL}.")
-    values = responses(name, _numbers(name, Y), n, omit)
+    values = responses(name, _numbers(name, Y), weights > 0, omit)
     if joint and family.name == "gaussian" and len(values) > 1:
         names = column_labels(Y)
         return Outcomes(
             family, values, [], omit, label_array(names) if names else np.arange(len(values))
         )
     also = " joint=True, or" * (family.name == "gaussian")
-    _require_one(len(values), nan_policy, f"{FOR_SURVIVAL}. For several responses, use{also}")
+    advice = _NOT_JOINT if joint else f"{FOR_SURVIVAL}. For several responses, use{also}"
+    _require_one(len(values), nan_policy, advice)
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
     return Outcomes(family, values, labels, omit)
+
+
+def missing_outcomes(family: Family, y: Any, n: int) -> Array:
+    """Whether each row lacks any."""
+    if family.has_classes:
+        return np.any(
+            [distinct_labels("y", each)[1] < 0 for each in label_columns("y", y, n)], axis=0
+        )
+    values = np.atleast_1d(_numbers("y", y))
+    require_length("y", len(values), n, "rows")
+    return np.isnan(values.reshape(n, -1)).any(axis=1)
 
 
 def _names(count: int) -> list[str]:
@@ -96,28 +110,35 @@ def _require_rows(name: str, values: Array, valid: Array, rule: str) -> None:
     require(name, values[shown].T, valid[shown].T, rule)
 
 
-def read_offset(value: Any, n: int, outputs: int, shared: bool = True) -> Array | None:
+def read_offset(value: Any, live: Array, outputs: int, shared: bool = True) -> Array | None:
     """An array (outputs, n). One vector may serve all outputs if it is `shared`."""
     if value is None:
         return None
-    offset = np.array(real_values("offset", value), float)
-    require("offset", offset, np.abs(offset) <= LARGEST_VALUE, "must be finite")
+    offset, n = np.array(real_values("offset", value), float), len(live)
     if offset.ndim:
         require_length("offset", len(offset), n, "rows")
+        offset = without_dead_rows(offset, live)
         if offset.shape[1:] != (outputs,) and not (shared and offset.shape[1:] in ((), (1,))):
             wanted = "one value" if outputs == 1 else f"{outputs} values"
             raise ValueError(f"offset has shape {offset.shape}. Pass {wanted} for each row.")
+    require("offset", offset, np.abs(offset) <= LARGEST_VALUE, "must be finite")
     return np.broadcast_to(offset.T, (outputs, n)).copy()
 
 
-def read_class_offsets(value: Any, n: int, classes: Array) -> Array | None:
-    return read_offset(in_order_of(classes, value), n, len(classes), shared=False)
+def read_class_offsets(value: Any, live: Array, classes: Array) -> Array | None:
+    return read_offset(in_order_of(classes, value), live, len(classes), shared=False)
 
 
 def in_order_of(outputs: Array, value: Any) -> Any:
     """A frame whose columns are named after the outputs is read by name."""
     places = {label: k for k, label in enumerate(column_labels(value))} if is_frame(value) else {}
     if places.keys() != set(outputs) or len(places) < len(outputs):
+        for k, label in enumerate(outputs.tolist()):
+            if isinstance(label, str) and places.get(label, k) != k:
+                raise ValueError(
+                    f"The frame has {label!r} in another place than the model, but not all of its "
+                    "outputs. Name the columns after the outputs, or pass an array."
+                )
         return value
     return real_values("The frame", value)[:, [places[label] for label in outputs]]
 
@@ -126,9 +147,9 @@ def make_losses(
     outcomes: Outcomes, offset: Any, weights: Array, centered: bool, together: bool = False
 ) -> list[Loss]:
     """A loss for each response, on the rows where it is present; or one for all `together`."""
-    (family, values, labels, may_lack_rows, joint), n = outcomes, len(weights)
+    (family, values, labels, may_lack_rows, joint), live = outcomes, weights > 0
     offset = offset if joint is None else in_order_of(joint, offset)
-    offsets = None if family.name == "multinomial" else read_offset(offset, n, len(values))
+    offsets = None if family.name == "multinomial" else read_offset(offset, live, len(values))
     losses: dict[int, Loss] = {}
     groups = _by_missing_rows(values, weights) if may_lack_rows else None
     for indices, Y, rows in groups or [(list(range(len(values))), values, Rows(weights))]:
@@ -146,7 +167,7 @@ def make_losses(
             y, shift = Y[[k]], None if own is None else own[[k]]
             _, classes, given = labels[index] if labels else (None, None, Y[k])
             if family.name == "multinomial" and classes is not None:
-                y, shift = _indicators(y, len(classes)), read_class_offsets(offset, n, classes)
+                y, shift = _indicators(y, len(classes)), read_class_offsets(offset, live, classes)
             losses[index] = likelihood = RowLikelihood(
                 family, y, given, classes, rows, centered, shift
             )

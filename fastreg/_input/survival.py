@@ -6,7 +6,7 @@ import numpy as np
 
 from .._model import Lifetimes, PartialLikelihood, Rows, Ties
 from .._runtime import Array
-from .checks import require_length
+from .checks import IF_Y_IS_MISSING, require_length, without_dead_rows
 from .frames import real_values
 from .labels import read_strata
 from .outcomes import read_offset
@@ -17,12 +17,16 @@ FORMS = "(time, event) or (start, stop, event): a tuple of vectors, an array or 
 def survival_loss(y: Any, weights: Array, offset: Any, strata: Any, ties: Any) -> PartialLikelihood:
     if not isinstance(ties, str) or ties not in get_args(Ties):
         raise ValueError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
-    n = len(weights)
-    *times, events = _columns(y, n)
+    live = weights > 0
+    *times, events = (without_dead_rows(column, live) for column in _columns(y, len(live)))
     _require_valid(times, events)
     start = times[0] if times[1:] else None
-    lifetimes = Lifetimes(start, times[-1], events == 1, *read_strata(strata, weights > 0))
-    return PartialLikelihood(lifetimes, ties, Rows(weights), read_offset(offset, n, 1))  # type: ignore[arg-type]
+    lifetimes = Lifetimes(start, times[-1], events == 1, *read_strata(strata, live))
+    return PartialLikelihood(lifetimes, ties, Rows(weights), read_offset(offset, live, 1))  # type: ignore[arg-type]
+
+
+def missing_lifetimes(y: Any, n: int) -> Array:
+    return np.isnan(_columns(y, n)).any(axis=0)
 
 
 def _columns(y: Any, n: int) -> list[Array]:
@@ -48,8 +52,10 @@ def _columns(y: Any, n: int) -> list[Array]:
 
 def _require_valid(times: list[Array], events: Array) -> None:
     def first(wrong: Array, values: Array) -> str:
-        return f"{values[wrong.argmax()]:g} at row {wrong.argmax()}".replace("nan", "NaN")
+        return f"{values[wrong.argmax()]:g} at row {wrong.argmax()}"
 
+    if (wrong := np.isnan([*times, events]).any(axis=0)).any():
+        raise ValueError(f"y has NaN at row {wrong.argmax()}.{IF_Y_IS_MISSING}")
     if (wrong := (events != 0) & (events != 1)).any():
         advice = "Pass 1 or True for an event, and 0 or False for a censored row."
         if any(np.isin(column, (0, 1)).all() and column.any() for column in times):

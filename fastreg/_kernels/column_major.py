@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
+from .gaps import filled
 from .jit import inlined, kernel
 from .scalars import smaller
 
@@ -17,7 +18,14 @@ def add_terms(sums: tuple, shifted: float, weight: float, target: float) -> tupl
 
 @kernel
 def moments(
-    columns: Array, start: int, stop: int, pivots: Array, weights: Array, targets: Array, out: Array
+    columns: Array,
+    start: int,
+    stop: int,
+    pivots: Array,
+    weights: Array,
+    targets: Array,
+    out: Array,
+    gaps: Any,
 ) -> None:
     """Write to out[task, :, j] an origin and, with d = column j - origin, the sums of weights d,
     weights d^2 and targets d. Two columns at a time, from two halves, give longer runs to prefetch.
@@ -28,18 +36,25 @@ def moments(
         x, z = columns[j], columns[k]
         for task in range(pivots.size):
             w, t = weights[task], targets[task]
-            x0, z0 = x[pivots[task]] + 0.0, z[pivots[task]] + 0.0
+            x0, z0 = filled(x[pivots[task]], gaps, j) + 0.0, filled(z[pivots[task]], gaps, k) + 0.0
             of_x = of_z = (0.0, 0.0, 0.0)
             for i in range(w.size):
-                of_x = add_terms(of_x, x[i] - x0, w[i], t[i])
-                of_z = add_terms(of_z, z[i] - z0, w[i], t[i])
+                of_x = add_terms(of_x, filled(x[i], gaps, j) - x0, w[i], t[i])
+                of_z = add_terms(of_z, filled(z[i], gaps, k) - z0, w[i], t[i])
             out[task, 0, j], out[task, 1, j], out[task, 2, j], out[task, 3, j] = (x0, *of_x)
             out[task, 0, k], out[task, 1, k], out[task, 2, k], out[task, 3, k] = (z0, *of_z)
 
 
 @kernel
 def products(
-    columns: Array, chosen: Array, start: int, stop: int, center: Array, vectors: Array, out: Array
+    columns: Array,
+    chosen: Array,
+    start: int,
+    stop: int,
+    center: Array,
+    vectors: Array,
+    out: Array,
+    gaps: Any,
 ) -> None:
     """out[a, k] = (column chosen[k] - center[k]) . vectors[a], for k from start to stop.
 
@@ -49,14 +64,16 @@ def products(
     last, third = vectors.shape[0] - 1, (stop - start + 2) // 3
     for k0 in range(start, start + third):
         k1, k2 = smaller(k0 + third, stop - 1), smaller(k0 + 2 * third, stop - 1)
-        x0, x1, x2 = columns[chosen[k0]], columns[chosen[k1]], columns[chosen[k2]]
+        j0, j1, j2 = chosen[k0], chosen[k1], chosen[k2]
+        x0, x1, x2 = columns[j0], columns[j1], columns[j2]
         c0, c1, c2 = center[k0], center[k1], center[k2]
         for a in range(0, last + 1, 4):
             b, c, d = smaller(a + 1, last), smaller(a + 2, last), smaller(a + 3, last)
             s, t, u, v = vectors[a], vectors[b], vectors[c], vectors[d]
             s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
             for i in range(s.size):
-                d0, d1, d2 = x0[i] - c0, x1[i] - c1, x2[i] - c2
+                d0, d1 = filled(x0[i], gaps, j0) - c0, filled(x1[i], gaps, j1) - c1
+                d2 = filled(x2[i], gaps, j2) - c2
                 si, ti, ui, vi = s[i], t[i], u[i], v[i]
                 s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
                 t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
@@ -70,22 +87,25 @@ def products(
 
 @kernel
 def gather(
-    columns: Array, chosen: Array, ids: Array, start: int, stop: int,
-    origin: Array, offset: Array, root: Array, out: Array,
+    columns: Array, chosen: Array, ids: Array,
+    origin: Array, offset: Array, root: Array, out: Array, gaps: Any,
 ) -> None:  # fmt: skip
     """out[k] = root * (column chosen[k] - origin[ids[k]] - offset[ids[k]])."""
-    for k in range(start, stop):
-        column, target, large, small = columns[chosen[k]], out[k], origin[ids[k]], offset[ids[k]]
+    for k in range(chosen.size):
+        j = chosen[k]
+        column, target, large, small = columns[j], out[k], origin[ids[k]], offset[ids[k]]
         for i in range(root.size):
-            target[i] = root[i] * (column[i] - large) - root[i] * small
+            target[i] = root[i] * (filled(column[i], gaps, j) - large) - root[i] * small
 
 
 @kernel
-def copy_tile(columns: Array, tile: Any, out: Array) -> None:
+def copy_tile(columns: Array, tile: Any, out: Array, gaps: Any) -> None:
     """out[k] = column k of the `Tile`."""
     for k in range(tile.columns.size):
-        column, target, scale = columns[tile.columns[k]], out[k], tile.column_scale[k]
+        j = tile.columns[k]
+        column, target, scale = columns[j], out[k], tile.column_scale[k]
         for group in range(tile.centers.shape[0]):
             center = tile.centers[group, k]
             for i in range(np.uint64(tile.cuts[group]), np.uint64(tile.cuts[group + 1])):
-                target[i] = (column[np.uint64(tile.rows[i])] - center) * (scale * tile.row_scale[i])
+                value = filled(column[np.uint64(tile.rows[i])], gaps, j)
+                target[i] = (value - center) * (scale * tile.row_scale[i])

@@ -58,7 +58,7 @@ def find_errors(working: Any, active: Any, lam: float, size: float) -> int:
             kink = math.copysign(lam * e.l1, e.coef) if e.coef else 0.0
             e.error = math.copysign(larger(violation(c, gradient[first], lam), 0.0), slope - kink)
             e.direction, group.pull = 1.0, slope - e.error
-        own = along = 0.0
+        own = along = square = 0.0
         for k in range(first, stop):
             e = entries[k]
             scale = lam * (e.l1 + e.l2 * abs(e.coef)) if e.l1 > 0.0 else 0.01 * size * e.norm
@@ -67,10 +67,11 @@ def find_errors(working: Any, active: Any, lam: float, size: float) -> int:
             support += e.coef != 0.0
             if state.uses_cg and e.l1 > 0.0:
                 along += e.error * e.direction
+                square += e.error * e.error * e.inverse_square
                 by_l2 += e.error * e.error / (2.0 * lam * e.l2 + 1e-300)
         state.error = larger(state.error, own)
         if group.kind == PENALISED:
-            outward, norm, angle = along / lam, group.norm, own * own
+            outward, norm, angle = along / lam, group.norm, square / (lam * lam)
         else:
             e = entries[first]
             outward, norm, angle = -own if e.error * e.coef < 0.0 else own, abs(e.l1 * e.coef), 0.0

@@ -55,7 +55,7 @@ class _HelperCompiler(Compiler):
         return super().compile_extra(function)
 
 
-_HELPER_OPTIONS: Any = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+HELPER_OPTIONS: Any = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
 
 _CONFIG: Any = numba.config
 # As resources, the files are also found inside a zip archive.
@@ -143,17 +143,17 @@ def pruned_kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels may call; it is cached as part of them."""
-    return _jit(function, **_HELPER_OPTIONS)
+    return _jit(function, **HELPER_OPTIONS)
 
 
 def pruned(function: Callable[..., Any]) -> Any:
     """A helper of which only one branch of `if argument is None` is compiled."""
-    return _jit(function, **_HELPER_OPTIONS | {"no_rewrites": False})
+    return _jit(function, **HELPER_OPTIONS | {"no_rewrites": False})
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so short that a call would cost as much as its work."""
-    return _jit(function, forceinline=True, **_HELPER_OPTIONS)
+    return _jit(function, forceinline=True, **HELPER_OPTIONS)
 
 
 def exposed(compiled: Any) -> Any:
@@ -167,6 +167,6 @@ def by_class(helpers: dict[type, Any]) -> Any:
     def chosen(*arguments: Any) -> Any:
         raise TypeError("Only kernels may call a helper.")
 
-    register = overload(chosen, jit_options=_HELPER_OPTIONS, strict=False)
+    register = overload(chosen, jit_options=HELPER_OPTIONS, strict=False)
     register(lambda first, *_: helpers[first.instance_class].py_func)
     return chosen

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
+from .gaps import filled
 from .jit import inlined, kernel
 from .scalars import larger, smaller
 
@@ -14,7 +15,14 @@ TILE_SUMS = 32768
 
 @kernel
 def moments(
-    rows: Array, start: int, stop: int, pivots: Array, weights: Array, targets: Array, out: Array
+    rows: Array,
+    start: int,
+    stop: int,
+    pivots: Array,
+    weights: Array,
+    targets: Array,
+    out: Array,
+    gaps: Any,
 ) -> None:
     """The sums of `column_major.moments`, added to a zeroed `out`."""
     last = rows.shape[0] - 1
@@ -24,7 +32,7 @@ def moments(
         for task in range(pivots.size):
             origin, pivot = out[task, 0, left:right], rows[pivots[task], left:right]
             for j in range(origin.size):
-                origin[j] = pivot[j]
+                origin[j] = filled(pivot[j], gaps, left + j)
         for i0 in range(0, last + 1, 4):
             i1, i2, i3 = smaller(i0 + 1, last), smaller(i0 + 2, last), smaller(i0 + 3, last)
             x0, x1 = rows[i0, left:right], rows[i1, left:right]
@@ -37,8 +45,9 @@ def moments(
                 origin, first = out[task, 0, left:right], out[task, 1, left:right]
                 second, product = out[task, 2, left:right], out[task, 3, left:right]
                 for j in range(origin.size):
-                    c = origin[j]
-                    d0, d1, d2, d3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
+                    c, k = origin[j], left + j
+                    d0, d1 = filled(x0[j], gaps, k) - c, filled(x1[j], gaps, k) - c
+                    d2, d3 = filled(x2[j], gaps, k) - c, filled(x3[j], gaps, k) - c
                     first[j] += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
                     second[j] += w0 * d0 * d0 + w1 * d1 * d1 + w2 * d2 * d2 + w3 * d3 * d3
                     product[j] += t0 * d0 + t1 * d1 + t2 * d2 + t3 * d3
@@ -52,7 +61,14 @@ def _three(vectors: Array, a: int, i0: int, i1: int, i2: int) -> tuple:
 
 @kernel
 def products(
-    rows: Array, first: int, start: int, stop: int, center: Array, vectors: Array, out: Array
+    rows: Array,
+    first: int,
+    start: int,
+    stop: int,
+    center: Array,
+    vectors: Array,
+    out: Array,
+    gaps: Any,
 ) -> None:
     """out[a, k] += (column first + k - center[k]) . vectors[a], for a multiple of four vectors."""
     last = rows.shape[0] - 1
@@ -71,7 +87,9 @@ def products(
                 with_s, with_t = out[a, left:right], out[a + 1, left:right]
                 with_u, with_v = out[a + 2, left:right], out[a + 3, left:right]
                 for j in range(shift.size):
-                    d0, d1, d2 = x0[j] - shift[j], x1[j] - shift[j], x2[j] - shift[j]
+                    c, k = shift[j], begin + j
+                    d0, d1 = filled(x0[j], gaps, k) - c, filled(x1[j], gaps, k) - c
+                    d2 = filled(x2[j], gaps, k) - c
                     with_s[j] += s0 * d0 + s1 * d1 + s2 * d2
                     with_t[j] += t0 * d0 + t1 * d1 + t2 * d2
                     with_u[j] += u0 * d0 + u1 * d1 + u2 * d2
@@ -90,12 +108,13 @@ def copy_columns(rows: Array, chosen: Array, slots: Array, out: Array) -> None:
 
 
 @kernel
-def copy_tile(rows: Array, tile: Any, out: Array) -> None:
+def copy_tile(rows: Array, tile: Any, out: Array, gaps: Any) -> None:
     """out[i] = row i of the `Tile`."""
     for group in range(tile.centers.shape[0]):
         center = tile.centers[group]
         for i in range(tile.cuts[group], tile.cuts[group + 1]):
             row, target, scale = rows[tile.rows[i]], out[i], tile.row_scale[i]
             for k in range(center.size):
-                value = row[np.uint64(tile.columns[k])] - center[k]
+                j = np.uint64(tile.columns[k])
+                value = filled(row[j], gaps, j) - center[k]
                 target[k] = value * (scale * tile.column_scale[k])

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._designs import Design
 from .._runtime import Array
 from ..exceptions import ConvergenceWarning
-from .layout import Layout
+from .features import NO_ENCODING, Encoding, FeatureGroups
 from .loss import Loss
 from .rows import Rows
 from .solution import WarmStart
@@ -113,17 +113,6 @@ class Grid:
         return geometric(first, first * (self.min_ratio or default_ratio), self.count)
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureGroups:
-    """The user's groups: each column's place among their labels."""
-
-    codes: Annotated[Array, Layout(np.integer, "features")]
-    labels: Annotated[Array, Layout(np.generic, "groups")]
-
-    def _is_consistent(self) -> bool:
-        return bool(((self.codes >= 0) & (self.codes < len(self.labels))).all())
-
-
 @dataclass(frozen=True)
 class Problem:
     """Checked input. A penalised intercept is the design's last column, a column of ones."""
@@ -137,6 +126,7 @@ class Problem:
     names: Array | None = None
     warning: type[Warning] = ConvergenceWarning  # for models that miss `tol`
     groups: FeatureGroups | None = None
+    encoding: Encoding = NO_ENCODING
 
     @property
     def width(self) -> int:

@@ -3,18 +3,20 @@
 A `model` is a `Fit` or a path. Arrays have shape (rows, L, K) until they are handed back.
 """
 
+import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from .._cv import Metric, likeliest
-from .._designs import require_finite
 from .._input import (
-    as_design,
+    Match,
     floats,
     in_order_of,
-    is_frame,
     make_losses,
+    match_features,
     read_class_offsets,
     read_offset,
     read_outcomes,
@@ -24,23 +26,42 @@ from .._input import (
     row_weights,
     survival_loss,
 )
-from .._model import FAMILIES, Coefs, Loss
+from .._model import FAMILIES, Coefs, Encoding, Loss
 from .._runtime import Array, require_memory, running
 
 
-def multiply(X: Any, coefs: Coefs, names: Array | None, means: Array | None = None) -> Array:
-    """(X - means) times the coefficients, as (rows, L, K). A frame is read by column name."""
-    design, found = as_design(X, select=names)
-    (n, p), models = design.shape, len(coefs.values) * coefs.values.shape[1]
-    if p != coefs.width:
-        raise ValueError(f"X has {p:,} columns, but the model was trained on {coefs.width:,}.")
-    require_memory(2 * n * models, f"{n:,} x {models:,} predictions", "Predict fewer rows at once.")
+def multiply(
+    X: Any, coefs: Coefs, names: Array | None, encoding: Encoding, means: Array | None = None
+) -> Array:
+    """(X - means) times the coefficients, as (rows, L, K). Named columns are read by name."""
+    models, outputs, _ = coefs.values.shape
     with running():
-        require_finite(design, found)
-        if means is None:
-            return coefs.apply(design, slice(None), np.zeros(p))
-        center = design.center_near(means)
-        return coefs.apply(design, slice(None), center) + coefs.dot(center - means)
+        wanted = coefs.columns[coefs.in_use().any(axis=0)]
+        matches = match_features(X, wanted, coefs.width, names, encoding)
+        n, advice = matches[0].design.shape[0], "Predict fewer rows at once."
+        require_memory(
+            2 * n * models * outputs, f"{n:,} x {models * outputs:,} predictions", advice
+        )
+        total = reduce(operator.iadd, (_product(match, coefs, means) for match in matches))
+    return total.reshape(n, models, outputs)
+
+
+def _product(match: Match, coefs: Coefs, means: Array | None) -> Array:
+    design, columns, features, swapped = match
+    values = coefs.values.reshape(math.prod(coefs.values.shape[:2]), len(coefs.columns))
+    if not np.array_equal(features, coefs.columns):
+        values = values[:, coefs.columns.searchsorted(features)]
+    own, everywhere = (
+        np.zeros(len(features)) if means is None else means[features],
+        np.zeros(design.shape[1]),
+    )
+    if np.any(swapped):  # the model's count is 2 less the design's
+        own, values = np.where(swapped, 2 - own, own), np.where(swapped, -values, values)
+    everywhere[columns] = own
+    center = design.center_near(everywhere)[columns]
+    products = design.multiply(slice(None), columns, center, values.T)
+    products += values @ (center - own)
+    return products
 
 
 def predict(model: Any, X: Any, offset: Any, kind: str) -> Array:
@@ -111,23 +132,14 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
         raise ValueError("This model was fitted with an offset, so pass the new rows' offset too.")
     require_same_rows(X=X, offset=offset)
     coefs, intercepts = model._models()
-    names, means = model.feature_names, model._baseline and model._baseline.means
-    if names is not None and is_frame(X):  # it needs only the columns in use
-        used = coefs.in_use().any(axis=0)
-        names, means = (
-            names[coefs.columns[used]],
-            None if means is None else means[coefs.columns[used]],
-        )
-        coefs = Coefs.from_dense(coefs.values[..., used])
-    links = (
-        multiply(X, coefs, names, means)
-        if coefs.width
-        else np.zeros((len(X), *coefs.values.shape[:2]))
+    links = multiply(
+        X, coefs, model.feature_names, model._encoding, model._baseline and model._baseline.means
     )
+    live = np.ones(len(links), bool)
     links += np.reshape(intercepts, links.shape[1:])
     if model.family == "multinomial":
-        offsets = read_class_offsets(offset, len(links), model.classes)
+        offsets = read_class_offsets(offset, live, model.classes)
     else:
         offset = offset if model.responses is None else in_order_of(model.responses, offset)
-        offsets = read_offset(offset, len(links), links.shape[2])
+        offsets = read_offset(offset, live, links.shape[2])
     return links if offsets is None else links + offsets.T[:, None]

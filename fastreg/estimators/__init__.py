@@ -87,11 +87,11 @@ class ElasticNet(MultiOutputMixin, _Descent):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
         lam = number("alpha", self.alpha, 0.0)
-        self._models = models = fit_all(
-            X, y, lam, self._starts(X, 1 if options["joint"] else y[:1].size), options
+        models = self._keep(
+            fit_all(X, y, lam, self._starts(X, 1 if options["joint"] else y[:1].size), options)
         )
         coefs, intercepts = np.vstack([m.coef for m in models]), [m.intercept for m in models]
-        self._set_model(coefs, np.hstack(intercepts), models[0].feature_names, y)
+        self._set_model(coefs, np.hstack(intercepts), y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
         self.dual_gap_: Any = gaps if models[1:] else gaps[0]
         self.n_iter_: Any = sweeps if models[1:] else sweeps[0]
@@ -218,10 +218,10 @@ class _MultiTask(LinearModel):
         return y
 
     def _options(self) -> Any:
-        return super()._options() | {"joint": True, "nan_policy": None}
+        return super()._options() | {"joint": True, "each": False}
 
-    def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
-        super()._set_model(coefs, intercepts, names, y)
+    def _set_model(self, coefs: Array, intercepts: Array, y: Array) -> None:
+        super()._set_model(coefs, intercepts, y)
         self.coef_ = coefs
 
     def __sklearn_tags__(self) -> Any:

@@ -14,10 +14,21 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from .. import exceptions
 from .._cv import Search
 from .._fitting import Solved, coefs_and_intercepts, warn_unless_converged
-from .._input import DEFAULTS, flag, integer, is_frame, number, real_values, require_same_rows
-from .._model import Coefs, Problem
+from .._input import (
+    DEFAULTS,
+    Genotypes,
+    Stack,
+    flag,
+    integer,
+    is_frame,
+    number,
+    real_values,
+    require_same_rows,
+)
+from .._model import Coefs, Encoding, Problem
 from .._output.prediction import multiply
 from .._runtime import Array
+from ..results import Fit
 from ._scoring import standard_error
 
 _FLAGS = ("positive", "warm_start", "copy_X", "store_cv_results", "alpha_per_target")
@@ -35,13 +46,24 @@ class Linear(BaseEstimator):
     bounds: Any = None
     # A frame's column names of any type: `feature_names_in_` holds only text.
     _column_names = cast(Array | None, None)
+    # Of genotypes. They are plain arrays, so that a pickle names no private class.
+    _fills = _alleles = cast(Array | None, None)
 
     def _links(self, X: Any) -> Array:
         """The linear predictors, with one column an output."""
         check_is_fitted(self, "coef_")
         X, fitted = self._checked(X, reset=False), vars(self)
         coefs = Coefs.of_model(fitted["coef_"])
-        return multiply(X, coefs, self._column_names)[:, 0] + fitted["intercept_"]
+        encoding = Encoding(None, self._fills, self._alleles)
+        return multiply(X, coefs, self._column_names, encoding)[:, 0] + fitted["intercept_"]
+
+    def _keep(self, models: list[Fit]) -> list[Fit]:
+        self._models = models
+        self._keep_columns(models[0].feature_names, models[0]._encoding)
+        return models
+
+    def _keep_columns(self, names: Array | None, encoding: Encoding) -> None:
+        self._column_names, self._fills, self._alleles = names, encoding.fills, encoding.alleles
 
     def _starts(self, X: Any, responses: int) -> Any:
         """The last fit's models, if they are wanted as warm starts and have the right shape."""
@@ -51,7 +73,7 @@ class Linear(BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Record or compare X's columns. Frames and real matrices stay as they are stored."""
-        as_stored = is_frame(X) or _is_real_matrix(X)
+        as_stored = is_frame(X) or isinstance(X, Genotypes | Stack) or _is_real_matrix(X)
         if reset and as_stored and isinstance(X, np.ndarray):
             # scikit-learn's search for column names would be a large part of a small fit.
             self.n_features_in_ = X.shape[1]
@@ -86,7 +108,8 @@ class Linear(BaseEstimator):
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
             "progress": bool(verbose) if level else flag("verbose", verbose),
-            "nan_policy": "raise" if isinstance(self, MultiOutputMixin) else None,
+            "each": isinstance(self, MultiOutputMixin),
+            "categories": False,  # scikit-learn's have one coefficient for each column
             "dof": False,  # no estimator reports it
             "warning": ConvergenceWarning,
         }
@@ -114,10 +137,10 @@ class LinearModel(RegressorMixin, Linear):
         models = [coefs_and_intercepts(problem, *pair) for pair in solved]
         coefs = np.vstack([some.toarray().reshape(-1, problem.width) for some, _ in models])
         intercepts = np.hstack([values[0] for _, values in models])
-        self._set_model(coefs, intercepts, problem.names, y)
+        self._set_model(coefs, intercepts, y)
+        self._keep_columns(problem.names, problem.encoding)
 
-    def _set_model(self, coefs: Array, intercepts: Array, names: Array | None, y: Array) -> None:
-        self._column_names = names
+    def _set_model(self, coefs: Array, intercepts: Array, y: Array) -> None:
         self.coef_ = coefs if len(coefs) > 1 else coefs[0]
         self.intercept_: Any = intercepts if y.ndim == 2 else intercepts[0]
         if not self.fit_intercept:

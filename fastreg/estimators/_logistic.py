@@ -125,10 +125,10 @@ class LogisticRegression(_Classifier):
             alpha = 0.0 if free else 1 / number("C", self.C, 0.0, strict=True)
         lam = alpha / self._weigh(y, options)
         with running_with(options):
-            (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
+            (model,) = self._keep(fit_all(X, y, lam, self._starts(X, 1), options))
         self.coef_ = np.array(model.coef, ndmin=2)
         self.intercept_ = np.array(model.intercept, ndmin=1)
-        self._column_names, self.n_iter_ = model.feature_names, np.array([max(model.n_iter, 1)])
+        self.n_iter_ = np.array([max(model.n_iter, 1)])
         return self
 
 
@@ -155,7 +155,8 @@ class LogisticRegressionCV(_Classifier, Tuned):
         X, y, options = self._prepare(X, y, sample_weight, groups)
         total, options["l1_ratio"] = self._weigh(y, options), self.l1_ratios
         problem, _, (loss,) = read_data(X, y, options)
-        self._column_names, (alphas, grows) = problem.names, self._grid()
+        self._keep_columns(problem.names, problem.encoding)
+        alphas, grows = self._grid()
         splits = read_splits(options | {"folds": self._splitter(groups, y)}, X, y, problem.weights)
         folds, lams = Folds(splits, problem.weights, loss.rows), alphas / total
         penalties = read_penalties(problem, options)
@@ -235,7 +236,14 @@ class LogisticRegressionCV(_Classifier, Tuned):
             )
         scorer, model, scores = self._scorer(), LogisticRegression(), []
         weighted = sample_weight is not None and takes_weights(scorer)
-        shared = ("classes_", "n_features_in_", "feature_names_in_", "_column_names")
+        shared = (
+            "classes_",
+            "n_features_in_",
+            "feature_names_in_",
+            "_column_names",
+            "_fills",
+            "_alleles",
+        )
         model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
         for rows, solution in zip(tests, result.models, strict=True):
             extra = {"sample_weight": weights[rows]} if weighted else {}

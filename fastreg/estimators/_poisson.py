@@ -29,8 +29,8 @@ class PoissonRegressor(LinearModel):
         X, y, options = self._prepare(X, y, sample_weight)
         lam, options["family"] = number("alpha", self.alpha, 0.0), "poisson"
         with running_with(options):
-            (model,) = self._models = fit_all(X, y, lam, self._starts(X, 1), options)
-        self._set_model(np.array([model.coef]), np.array([model.intercept]), model.feature_names, y)
+            (model,) = self._keep(fit_all(X, y, lam, self._starts(X, 1), options))
+        self._set_model(np.array([model.coef]), np.array([model.intercept]), y)
         self.n_iter_ = max(model.n_iter, 1)
         self.solver_ = "newton-cd" if self.solver == "auto" else self.solver
         return self

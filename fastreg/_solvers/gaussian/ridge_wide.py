@@ -120,7 +120,9 @@ class WideRidge(WideColumns):
             return (self._stored @ duals.T).T
         vectors = np.zeros((len(duals), len(self._rows.root)))
         vectors[:, self._live] = duals * self._root
-        return self._problem.design.products(vectors, slice(None), self._means)
+        return self._problem.design.products(
+            vectors, slice(None), self._problem.design.center_near(self._means)
+        )
 
     def _lift(self, duals: Array, lams: int, inverse_l2: Array) -> Array:
         """The coefficients Z'a / l2. Each y's path is a mixture of a few of its a."""

@@ -5,8 +5,9 @@
 - At lam = 0, every penalty gives least squares.
 """
 
+import weakref
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -153,4 +154,6 @@ class Shortcuts:
 
     @cached_property
     def ridge(self) -> Ridge:
-        return Ridge(self._problem, self._task, self._folds, self.compressed)
+        # A cycle of references would keep X and the factors in memory after the call.
+        compress = partial(Shortcuts.compressed, weakref.proxy(self))
+        return Ridge(self._problem, self._task, self._folds, compress)

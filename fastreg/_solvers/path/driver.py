@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._designs import ColumnStore
+from ..._designs import ColumnStore, store_for
 from ..._model import Problem, Solution
 from ..._runtime import Array, parallel_map, split
 from ..standard_form import StandardForm
@@ -40,7 +40,7 @@ def start_paths(
     problem: Problem, forms: Sequence[StandardForm]
 ) -> tuple[list[PathState], ColumnStore, Array]:
     """Paths that know their grids, the columns that they read, and the center of their passes."""
-    store, columns = ColumnStore(problem.design), forms[0].columns
+    store, columns = store_for(problem.design), forms[0].columns
     center = problem.design.center_near((columns.origin + columns.offset)[: forms[0].p])
     paths = [_state_of(problem, form, center) for form in forms]
     # A path starts from the residual of its unpenalised columns, where there are any.

@@ -1,0 +1,93 @@
+"""Designs side by side. Each is read in its own way, and the whole counts as dense."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from .._runtime import Array, Selection
+from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of
+
+
+class StackedDesign(Design):
+    def __init__(self, parts: Sequence[Design]) -> None:
+        self.parts, self.edges = parts, np.cumsum([0, *(part.shape[1] for part in parts)])
+        self.shape = parts[0].shape[0], int(self.edges[-1])
+        self.ranges = list(
+            map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist(), strict=True)
+        )
+        self.always_finite = all(part.always_finite for part in parts)
+        self.least_slabs = self.entries // (2 * TILE_ENTRIES)
+
+    def split(self, columns: Selection) -> Iterator[tuple[int, Any, Any]]:
+        """Each part that has some of these columns, their places among them, and in the part."""
+        if isinstance(columns, slice):
+            first, last, _ = columns.indices(self.shape[1])
+            for k, own in enumerate(self.ranges):
+                if (low := max(first, own.start)) < (high := min(last, own.stop)):
+                    yield (
+                        k,
+                        slice(low - first, high - first),
+                        slice(low - own.start, high - own.start),
+                    )
+            return
+        owners = self.edges.searchsorted(columns, "right") - 1
+        for k in np.bincount(owners).nonzero()[0].tolist():
+            places = (owners == k).nonzero()[0]
+            yield k, places, columns[places] - self.edges[k]
+
+    def _each(self) -> Iterator[tuple[Design, slice]]:
+        return zip(self.parts, self.ranges, strict=True)
+
+    def center_near(self, means: Array) -> Array:
+        return np.concatenate([part.center_near(means[own]) for part, own in self._each()])
+
+    def moments(self, weights: Array, targets: Array) -> Array:
+        return np.concatenate([part.moments(weights, targets) for part in self.parts], axis=2)
+
+    def observed(self, weights: Array) -> Array:
+        return np.hstack([part.observed(weights) for part in self.parts])
+
+    def filled(self, gaps: Gaps) -> Design:
+        return StackedDesign([part.filled(gaps.of(own)) for part, own in self._each()])
+
+    def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
+        out = np.empty((len(vectors), len(center)))
+        for k, places, own in self.split(columns):
+            out[:, places] = self.parts[k].products(vectors, own, center[places])
+        return out
+
+    def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
+        out = np.zeros((len(indices_of(rows, self.shape[0])), coefs.shape[1]))
+        for k, places, own in self.split(columns):
+            out += self.parts[k].multiply(rows, own, center[places], coefs[places])
+        return out
+
+    def operator(self, means: Array, deviations: Array) -> Operator:
+        each = [(part.operator(means[own], deviations[own]), own) for part, own in self._each()]
+        return Operator(
+            lambda coefs: np.sum([part.multiply(coefs[own]) for part, own in each], axis=0),
+            lambda vectors: np.hstack([part.products(vectors) for part, _ in each]),
+            np.concatenate([part.shift for part, _ in each]),
+        )
+
+    def take(self, columns: Array) -> Array:
+        out = np.empty((len(columns), self.shape[0]))
+        for k, places, own in self.split(columns):
+            out[places] = self.parts[k].take(own)
+        return out
+
+    def gather_into(self, out: Array, chosen: Array, ids: Array, *statistics: Array) -> None:
+        for k, places, own in self.split(chosen):
+            for run in np.split(np.arange(len(places)), (np.diff(places) > 1).nonzero()[0] + 1):
+                here = slice(places[run[0]], places[run[-1]] + 1)
+                self.parts[k].gather_into(out[here], own[run], ids[here], *statistics)
+
+    def slab(self, axis: int, part: slice) -> Array:
+        if axis:
+            slabs = [self.parts[k].slab(1, own) for k, _, own in self.split(part)]
+        else:
+            slabs = [each.slab(0, part) for each in self.parts]
+        dense = [each.toarray() if scipy.sparse.issparse(each) else each for each in slabs]
+        return dense[0] if len(dense) == 1 else np.hstack(dense, dtype=float)

@@ -1,0 +1,148 @@
+"""Finding a model's features in new rows: by name where both have names, and else by position."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._designs import Design, Gaps, GenotypeDesign, StackedDesign, reject_columns, require_finite
+from .._model import LEVEL, MISSING_LEVEL, NUMBER, Encoding
+from .._runtime import Array
+from .frames import (
+    as_saved,
+    coded,
+    column_labels,
+    find_columns,
+    frame_columns,
+    is_frame,
+    label_array,
+    require_distinct,
+)
+from .matrix import design_of, read_matrix
+from .plink import Genotypes, find_variants
+from .stack import parts_of
+from .table import indicators, missing_category, names_of, read_pieces
+
+
+class Match(NamedTuple):
+    """Some rising columns of a design, and the features that they are."""
+
+    design: Design
+    columns: Array
+    features: Array
+    swapped: Any = False  # the design counts a variant's other allele
+
+
+def match_features(
+    X: Any, wanted: Array, width: int, names: Array | None, encoding: Encoding
+) -> list[Match]:
+    """For the `wanted` of the model's `width` features. There is a match even if none is."""
+    parts = parts_of(X)
+    if names is None or not any(is_frame(part) or isinstance(part, Genotypes) for part in parts):
+        pieces = read_pieces(X, takes_categories=False)
+        design = design_of([piece.values for piece in pieces])
+        if (p := design.shape[1]) != width:
+            raise ValueError(f"X has {p:,} columns, but the model was trained on {width:,}.")
+        shown = np.concatenate([piece.names for piece in pieces]) if is_frame(X) else None
+        return [Match(_checked(design, encoding.fills, shown), wanted, wanted)]
+
+    categories, matches = encoding.categories, []
+    sources = names if categories is None else categories.names[categories.sources]
+    own = names_of([_labels(part) for part in parts], [part.shape[1] for part in parts])
+    require_distinct("X", np.concatenate(own), "columns")
+    for part, labels in zip(parts, own, strict=True):
+        if isinstance(part, Genotypes):
+            found = _in_genotypes(part, wanted, names, encoding)
+        else:
+            places = find_columns(sources[wanted], labels)
+            features, places = wanted[places >= 0], places[places >= 0]
+            reader = _in_frame if is_frame(part) else _in_matrix
+            found = reader(part, places, features, sources, encoding) if features.size else []
+        for match in found:
+            wanted = np.setdiff1d(wanted, match.features, assume_unique=True)
+        matches += found
+    if lacking := list(dict.fromkeys(sources[wanted].tolist())):
+        listed = ", ".join(map(repr, lacking[:5])) + (", ..." if lacking[5:] else "")
+        raise ValueError(f"X lacks {len(lacking):,} of the model's columns: {listed}.")
+    return matches or [Match(design_of([np.zeros((X.shape[0], 1))]), wanted, wanted)]
+
+
+def _labels(part: Any) -> Array | None:
+    if isinstance(part, Genotypes):
+        return part.variants
+    return label_array(column_labels(part)) if is_frame(part) else None
+
+
+def _checked(design: Design, fills: Array | None, names: Array | None) -> Design:
+    """With its gaps filled where the model may, and any other bad value refused."""
+    fills = np.full(design.shape[1], np.nan) if fills is None else fills
+    if isinstance(design, StackedDesign):
+        names = np.arange(len(fills)).astype(object) if names is None else names
+        pairs = zip(design.parts, design.ranges, strict=True)
+        return StackedDesign([_checked(part, fills[own], names[own]) for part, own in pairs])
+    if isinstance(design, GenotypeDesign):
+        if np.isnan(fills).any():
+            absent = design.observed(np.ones(design.shape[0]))[2]
+            reject_columns(design, np.where(absent, fills, 0.0), names)
+        return design.filled(Gaps(np.nan_to_num(fills)))
+    design = design if np.isnan(fills).all() else design.filled(Gaps(np.array(fills)))
+    require_finite(design, names)
+    return design
+
+
+def _fills(encoding: Encoding, features: Array) -> Array:
+    return np.full(len(features), np.nan) if encoding.fills is None else encoding.fills[features]
+
+
+def _in_genotypes(part: Genotypes, wanted: Array, names: Array, encoding: Encoding) -> list[Match]:
+    alleles = np.full(len(wanted), "") if encoding.alleles is None else encoding.alleles[wanted]
+    places, swapped = find_variants(part, names[wanted], alleles)
+    if not (found := places >= 0).any():
+        return []
+    features, swapped = wanted[found], swapped[found]
+    fills = _fills(encoding, features)
+    design = _checked(
+        part[:, places[found]]._design(), np.where(swapped, 2 - fills, fills), names[features]
+    )
+    return [Match(design, np.arange(len(features)), features, swapped)]
+
+
+def _in_matrix(
+    part: Any, places: Array, features: Array, _: Array, encoding: Encoding
+) -> list[Match]:
+    design, fills = design_of([read_matrix(part)]), np.full(part.shape[1], np.nan)
+    if encoding.fills is not None:  # a gap in a column that is not wanted does no harm
+        fills[:], fills[places] = 0.0, encoding.fills[features]
+    order = places.argsort()
+    return [Match(_checked(design, fills, None), places[order], features[order])]
+
+
+def _in_frame(
+    part: Any, places: Array, features: Array, sources: Array, encoding: Encoding
+) -> list[Match]:
+    categories, matches = encoding.categories, []
+    plain = (
+        np.ones(len(features), bool) if categories is None else categories.kinds[features] == NUMBER
+    )
+    if plain.any():
+        pieces = read_pieces(frame_columns(part, places[plain]), takes_categories=False)
+        design, own = design_of([piece.values for piece in pieces]), features[plain]
+        design = _checked(design, _fills(encoding, own), sources[own])
+        matches.append(Match(design, np.arange(len(own)), own))
+    for place in np.unique(places[~plain]):
+        own = features[places == place]
+        column = _levels(frame_columns(part, [place]), own, sources[own[0]], encoding)
+        matches.append(Match(design_of([column]), np.arange(len(own)), own))
+    return matches
+
+
+def _levels(column: Any, features: Array, name: Any, encoding: Encoding) -> Any:
+    """The indicators of these levels. Any other level is none of them."""
+    assert encoding.categories
+    (known, codes), kinds = coded(column), encoding.categories.kinds[features]
+    if np.isnan(_fills(encoding, features)).any() and (codes < 0).any():
+        raise missing_category(name, codes < 0)
+    levels = encoding.categories.levels[features]
+    ranks = {as_saved(level): k for k, level in enumerate(levels) if kinds[k] == LEVEL}
+    of_missing = [*np.flatnonzero(kinds == MISSING_LEVEL), -1][0]
+    places = np.array([*(ranks.get(as_saved(level), -1) for level in known), of_missing])
+    return indicators(places[codes], len(features))

@@ -1,0 +1,191 @@
+"""From the caller's X to the model's features: levels expanded, and gaps filled."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from .._designs import (
+    IF_MISSING,
+    LARGEST_VALUE,
+    Design,
+    Gaps,
+    GenotypeDesign,
+    StackedDesign,
+    reject_columns,
+)
+from .._model import LEVEL, MISSING_LEVEL, NO_ENCODING, NUMBER, Categories, Encoding
+from .._runtime import Array
+from .checks import require_length
+from .frames import Coded, frame_runs, is_frame, label_array, require_distinct
+from .matrix import design_of, read_matrix
+from .plink import Genotypes
+from .stack import parts_of
+
+
+class Piece(NamedTuple):
+    """Neighbouring columns of one kind: a checked matrix, or one categorical column."""
+
+    values: Any
+    names: Array | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (len(self.values.codes), 1) if isinstance(self.values, Coded) else self.values.shape
+
+
+def read_pieces(X: Any, takes_categories: bool = True) -> list[Piece]:
+    pieces = []
+    for part in parts_of(X):
+        if not is_frame(part):
+            pieces.append(
+                Piece(read_matrix(part), part.variants if isinstance(part, Genotypes) else None)
+            )
+            continue
+        for values, names in frame_runs(part, takes_categories):
+            pieces.append(
+                Piece(values if isinstance(values, Coded) else read_matrix(values), names)
+            )
+    return pieces
+
+
+def names_of(names: list[Array | None], widths: list[int]) -> list[Array]:
+    """The columns of a part without names are named by their places in the whole."""
+    starts = itertools.accumulate(widths, initial=0)
+    return [
+        label_array([f"x{start + k}" for k in range(width)]) if own is None else own
+        for own, width, start in zip(names, widths, starts, strict=False)
+    ]
+
+
+def read_features(
+    pieces: list[Piece], weights: Array, ones: bool, options: Mapping[str, Any]
+) -> tuple[Design, Array | None, Encoding]:
+    """The design, with a last column of ones if asked, its columns' names, and how it was made."""
+    if not isinstance(missing := options["missing"], str) or missing not in ("raise", "mean"):
+        raise ValueError(f"missing must be 'raise' or 'mean', not {missing!r}.")
+    names, categories, alleles = _caller_names(pieces, options["feature_names"]), None, None
+    matrices = [piece.values for piece in pieces]
+    if any(isinstance(matrix, Coded) for matrix in matrices):
+        assert names is not None
+        matrices, names, categories = _expanded(pieces, names, weights > 0, missing == "mean")
+    if any(isinstance(matrix, Genotypes) for matrix in matrices):
+        alleles = np.concatenate(list(map(_alleles, matrices)))
+    design = design_of([*matrices, np.ones((len(weights), 1), bool)] if ones else matrices)
+    design, fills = _with_gaps_filled(design, weights, names, missing == "mean")
+    if fills is None and categories is None:
+        return design, names, NO_ENCODING
+    return (
+        design,
+        names,
+        Encoding(categories, fills if fills is None else fills[: len(fills) - ones], alleles),
+    )
+
+
+def _caller_names(pieces: list[Piece], given: Any) -> Array | None:
+    own, widths = [piece.names for piece in pieces], [piece.shape[1] for piece in pieces]
+    if given is not None:
+        if any(names is not None for names in own):
+            raise ValueError("X names its own columns. Rename those, or drop feature_names.")
+        if isinstance(given, str) or not hasattr(given, "__len__"):
+            raise TypeError(f"feature_names must be a name for each column, not {given!r}.")
+        require_length("feature_names", len(given), sum(widths), "columns")
+        own = [label_array(given.tolist() if hasattr(given, "tolist") else list(given))]
+    if all(names is None for names in own):
+        return None
+    names = np.concatenate(names_of(own, widths[: len(own)]))
+    require_distinct("X", names, "columns")
+    return names
+
+
+def _alleles(matrix: Any) -> Array:
+    if isinstance(matrix, Genotypes):
+        return matrix.alleles[:, 0] + " " + matrix.alleles[:, 1]
+    return np.full(matrix.shape[1], "", object)
+
+
+def indicators(codes: Array, count: int) -> Any:
+    """A 0/1 column for each code from 0 up. A negative code is none of them."""
+    rows = (codes >= 0).nonzero()[0]
+    return scipy.sparse.csc_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), count))
+
+
+def _expanded(
+    pieces: list[Piece], sources: Array, live: Array, imputes: bool
+) -> tuple[list[Any], Array, Categories]:
+    """With a column for each level that occurs in a row with weight."""
+    matrices, counts, kinds, levels = [], list[int](), list[int](), list[Any]()
+    for piece in pieces:
+        if not isinstance(piece.values, Coded):
+            matrices.append(piece.values)
+            counts += [1] * piece.shape[1]
+            kinds += [NUMBER] * piece.shape[1]
+            levels += [None] * piece.shape[1]
+            continue
+        known, codes = piece.values
+        if not imputes and (absent := live & (codes < 0)).any():
+            raise missing_category(sources[len(counts)], absent)
+        codes = np.where(codes < 0, len(known), codes)
+        used = np.bincount(codes[live], minlength=len(known) + 1) > 0
+        counts.append(int(used.sum()))
+        matrices.append(indicators(np.where(used, used.cumsum() - 1, -1)[codes], counts[-1]))
+        kinds += itertools.compress([LEVEL] * len(known) + [MISSING_LEVEL], used)
+        levels += itertools.compress([*known, None], used)
+    places = np.arange(len(sources)).repeat(counts)
+    names = sources[places]
+    for k in np.flatnonzero(kinds):
+        names[k] = f"{names[k]}={levels[k] if kinds[k] == LEVEL else '(missing)'}"
+    require_distinct("X, with its levels as columns,", names, "columns")
+    return (
+        matrices,
+        names,
+        Categories(places, sources, np.array(kinds, np.int8), label_array(levels)),
+    )
+
+
+def missing_category(name: Any, absent: Array) -> ValueError:
+    return ValueError(
+        f"X has a missing value at row {absent.argmax()}, column {name!r}. {IF_MISSING}"
+    )
+
+
+def _with_gaps_filled(
+    design: Design, weights: Array, names: Array | None, imputes: bool
+) -> tuple[Design, Array | None]:
+    """Also returns the means, if they may stand in for missing values."""
+    if isinstance(design, StackedDesign):
+        names = np.arange(design.shape[1]).astype(object) if names is None else names
+        pairs = [
+            _with_gaps_filled(part, weights, names[own], imputes)
+            for part, own in zip(design.parts, design.ranges, strict=True)
+        ]
+        fills = np.concatenate(
+            [np.full(part.shape[1], np.nan) if means is None else means for part, means in pairs]
+        )
+        return StackedDesign([part for part, _ in pairs]), None if np.isnan(fills).all() else fills
+    is_packed = isinstance(design, GenotypeDesign)
+    spoilt = not is_packed and _has_bad_values(design, (weights == 0).nonzero()[0])
+    if not (imputes or is_packed or spoilt):
+        return design, None
+    means, squares, absent = design.observed(weights)
+    if absent.any() and not (imputes or is_packed):
+        reject_columns(design, np.where(absent, np.nan, squares), names, weights=weights)
+    # No value in a row with weight comes near the square of the limit.
+    filled = design.filled(Gaps(means, LARGEST_VALUE**2))
+    if not (squares <= LARGEST_VALUE**2).all():
+        reject_columns(design.filled(Gaps(np.zeros(len(means)))), squares, names, weights=weights)
+    return (
+        filled if is_packed or spoilt or absent.any() else design,
+        means.copy() if imputes or is_packed else None,
+    )
+
+
+def _has_bad_values(design: Design, rows: Array) -> bool:
+    if design.always_finite or not rows.size:
+        return False
+    p = design.shape[1]
+    with np.errstate(all="ignore"):  # unequal factors keep large values from cancelling
+        sums = design.multiply(rows, slice(None), np.zeros(p), np.geomspace([1.0], [np.e], p))
+    return not (np.abs(sums) <= LARGEST_VALUE).all()
