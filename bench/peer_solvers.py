@@ -141,6 +141,25 @@ def adelie_joint(X, Y, lams):
     return coefs[:, np.arange(p * responses).reshape(p, responses).T.ravel()]
 
 
+def adelie_write_genotypes(calls, file):
+    adelie.io.snp_unphased(file).write(calls, n_threads=2)
+
+
+def adelie_genotypes(covariates, file, y, family, lams):
+    """Standardised, beside unpenalised covariates."""
+    genotypes = adelie.matrix.snp_unphased(adelie.io.snp_unphased(file), n_threads=2)
+    parts = [np.asfortranarray(covariates), adelie.matrix.standardize(genotypes, n_threads=2)]
+    return adelie.grpnet(
+        adelie.matrix.concatenate(parts, axis=1, n_threads=2),
+        getattr(adelie.glm, family)(y),
+        penalty=np.repeat([0.0, 1.0], [part.shape[1] for part in parts]),
+        lmda_path=lams,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2,
+    ).betas
+
+
 def glmstar_joint(X, Y, lams):
     control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
     coefs = MultiGaussNet(lambda_values=lams, standardize=False, control=control).fit(X, Y).coefs_

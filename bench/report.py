@@ -46,6 +46,7 @@ TARGETS = {
     "Group path": (4, 2),
     "Joint responses": (8, 3),
     "Binomial group path": (1, 1),
+    "Packed genotypes": (1, 1),
 }
 # job: its yardstick, and the most that fastreg may take of it
 LIMITS = {

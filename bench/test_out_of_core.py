@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -28,6 +29,13 @@ def write_genotypes(file, order):
     causal = X[:, np.sort(rng.choice(COLUMNS, CAUSAL, replace=False))].astype(float)
     signal = causal / causal.std(axis=0) @ rng.standard_normal(CAUSAL)
     return signal + signal.std() * rng.standard_normal(ROWS)
+
+
+def read_file(file):
+    with open(file, "rb", buffering=0) as stream:
+        buffer = bytearray(1 << 24)
+        while stream.readinto(buffer):
+            pass
 
 
 def seconds(function, evict=None):
@@ -57,7 +65,7 @@ def count_reads(monkeypatch):
 
     watch("moments", lambda *_: slice(None))
     watch("products", lambda _, columns, *rest: columns)
-    watch("gather", lambda columns, *rest: columns)
+    watch("gather_into", lambda _, columns, *rest: columns)
     watch("copy_columns", lambda columns, *rest: columns)
     return reads
 
@@ -67,11 +75,7 @@ def test_genotypes_on_disk(note, order, tmp_path, monkeypatch):
     file = tmp_path / "genotypes.npy"
     y = write_genotypes(file, order)
 
-    def read():
-        with open(file, "rb", buffering=0) as stream:
-            buffer = bytearray(1 << 24)
-            while stream.readinto(buffer):
-                pass
+    read = partial(read_file, file)
 
     def solve():
         path = fastreg.path(np.load(file, mmap_mode="r"), y, standardize=True, lam_min_ratio=0.1)

@@ -1,5 +1,6 @@
 """Living in someone else's process: threads, forks, Ctrl-C, the compile cache and memory limits."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -419,3 +421,19 @@ def test_blas_is_capped_while_the_input_is_read(call):
     with threadpool_limits(2):
         (function if call.islower() else function().fit)(X, Response())
     assert seen == {1}
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0])
+@pytest.mark.parametrize("shape", [(400, 2000), (20_000, 40)])
+def test_nothing_holds_x_after_a_call(shape, l1_ratio):
+    gc.disable()
+    try:
+        X, y = gaussian(*shape)
+        fastreg.cv(X, y, l1_ratio=l1_ratio, n_lams=5, folds=3)  # compiling leaves garbage
+        X = X.copy()
+        watched = weakref.ref(X)
+        fastreg.cv(X, y, l1_ratio=l1_ratio, n_lams=5, folds=3)
+        del X
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -1,6 +1,6 @@
 """X as a grid of dense chunks, each of which meets the kernels on its own."""
 
-import weakref
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,14 +12,15 @@ from .dense import DenseDesign, is_readable, readable
 
 
 class ChunkedDesign(Design):
-    """`chunks[i][j]` covers the rows and columns between the i-th and j-th edges."""
-
-    def __init__(self, chunks: Any, sizes: Sequence[Sequence[int]], dtype: Any) -> None:
-        self._chunks = chunks
+    def __init__(self, sizes: Sequence[Sequence[int]], dtype: Any) -> None:
         self._row_edges, self._column_edges = (np.cumsum([0, *axis]) for axis in sizes)
         self.shape = int(self._row_edges[-1]), int(self._column_edges[-1])
         self._dtype = DenseDesign(np.empty((1, 1), dtype)).array.dtype
         self.always_finite = self._dtype.kind != "f"
+
+    @abstractmethod
+    def _chunk(self, i: int, j: int) -> Any:
+        """The one whose rows and columns begin at the i-th and j-th edges."""
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run a function where its arguments are. A subclass may put it off until `_collect`."""
@@ -43,7 +44,7 @@ class ChunkedDesign(Design):
     def moments(self, weights: Array, targets: Array) -> Array:
         bands, stripes = self._bands(np.array([weights, targets])), []
         for j, _, _ in _overlaps(self._column_edges, slice(None)):
-            parts = [self._call(_moments, self._chunks[i][j], both) for i, both in bands]
+            parts = [self._call(_moments, self._chunk(i, j), both) for i, both in bands]
             stripes.append(self._fold(_merge_moments, parts))
         return np.concatenate([sums for sums, *_ in self._collect(stripes)], axis=2)
 
@@ -51,7 +52,7 @@ class ChunkedDesign(Design):
         bands, stripes = self._bands(vectors), []
         for j, places, local in _overlaps(self._column_edges, columns):
             within = slice(int(local[0]), int(local[-1]) + 1)
-            chunks = [(self._chunks[i][j], part) for i, part in bands]
+            chunks = [(self._chunk(i, j), part) for i, part in bands]
             parts = [self._call(_products, *pair, within, center[places]) for pair in chunks]
             stripes.append(self._fold(np.add, parts))
         return np.hstack(self._collect(stripes))
@@ -62,7 +63,7 @@ class ChunkedDesign(Design):
             return np.zeros((len(indices_of(rows, self.shape[0])), coefs.shape[1]))
         for i, _, chosen in _overlaps(self._row_edges, rows):
             parts = [
-                self._call(_multiply, self._chunks[i][j], chosen, local, center[at], coefs[at])
+                self._call(_multiply, self._chunk(i, j), chosen, local, center[at], coefs[at])
                 for j, at, local in stripes
             ]
             bands.append(self._fold(np.add, parts))
@@ -80,7 +81,7 @@ class ChunkedDesign(Design):
         for j, at, local in _overlaps(self._column_edges, columns[order]):
             for i, rows, _ in _overlaps(self._row_edges, slice(None)):
                 places.append((order[at], rows))
-                parts.append(self._call(_take, self._chunks[i][j], local))
+                parts.append(self._call(_take, self._chunk(i, j), local))
         for place, values in zip(places, self._collect(parts), strict=True):
             out[place] = values
         return out
@@ -134,12 +135,11 @@ class LocalChunks(ChunkedDesign):
         self._array, self._gaps = array, gaps
         self._parts = split(array.shape[1], 1 + array.size // TILE_ENTRIES)
         widths = [part.stop - part.start for part in self._parts]
-        chunks = [weakref.proxy(self)]  # made as they are read
-        super().__init__(chunks, ([len(array)], widths), float if gaps else array.dtype)
+        super().__init__(([len(array)], widths), float if gaps else array.dtype)
         self.least_slabs = self.entries // (8 * TILE_ENTRIES)
 
-    def __getitem__(self, chunk: int) -> Array:
-        return self._values(slice(None), self._parts[chunk])
+    def _chunk(self, i: int, j: int) -> Array:
+        return self._values(slice(None), self._parts[j])
 
     def slab(self, axis: int, part: slice) -> Array:
         return readable(self._values(*(slice(None), part) if axis else (part, slice(None))))

@@ -15,8 +15,11 @@ from .dense import readable
 
 class DaskDesign(ChunkedDesign):
     def __init__(self, array: dask.array.Array) -> None:
-        self._array = array
-        super().__init__(array.to_delayed(), array.chunks, array.dtype)
+        self._array, self._chunks = array, array.to_delayed()
+        super().__init__(array.chunks, array.dtype)
+
+    def _chunk(self, i: int, j: int) -> Any:
+        return self._chunks[i, j]
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dask.delayed(function, pure=False)(*arguments)

@@ -187,5 +187,5 @@ def _has_bad_values(design: Design, rows: Array) -> bool:
         return False
     p = design.shape[1]
     with np.errstate(all="ignore"):  # unequal factors keep large values from cancelling
-        sums = design.multiply(rows, slice(None), np.zeros(p), np.geomspace([1.0], [np.e], p))
+        sums = design.multiply(rows, slice(None), np.zeros(p), np.geomspace([1.0], [3.0], p))
     return not (np.abs(sums) <= LARGEST_VALUE).all()

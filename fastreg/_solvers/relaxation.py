@@ -81,7 +81,7 @@ def _of_compressed(solver: Any, task: Task) -> StandIn | None:
     shortcuts = solver.shortcuts(task)
     if not (shortcuts and shortcuts.compresses(task)):
         return None
-    data = shortcuts.compressed(task.rows)
+    data = shortcuts.compressor.of(task.rows)
     Z, Y = data.triangle
     rows, scale = Rows(weights := np.ones(len(Z))), np.sqrt(len(Z))  # for the weights' sum of 1
     design = DenseDesign(np.asfortranarray(scale * Z))

@@ -9,7 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from ..._designs import DenseDesign
 from ..._kernels.gap import EPS
-from ..._model import Problem, Rows, Solution, SquaredError, Task
+from ..._model import Folds, Problem, Rows, Solution, SquaredError, Task
 from ..._runtime import Array
 from ..linalg import centered, is_trusted, triangle_of, trusted_cholesky
 from ..path.driver import follow_paths
@@ -18,6 +18,25 @@ from .gram import Grams
 
 # A unit column with a squared pivot under this is taken for dependent, until X shows otherwise.
 DEPENDENT = 1e-10
+
+
+class Compressor:
+    """Compresses any of a task's rows, through Gram matrices that it makes once."""
+
+    def __init__(self, problem: Problem, task: Task[SquaredError], folds: Folds | None) -> None:
+        self._problem, self._task, self._folds = problem, task, folds
+        self._kept: dict[Rows, Compressed] = {}
+
+    def of(self, rows: Rows) -> Compressed:
+        data = self._kept.get(rows) or Compressed(self._problem, self._task, rows, self.grams)
+        if rows is self._task.loss.rows:  # the full data's serves every grid
+            self._kept[rows] = data
+        return data
+
+    @cached_property
+    def grams(self) -> Grams:
+        included = self._task.penalty.included(self._problem.design.shape[1])
+        return Grams(self._problem, included, self._task.loss.responses, self._folds)
 
 
 class Compressed:

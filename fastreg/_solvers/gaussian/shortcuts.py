@@ -5,9 +5,8 @@
 - At lam = 0, every penalty gives least squares.
 """
 
-import weakref
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from ..path.driver import finish_paths, follow_paths, start_paths
 from ..path.pace import work_of_path
 from ..standard_form import standardise
 from .bounded import bounded_least_squares
-from .compression import Compressed
-from .gram import Grams
+from .compression import Compressed, Compressor
 from .ridge import Ridge
 
 # Up to this many columns, a Gram matrix repays its cost on tall data even for a short path, and
@@ -43,7 +41,7 @@ class Shortcuts:
         self, problem: Problem, task: Task[SquaredError], folds: Folds | None, solver: type
     ) -> None:
         self._problem, self._task, self._folds, self._solver = problem, task, folds, solver
-        self._kept: dict[Rows, Compressed] = {}
+        self.compressor = Compressor(problem, task, folds)
 
     def method(self, task: Task) -> Callable[[list[Task]], list[Solution]] | None:
         """For a task of one output, or of joint ones, that is not ridge's."""
@@ -59,7 +57,7 @@ class Shortcuts:
         if not task.penalty.l1_ratio:  # bounds do not change ridge's grid
             return self.ridge.lams(task)
         if self.compresses(task):
-            return start_paths(*self.compressed(task.rows).standard_form(task))[0][0].lams
+            return start_paths(*self.compressor.of(task.rows).standard_form(task))[0][0].lams
         return None
 
     def takes_as_ridge(self, task: Task) -> bool:
@@ -82,12 +80,12 @@ class Shortcuts:
     def fold_deviances(self, task: Task, models: list[Solution]) -> Array | None:
         """Each fold's held-out errors from its Gram matrix, where that is at hand and accurate."""
         folds, loss = self._folds, task.loss
-        if not (folds and "_grams" in vars(self) and self._grams.partition):
+        if not (folds and "grams" in vars(self.compressor) and self.compressor.grams.partition):
             return None
         errors = parallel_map(
-            lambda k: self._grams.mean_squared_errors(loss, folds.testing(k), models[k]),
+            lambda k: self.compressor.grams.mean_squared_errors(loss, folds.testing(k), models[k]),
             range(len(folds)),
-            len(folds) * len(task.grid) * len(self._grams.columns) ** 2,
+            len(folds) * len(task.grid) * len(self.compressor.grams.columns) ** 2,
         )
         return None if any(error is None for error in errors) else np.array(errors)
 
@@ -119,13 +117,13 @@ class Shortcuts:
 
     def _compressed_paths(self, tasks: list[Task]) -> list[Solution]:
         def compress(rows: Rows) -> Compressed:
-            data = self.compressed(rows)
+            data = self.compressor.of(rows)
             data.triangle  # noqa: B018 (made here, once, and not by every task's thread)
             return data
 
-        p = len(self._grams.columns)  # this makes them before any thread asks
+        p = len(self.compressor.grams.columns)  # this makes them before any thread asks
         row_sets = list(dict.fromkeys(task.rows for task in tasks))
-        cost = p**3 if self._grams.partition else 100 * self._problem.design.entries
+        cost = p**3 if self.compressor.grams.partition else 100 * self._problem.design.entries
         each = parallel_map(compress, row_sets, len(row_sets) * cost)
         data = dict(zip(row_sets, each, strict=True))
         work = len(tasks) * work_of_path(3 * p * p, len(tasks[0].grid))
@@ -141,19 +139,6 @@ class Shortcuts:
     def _bounded_least_squares(self, tasks: list[Task]) -> list[Solution]:
         return [bounded_least_squares(self._problem, task, self._solver) for task in tasks]
 
-    def compressed(self, rows: Rows) -> Compressed:
-        data = self._kept.get(rows) or Compressed(self._problem, self._task, rows, self._grams)
-        if rows is self._task.loss.rows:  # the full data's serves every grid
-            self._kept[rows] = data
-        return data
-
-    @cached_property
-    def _grams(self) -> Grams:
-        included = self._task.penalty.included(self._problem.design.shape[1])
-        return Grams(self._problem, included, self._task.loss.responses, self._folds)
-
     @cached_property
     def ridge(self) -> Ridge:
-        # A cycle of references would keep X and the factors in memory after the call.
-        compress = partial(Shortcuts.compressed, weakref.proxy(self))
-        return Ridge(self._problem, self._task, self._folds, compress)
+        return Ridge(self._problem, self._task, self._folds, self.compressor.of)
