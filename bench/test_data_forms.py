@@ -1,6 +1,7 @@
 """Data as users hold it: a 2.5 GB PLINK file, and frames and stacks against their clean arrays."""
 
 import itertools
+import os
 from functools import partial
 from pathlib import Path
 
@@ -36,9 +37,9 @@ def write_cohort(stem, n, p):
 
 
 def trait(genotypes, family):
-    """The covariates, and a y of which causal variants in the first fifth explain half."""
+    """The covariates, and a y of which the causal variants explain half."""
     rng, (n, p) = np.random.default_rng(1), genotypes.shape
-    causal = np.asarray(genotypes[:, rng.choice(p // 5, CAUSAL, replace=False)])
+    causal = np.asarray(genotypes[:, rng.choice(p, CAUSAL, replace=False)])
     causal = np.nan_to_num((causal - np.nanmean(causal, axis=0)) / np.nanstd(causal, axis=0))
     signal, covariates = causal @ rng.standard_normal(CAUSAL), rng.standard_normal((n, COVARIATES))
     y = signal / signal.std() + 0.1 * covariates.sum(axis=1) + 0.95 * rng.standard_normal(n)
@@ -56,12 +57,16 @@ def score(covariates, genotypes, y, family, lams=None):
 
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
-    """The .bed file, and a fifth of it as an int8 memory map, with 0 for a missing call."""
-    folder = tmp_path_factory.mktemp("cohort")
-    genotypes = write_cohort(folder / "cohort", 20_000, 500_000)
-    mapped = np.lib.format.open_memmap(folder / "X.npy", "w+", np.int8, (20_000, 100_000), True)
-    for first in range(0, 100_000, 1000):
-        mapped[:, first : first + 1000] = np.nan_to_num(genotypes[:, first : first + 1000])
+    """The .bed file, and the same as an int8 memory map of 10 GB, with 0 for a missing call."""
+    folder, (n, p) = tmp_path_factory.mktemp("cohort"), (20_000, 500_000)
+    write_cohort(folder / "cohort", n, p)
+    packed = np.memmap(folder / "cohort.bed", np.uint8, "r", 3, (p, n // 4))
+    table = np.int8([2, 0, 1, 0])[np.arange(256)[:, None] >> [0, 2, 4, 6] & 3].view(np.int32)
+    with open(folder / "X", "wb") as stream:
+        for first in range(0, p, 100):
+            stream.write(table.take(packed[first : first + 100]))
+        os.fsync(stream.fileno())
+    mapped = np.memmap(folder / "X", np.int8, "r", shape=(n, p), order="F")
     yield folder / "cohort.bed", mapped
     for file in folder.iterdir():
         file.unlink()
@@ -73,17 +78,15 @@ def test_a_plink_file(note, cohort, family):
     covariates, y = trait(genotypes, family)
 
     def measure():
-        fifths = {".bed": genotypes[:, :100_000], "int8": mapped}
-        fifths = {k: partial(score, covariates, X, y, family) for k, X in fifths.items()}
-        figures = {f"a fifth as {k}, s": min(seconds(f), seconds(f)) for k, f in fifths.items()}
-        whole = partial(score, covariates, genotypes, y, family)
+        whole, unpacked = (partial(score, covariates, X, y, family) for X in (genotypes, mapped))
         return {
             "read from disk, s": seconds(partial(read_file, file), file),
             "read cached, s": seconds(partial(read_file, file)),
             "read_bed, s": seconds(partial(fastreg.read_bed, file)),
-            "path, s": seconds(whole),
+            "path, s": min(seconds(whole), seconds(whole)),
+            "on int8, s": min(seconds(unpacked), seconds(unpacked)),
             "allocated, GB": cases.peak_memory(whole) / 1e9,
-        } | figures
+        }
 
     note("A PLINK file with covariates, to 1,000 variants", f"20000x500000, {family}", measure)
 
@@ -121,10 +124,12 @@ def test_cost_of_forms(note, shape, l1_ratio, order):
         "hstack": (lambda: path(fastreg.hstack(parts)), X),
     }
 
+    calls = [call for held, clean in pairs.values() for call in (held, partial(path, clean))]
+
     def measure():
-        plain = {name: best_time(partial(path, clean), 0.3) for name, (_, clean) in pairs.items()}
-        costs = {name: best_time(call, 0.3) / plain[name] for name, (call, _) in pairs.items()}
-        return {"plain, ms": 1e3 * plain["hstack"]} | costs
+        turns = [[best_time(call, 0.05) for call in calls] for _ in range(5)]
+        held, clean = np.min(turns, axis=0).reshape(-1, 2).T
+        return {"plain, ms": 1e3 * clean[-1]} | dict(zip(pairs, held / clean, strict=True))
 
     job = "Cost of a path on data as it is held, over the clean array's (target 1.3)"
     note(job, f"{n}x{p}, l1_ratio {l1_ratio}, {order}", measure)

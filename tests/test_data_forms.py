@@ -108,6 +108,7 @@ def test_options_are_optimal_by_the_oracle(forms, form, l1_ratio, name):
     assert_optimal(clean, y, fastreg.path(X, y, [2, 0.3, 0.1], **chosen, **MEAN), 1e-6, **chosen)
 
 
+@pytest.mark.filterwarnings("ignore::fastreg.GridEdgeWarning")
 @pytest.mark.parametrize("form", FORMS)
 def test_cv_stability_and_files(forms, form, tmp_path):
     X, clean = forms[form][0], imputed(forms[form][1])
@@ -156,6 +157,7 @@ def test_a_row_without_weight_may_hold_anything(store, model, value):
     close(fastreg.fit(store(X), y, 0.1, sample_weight=live, **chosen).coef, expected.coef)
 
 
+@pytest.mark.filterwarnings("ignore::fastreg.GridEdgeWarning")
 @pytest.mark.parametrize("model", MODELS)
 def test_rows_without_y_can_be_left_out(model):
     chosen, live = MODELS[model] | {"lams": [9, 0.5, 0.01]}, np.arange(N) % 9 != 0
@@ -284,3 +286,22 @@ def test_a_saved_model_reads_new_rows_as_it_did(forms):
     fit = fastreg.fit(X, y, 0.05, l1_ratio=0.5, feature_groups="levels", **MEAN)
     opened = fastreg.load(ROOT / "tests" / "fixtures" / "v5_genotypes.npz")
     close(opened.predict(X), fit.predict(X))
+
+
+@both_routes
+@pytest.mark.parametrize("model", MODELS)
+def test_tall_data_without_a_penalty(store, model):
+    rng, chosen = np.random.default_rng(4), MODELS[model]
+    X = gaussian(400, 5)[0]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    y = response(imputed(X) + 3 * rng.standard_normal(X.shape), **chosen)
+    expected = fastreg.fit(imputed(X), y, 0, **chosen).coef
+    close(fastreg.fit(store(X), y, 0, **chosen, **MEAN).coef, expected)
+
+
+def test_noisy_copies_leave_out_rows_without_weight():
+    X, live = NUMBERS[:, :5].copy(), np.arange(N) > 3
+    y = response(X)
+    expected = fastreg.fit_noisy(X, y, 0.5, copies=3, sample_weight=live).coef
+    X[~live] = np.nan
+    close(fastreg.fit_noisy(X, y, 0.5, copies=3, sample_weight=live).coef, expected)

@@ -41,9 +41,9 @@ def test_files_that_plink_wrote():
     assert lct.shape == (503, 607) and np.isnan(lct).sum() == 3
 
 
-@pytest.mark.parametrize("n", [4, 5, 6, 7, 49, 3850])
+@pytest.mark.parametrize("n", [4, 5, 6, 7, 49, 33_001])
 def test_any_count_of_samples_whatever_pads_the_last_byte(tmp_path, n):
-    calls = genotypes(n, 520)
+    calls = genotypes(n, 800 if n < 100 else 20)
     bed, clean = fastreg.read_bed(write_bed(tmp_path / "cohort", calls)), imputed(calls)
     np.testing.assert_array_equal(bed, calls)
     y = clean[:, 0] - clean[:, -1] + np.sin(np.arange(n))
@@ -128,3 +128,12 @@ def test_covariates_in_another_order_are_refused_with_the_line_that_sorts_them(s
         fastreg.fit(bed, table["y"], 0.1)
     table = table.rename(index=str).loc[bed.samples]
     assert fastreg.fit(fastreg.hstack([table[["age"]], bed]), table["y"], 0.1).converged
+
+
+def test_a_variant_that_does_not_vary_stays_out_of_a_standardised_model(tmp_path):
+    calls, weights = CALLS.copy(), np.random.default_rng(0).random(41)
+    calls[:, 10:] = np.where(np.isnan(calls[:, 10:]), np.nan, np.arange(20) % 3)
+    calls[:, -1] = np.nan
+    bed = fastreg.read_bed(write_bed(tmp_path / "cohort", calls))
+    fit = fastreg.fit(bed, Y, 0.01, l1_ratio=0, standardize=True, sample_weight=weights)
+    assert list(fit.support) == list(range(10))

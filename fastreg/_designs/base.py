@@ -113,7 +113,7 @@ class Design(ABC):
 
     @abstractmethod
     def slab(self, axis: int, part: slice) -> Any:
-        """Some whole rows (axis 0) or whole columns (axis 1), as an array or a sparse array."""
+        """Some whole rows (axis 0) or whole columns (axis 1), sparse or for `Tile.of`."""
 
     @abstractmethod
     def observed(self, weights: Array) -> Array:

@@ -1,5 +1,6 @@
 """A contiguous NumPy array or memory map, read in place."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._runtime import (
     parallel_ranges,
     split,
 )
-from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of, kernel_view, tiles
+from .base import Design, Gaps, Operator, indices_of, kernel_view, tiles
 
 # From this many vectors and columns on, BLAS gains more than a centred copy of each tile costs.
 MANY_VECTORS, STRIPE = 100, 256
@@ -52,8 +53,9 @@ class Tile(NamedTuple):
         cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 
-    def of(self, slab: Array, gaps: Gaps | None = None) -> Array:
+    def of(self, slab: Any) -> Array:
         """Its values as float64, in the slab's order."""
+        slab, gaps = (slab.values, slab.gaps) if isinstance(slab, SlabWithGaps) else (slab, None)
         slab, by_columns = kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
         out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
@@ -61,6 +63,25 @@ class Tile(NamedTuple):
         else:
             row_major.copy_tile(slab, self, out, gaps)
         return out
+
+
+@dataclass(frozen=True)
+class SlabWithGaps:
+    """They are filled in the tiles that are copied from it."""
+
+    values: Array
+    gaps: Gaps
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, key: Array | tuple[Array, Array]) -> Array:
+        gaps = self.gaps.of(key[1]) if isinstance(key, tuple) else self.gaps
+        return gaps.fill(self.values[key].astype(float))
+
+    def toarray(self) -> Array:
+        n, p = self.values.shape
+        return Tile.centered(np.arange(n), np.arange(p), np.zeros(p)).of(self)
 
 
 class DenseDesign(Design):
@@ -71,8 +92,7 @@ class DenseDesign(Design):
         self.by_column = array.flags.f_contiguous
         self.always_finite = array.dtype.kind != "f"
         self._gaps = None if self.always_finite else gaps
-        if self._gaps:
-            self.least_slabs = self.entries // (8 * TILE_ENTRIES)
+        self._whole = SlabWithGaps(self.array, self._gaps) if self._gaps else self.array
 
     def moments(self, weights: Array, targets: Array) -> Array:
         out = np.zeros((len(weights), 4, self.shape[1]))
@@ -114,9 +134,7 @@ class DenseDesign(Design):
         def fill(part: slice) -> None:
             def tile(band: slice) -> Array:
                 checkpoint()
-                return Tile.centered(rows[band], columns[part], center[part]).of(
-                    self.array, self._gaps
-                )
+                return Tile.centered(rows[band], columns[part], center[part]).of(self._whole)
 
             np.matmul(vectors[:, first], tile(first), out=out[:, part])
             for band in others:
@@ -133,9 +151,7 @@ class DenseDesign(Design):
         def add_rows(band: slice) -> None:
             for part in stripes:
                 checkpoint()
-                tile = Tile.centered(rows[band], columns[part], center[part]).of(
-                    self.array, self._gaps
-                )
+                tile = Tile.centered(rows[band], columns[part], center[part]).of(self._whole)
                 out[band] += tile @ coefs[part]
 
         work = (out.size + 8 * len(rows)) * len(columns)
@@ -175,13 +191,11 @@ class DenseDesign(Design):
             copy, len(columns), (2 if self.by_column else 20) * len(columns) * self.shape[0]
         )
 
-    def slab(self, axis: int, part: slice) -> Array:
+    def slab(self, axis: int, part: slice) -> Any:
         values = self.array[:, part] if axis else self.array[part]
         if not self._gaps:
             return values
-        n, p = values.shape
-        tile = Tile.centered(np.arange(n), np.arange(p), np.zeros(p))
-        return tile.of(values, self._gaps.of(part if axis else slice(None)))
+        return SlabWithGaps(values, self._gaps.of(part) if axis else self._gaps)
 
     def gather_into(self, out: Array, chosen: Array, ids: Array, *statistics: Array) -> None:
         column_major.gather(self.array.T, chosen, ids, *statistics, out, self._gaps)

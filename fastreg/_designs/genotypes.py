@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.packed import LANES, RUN, STRIPE, TILE, add_sums, decode
-from .._runtime import Array, Selection, checkpoint, parallel_map, split, thread_count
+from .._kernels.packed import BAND, COLUMNS, MOST_VECTORS, add_products, decode
+from .._runtime import Array, Selection, checkpoint, parallel_map, split
 from .base import TILE_ENTRIES, Design, Gaps, indices_of, tiles
 
-# The count of the first allele for each code. The other code is a missing call.
-COUNTS, MISSING = np.array([2.0, 0.0, 1.0, 0.0]), 1
-_CODES = np.eye(4)
+# The count of the first allele for each code, or -1 for a missing call.
+COUNTS = np.array([2.0, -1.0, 1.0, 0.0])
+_CODES_OF_BYTES = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
+# The columns that a kernel reads before it returns.
+STRIPE = 256 * COLUMNS
 
 
 class GenotypeDesign(Design):
@@ -27,37 +29,31 @@ class GenotypeDesign(Design):
         self.always_finite = not np.isnan(self._fills).any()
         self.least_slabs = self.entries // (8 * TILE_ENTRIES)
 
-    def center_near(self, means: Array) -> Array:
-        return np.zeros(len(means))
-
     def moments(self, weights: Array, targets: Array) -> Array:
-        out, values = np.empty((len(weights), 4, self.shape[1])), self._values(slice(None))
-        for own, pair in zip(out, zip(weights, targets, strict=True), strict=True):
-            by_weight, by_target = np.hsplit(self._sums(np.array(pair), _CODES, slice(None)), 2)
-            # About the commonest value, a constant column has no variance at all.
-            own[0] = np.take_along_axis(values, by_weight.argmax(axis=1)[:, None], 1)[:, 0]
-            shifted = values - own[0][:, None]
-            own[1:] = np.sum([by_weight * shifted, by_weight * shifted**2, by_target * shifted], 2)
+        out = np.empty((len(weights), 4, self.shape[1]))
+        for own, pair in zip(out, np.stack([weights, targets], axis=1), strict=True):
+            own[0] = self._decoded(pair[0].argmax(keepdims=True), slice(None))[:, 0]
+            own[[1, 3, 2]] = self._sums(pair, self._variants, COUNTS, self._fills, own[0])
         return out
 
     def observed(self, weights: Array) -> Array:
-        by_code = self._sums(np.array([weights, 0 * weights]), _CODES, slice(None))[:, :4]
-        absent = by_code[:, MISSING].copy()
-        by_code[:, MISSING] = 0.0
-        shares = by_code / np.maximum(
-            by_code.sum(axis=1, keepdims=True), weights[weights > 0].min()
+        counts, present = (
+            self._sums(weights[None], self._variants, by_code, np.zeros(self.shape[1]))[0]
+            for by_code in (COUNTS, 1.0 * (COUNTS >= 0))
         )
-        return np.array([shares @ COUNTS, shares @ COUNTS**2, absent])
+        means = counts / np.maximum(present, weights[weights > 0].min())
+        # A variant that does not vary must not start to, by rounding in its fill.
+        means = np.where(np.abs(means - means.round()) < 1e-11, means.round(), means)
+        return np.array([means, 2 * means, weights.sum() - present])  # no count is over 2
 
     def filled(self, gaps: Gaps) -> Design:
         return GenotypeDesign(self._packed, self._samples, self._variants, gaps.fills)
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
-        out, by_code = np.outer(vectors.sum(axis=1), -center), np.array([COUNTS, _CODES[MISSING]])
-        for first in range(0, len(vectors), LANES // 2):
-            some = slice(first, first + LANES // 2)
-            sums = self._sums(vectors[some], by_code, columns).T[: 2 * len(out[some])]
-            out[some] += sums[::2] + sums[1::2] * self._fills[columns]
+        # Counts are small, so centring afterwards costs few digits.
+        out, variants = np.outer(vectors.sum(axis=1), -center), self._variants[columns]
+        for some in split(len(vectors), -(-len(vectors) // MOST_VECTORS)):
+            out[some] += self._sums(vectors[some], variants, COUNTS, self._fills[columns])
         return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
@@ -81,7 +77,7 @@ class GenotypeDesign(Design):
 
     def _values(self, columns: Selection) -> Array:
         """Those of each column's four codes."""
-        return np.where(_CODES[MISSING], self._fills[columns][:, None], COUNTS)
+        return np.where(COUNTS < 0, self._fills[columns][:, None], COUNTS)
 
     def _decoded(self, rows: Selection, columns: Selection, center: Any = 0.0) -> Array:
         samples, variants = self._samples[rows].copy(), self._variants[columns].copy()
@@ -89,26 +85,34 @@ class GenotypeDesign(Design):
         decode(self._packed, variants, samples, (self._values(columns).T - center).T.copy(), out)
         return out
 
-    def _sums(self, vectors: Array, by_code: Array, columns: Selection) -> Array:
-        """For each column, the sums of vectors[a, i] by_code[b, code of i]. b varies fastest."""
-        length, variants = 4 * (self._packed.shape[1] + RUN), self._variants[columns].copy()
-        spread = np.array([np.bincount(self._samples, vector, length) for vector in vectors])
-        values, sums = np.zeros((length, 4, LANES)), np.zeros((len(variants), LANES))
-        lanes = np.einsum("ai,bc->icab", spread, by_code).reshape(length, 4, -1)
-        values[..., : lanes.shape[2]] = lanes
+    def _sums(
+        self, vectors: Array, variants: Array, by_code: Array, fills: Array, origins: Any = None
+    ) -> Array:
+        """Those of `add_products`, with one column a variant."""
+        length, count, centred = self._packed.shape[1], len(variants), origins is not None
+        table = _aligned(by_code[_CODES_OF_BYTES])
+        spread = _aligned(np.array([np.bincount(self._samples, v, 4 * length) for v in vectors]))
+        out = np.empty((len(vectors) + centred, count))
 
-        def add(part: slice) -> None:
-            tile, tables = np.zeros((STRIPE, TILE), np.uint8), _aligned((2 * RUN, 16, LANES))
-            for first in range(part.start, part.stop, STRIPE):
+        def fill(first: int) -> None:
+            part = slice(first, min(first + STRIPE, count))
+            some = np.arange(first, part.stop + -part.stop % COLUMNS).clip(max=count - 1)
+            sums, shifts = np.zeros((len(some), len(out), 4)), origins[some] if centred else None
+            for start in range(0, length, BAND):
                 checkpoint()
-                some = slice(first, min(first + STRIPE, part.stop))
-                add_sums(self._packed, variants[some], values, tile, tables, sums[some])
+                band, own = (start, start + BAND), tuple(spread[:, 4 * start :])
+                add_products(
+                    self._packed, variants[some], band, table, fills[some], shifts, own, sums
+                )
+            out[:, part] = sums[: part.stop - first].sum(axis=2).T
 
-        parallel_map(add, split(len(variants), thread_count()), length * len(variants))
-        return sums
+        parallel_map(fill, range(0, count, STRIPE), 4 * length * out.size)
+        return out
 
 
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """With each row of LANES values in one cache line."""
-    room = np.empty(np.prod(shape) + LANES)
-    return room[-room.ctypes.data // 8 % LANES :][: np.prod(shape)].reshape(shape)
+def _aligned(values: Array) -> Array:
+    """A copy in which no four values lie across two cache lines."""
+    room = np.empty(values.size + 4)
+    out = room[-room.ctypes.data // 8 % 4 :][: values.size].reshape(values.shape)
+    out[:] = values
+    return out

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from .._runtime import Array, Selection
 from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of
@@ -89,5 +88,5 @@ class StackedDesign(Design):
             slabs = [self.parts[k].slab(1, own) for k, _, own in self.split(part)]
         else:
             slabs = [each.slab(0, part) for each in self.parts]
-        dense = [each.toarray() if scipy.sparse.issparse(each) else each for each in slabs]
+        dense = [each if isinstance(each, np.ndarray) else each.toarray() for each in slabs]
         return dense[0] if len(dense) == 1 else np.hstack(dense, dtype=float)

@@ -81,44 +81,44 @@ def require_same_rows(**inputs: Any) -> None:
 
 
 def require_distinct(name: str, labels: Sequence | Array, what: str) -> None:
+    labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
     if len(set(labels)) < len(labels):
         ((commonest, _),) = Counter(labels).most_common(1)
         raise ValueError(f"{name} has several {what} named {commonest!r}.")
 
 
 class Coded(NamedTuple):
-    """A column's distinct values, and each row's place among them, or -1 if it has none."""
+    """Some columns' distinct values, and each entry's place among them, or -1 if it has none."""
 
-    levels: list
+    levels: list[list]
     codes: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
 
 
 def frame_columns(frame: Any, places: Any) -> Any:
     if index_of(frame) is not None:
         return frame.iloc[:, places]
-    return narwhals.from_native(frame)[
-        :, places if isinstance(places, slice) else list(map(int, places))
-    ].to_native()
+    places = places if isinstance(places, slice) else list(map(int, places))
+    return narwhals.from_native(frame)[:, places].to_native()
 
 
 def frame_runs(frame: Any, takes_categories: bool) -> Iterator[tuple[Any, Array]]:
-    """The values and names of each categorical column, and of the dense and sparse runs between."""
+    """The values and names of each run of dense, sparse or categorical columns."""
     names = label_array(column_labels(frame))
     require_distinct("X", names, "columns")
     types = getattr(frame, "dtypes", None)
-    types = list(narwhals.from_native(frame).schema.values() if types is None else types)
+    types = narwhals.from_native(frame).schema.dtypes() if types is None else types
+    types, start = types.tolist() if index_of(types) is not None else types, 0
     kinds = {dtype: _kind(dtype, takes_categories) for dtype in set(types)}
-    if len(distinct := set(kinds.values())) < 2 and "categorical" not in distinct:
-        yield _frame_values("X", frame), names
-        return
-    start = 0
     for kind, run in itertools.groupby(types, kinds.get):
-        stop = start + len(list(run))
-        for k in range(start, stop) if kind == "categorical" else ():
-            yield coded(frame_columns(frame, slice(k, k + 1))), names[k : k + 1]
-        if kind != "categorical":
-            yield _frame_values("X", frame_columns(frame, slice(start, stop))), names[start:stop]
-        start = stop
+        places = slice(start, start := start + len(list(run)))
+        own = frame if places == slice(0, len(names)) else frame_columns(frame, places)
+        yield coded(own) if kind == "categorical" else _frame_values("X", own), names[places]
+    if not types:
+        yield _frame_values("X", frame), names
 
 
 def _kind(dtype: Any, takes_categories: bool) -> str:
@@ -128,19 +128,25 @@ def _kind(dtype: Any, takes_categories: bool) -> str:
 
 
 def coded(frame: Any) -> Coded:
-    """Of a frame's one column. Its levels are in a categorical's own order, and else sorted."""
-    if index_of(frame) is not None:
-        column = frame.iloc[:, 0].astype("category").array
-        return Coded(column.categories.tolist(), column.codes.astype(np.int64))
-    (column,) = narwhals.from_native(frame).iter_columns()
+    """Levels are in a categorical's own order, and else sorted."""
+    if index_of(frame) is None:
+        pairs = list(map(_levels_and_codes, narwhals.from_native(frame).iter_columns()))
+    else:
+        columns = [sys.modules["pandas"].Categorical(column) for _, column in frame.items()]
+        pairs = [(column.categories.tolist(), column.codes) for column in columns]
+    levels, codes = zip(*pairs, strict=True)
+    return Coded(list(levels), np.array(codes, np.int32).T)
+
+
+def _levels_and_codes(column: Any) -> tuple[list, Array]:
     order = getattr(column.dtype, "categories", None)
     if column.dtype in (narwhals.Categorical, narwhals.Enum):
         column = column.cast(narwhals.String)
     levels = list(order or sorted(column.drop_nulls().unique().to_list()))
     if not levels:
-        return Coded(levels, np.full(len(column), -1))
+        return levels, np.full(len(column), -1)
     codes = column.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int64)
-    return Coded(levels, codes.fill_null(-1).to_numpy())
+    return levels, codes.fill_null(-1).to_numpy()
 
 
 def column_labels(value: Any) -> list:

@@ -138,7 +138,7 @@ def _in_frame(
 def _levels(column: Any, features: Array, name: Any, encoding: Encoding) -> Any:
     """The indicators of these levels. Any other level is none of them."""
     assert encoding.categories
-    (known, codes), kinds = coded(column), encoding.categories.kinds[features]
+    ((known,), codes), kinds = coded(column), encoding.categories.kinds[features]
     if np.isnan(_fills(encoding, features)).any() and (codes < 0).any():
         raise missing_category(name, codes < 0)
     levels = encoding.categories.levels[features]

@@ -24,30 +24,31 @@ from .matrix import design_of, read_matrix
 from .plink import Genotypes
 from .stack import parts_of
 
+# A sparse entry takes this many bytes. Up to as many levels a column, booleans take fewer.
+SPARSE_BYTES = 12
+
 
 class Piece(NamedTuple):
-    """Neighbouring columns of one kind: a checked matrix, or one categorical column."""
+    """Neighbouring columns of one kind: a checked matrix, or `Coded` ones."""
 
     values: Any
     names: Array | None
 
     @property
     def shape(self) -> tuple[int, int]:
-        return (len(self.values.codes), 1) if isinstance(self.values, Coded) else self.values.shape
+        return self.values.shape
 
 
 def read_pieces(X: Any, takes_categories: bool = True) -> list[Piece]:
     pieces = []
     for part in parts_of(X):
         if not is_frame(part):
-            pieces.append(
-                Piece(read_matrix(part), part.variants if isinstance(part, Genotypes) else None)
-            )
+            names = part.variants if isinstance(part, Genotypes) else None
+            pieces.append(Piece(read_matrix(part), names))
             continue
         for values, names in frame_runs(part, takes_categories):
-            pieces.append(
-                Piece(values if isinstance(values, Coded) else read_matrix(values), names)
-            )
+            values = values if isinstance(values, Coded) else read_matrix(values)
+            pieces.append(Piece(values, names))
     return pieces
 
 
@@ -77,11 +78,8 @@ def read_features(
     design, fills = _with_gaps_filled(design, weights, names, missing == "mean")
     if fills is None and categories is None:
         return design, names, NO_ENCODING
-    return (
-        design,
-        names,
-        Encoding(categories, fills if fills is None else fills[: len(fills) - ones], alleles),
-    )
+    fills = fills if fills is None else fills[: len(fills) - ones]
+    return design, names, Encoding(categories, fills, alleles)
 
 
 def _caller_names(pieces: list[Piece], given: Any) -> Array | None:
@@ -106,10 +104,15 @@ def _alleles(matrix: Any) -> Array:
     return np.full(matrix.shape[1], "", object)
 
 
-def indicators(codes: Array, count: int) -> Any:
-    """A 0/1 column for each code from 0 up. A negative code is none of them."""
-    rows = (codes >= 0).nonzero()[0]
-    return scipy.sparse.csc_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), count))
+def indicators(places: Array, count: int) -> Any:
+    """`count` columns of zeros, with ones at each row's `places` that are not negative."""
+    n, present = len(places), places >= 0
+    if count <= SPARSE_BYTES * places.shape[1]:
+        columns = np.zeros((count + 1, n), bool)  # the last takes the negative ones
+        columns[places.T, np.arange(n)] = True
+        return columns[:-1].T
+    ends = np.append(0, present.sum(axis=1).cumsum())
+    return scipy.sparse.csr_array((np.ones(ends[-1]), places[present], ends), (n, count)).tocsc()
 
 
 def _expanded(
@@ -117,32 +120,29 @@ def _expanded(
 ) -> tuple[list[Any], Array, Categories]:
     """With a column for each level that occurs in a row with weight."""
     matrices, counts, kinds, levels = [], list[int](), list[int](), list[Any]()
-    for piece in pieces:
-        if not isinstance(piece.values, Coded):
-            matrices.append(piece.values)
-            counts += [1] * piece.shape[1]
-            kinds += [NUMBER] * piece.shape[1]
-            levels += [None] * piece.shape[1]
+    for values, _ in pieces:
+        if not isinstance(values, Coded):
+            matrices.append(values)
+            counts += [1] * values.shape[1]
+            kinds += [NUMBER] * values.shape[1]
+            levels += [None] * values.shape[1]
             continue
-        known, codes = piece.values
-        if not imputes and (absent := live & (codes < 0)).any():
-            raise missing_category(sources[len(counts)], absent)
-        codes = np.where(codes < 0, len(known), codes)
-        used = np.bincount(codes[live], minlength=len(known) + 1) > 0
-        counts.append(int(used.sum()))
-        matrices.append(indicators(np.where(used, used.cumsum() - 1, -1)[codes], counts[-1]))
-        kinds += itertools.compress([LEVEL] * len(known) + [MISSING_LEVEL], used)
-        levels += itertools.compress([*known, None], used)
-    places = np.arange(len(sources)).repeat(counts)
-    names = sources[places]
-    for k in np.flatnonzero(kinds):
+        places, first = np.empty_like(values.codes), len(kinds)
+        for known, codes, out in zip(values.levels, values.codes.T, places.T, strict=True):
+            used = np.roll(np.bincount(codes[live] + 1, minlength=len(known) + 1) > 0, -1)
+            if used[-1] and not imputes:
+                raise missing_category(sources[len(counts)], live & (codes < 0))
+            out[:] = np.where(used, len(kinds) - first + used.cumsum() - 1, -1)[codes]
+            counts.append(int(used.sum()))
+            kinds += itertools.compress([LEVEL] * len(known) + [MISSING_LEVEL], used)
+            levels += itertools.compress([*known, None], used)
+        matrices.append(indicators(places, len(kinds) - first))
+    owners, kind_array = np.arange(len(sources)).repeat(counts), np.array(kinds, np.int8)
+    names = sources[owners]
+    for k in kind_array.nonzero()[0].tolist():
         names[k] = f"{names[k]}={levels[k] if kinds[k] == LEVEL else '(missing)'}"
     require_distinct("X, with its levels as columns,", names, "columns")
-    return (
-        matrices,
-        names,
-        Categories(places, sources, np.array(kinds, np.int8), label_array(levels)),
-    )
+    return matrices, names, Categories(owners, sources, kind_array, label_array(levels))
 
 
 def missing_category(name: Any, absent: Array) -> ValueError:

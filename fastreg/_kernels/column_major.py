@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .gaps import filled
+from .gaps import filled, stand_in
 from .jit import inlined, kernel
 from .scalars import smaller
 
@@ -33,14 +33,14 @@ def moments(
     half = (stop - start + 1) // 2
     for j in range(start, start + half):
         k = smaller(j + half, stop - 1)
-        x, z = columns[j], columns[k]
+        x, z, gx, gz = columns[j], columns[k], stand_in(gaps, j), stand_in(gaps, k)
         for task in range(pivots.size):
             w, t = weights[task], targets[task]
-            x0, z0 = filled(x[pivots[task]], gaps, j) + 0.0, filled(z[pivots[task]], gaps, k) + 0.0
+            x0, z0 = filled(x[pivots[task]], gx) + 0.0, filled(z[pivots[task]], gz) + 0.0
             of_x = of_z = (0.0, 0.0, 0.0)
             for i in range(w.size):
-                of_x = add_terms(of_x, filled(x[i], gaps, j) - x0, w[i], t[i])
-                of_z = add_terms(of_z, filled(z[i], gaps, k) - z0, w[i], t[i])
+                of_x = add_terms(of_x, filled(x[i], gx) - x0, w[i], t[i])
+                of_z = add_terms(of_z, filled(z[i], gz) - z0, w[i], t[i])
             out[task, 0, j], out[task, 1, j], out[task, 2, j], out[task, 3, j] = (x0, *of_x)
             out[task, 0, k], out[task, 1, k], out[task, 2, k], out[task, 3, k] = (z0, *of_z)
 
@@ -66,14 +66,14 @@ def products(
         k1, k2 = smaller(k0 + third, stop - 1), smaller(k0 + 2 * third, stop - 1)
         j0, j1, j2 = chosen[k0], chosen[k1], chosen[k2]
         x0, x1, x2 = columns[j0], columns[j1], columns[j2]
+        g0, g1, g2 = stand_in(gaps, j0), stand_in(gaps, j1), stand_in(gaps, j2)
         c0, c1, c2 = center[k0], center[k1], center[k2]
         for a in range(0, last + 1, 4):
             b, c, d = smaller(a + 1, last), smaller(a + 2, last), smaller(a + 3, last)
             s, t, u, v = vectors[a], vectors[b], vectors[c], vectors[d]
             s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
             for i in range(s.size):
-                d0, d1 = filled(x0[i], gaps, j0) - c0, filled(x1[i], gaps, j1) - c1
-                d2 = filled(x2[i], gaps, j2) - c2
+                d0, d1, d2 = filled(x0[i], g0) - c0, filled(x1[i], g1) - c1, filled(x2[i], g2) - c2
                 si, ti, ui, vi = s[i], t[i], u[i], v[i]
                 s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
                 t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
@@ -92,20 +92,20 @@ def gather(
 ) -> None:  # fmt: skip
     """out[k] = root * (column chosen[k] - origin[ids[k]] - offset[ids[k]])."""
     for k in range(chosen.size):
-        j = chosen[k]
-        column, target, large, small = columns[j], out[k], origin[ids[k]], offset[ids[k]]
+        own = stand_in(gaps, chosen[k])
+        column, target, large, small = columns[chosen[k]], out[k], origin[ids[k]], offset[ids[k]]
         for i in range(root.size):
-            target[i] = root[i] * (filled(column[i], gaps, j) - large) - root[i] * small
+            target[i] = root[i] * (filled(column[i], own) - large) - root[i] * small
 
 
 @kernel
 def copy_tile(columns: Array, tile: Any, out: Array, gaps: Any) -> None:
     """out[k] = column k of the `Tile`."""
     for k in range(tile.columns.size):
-        j = tile.columns[k]
-        column, target, scale = columns[j], out[k], tile.column_scale[k]
+        own = stand_in(gaps, tile.columns[k])
+        column, target, scale = columns[tile.columns[k]], out[k], tile.column_scale[k]
         for group in range(tile.centers.shape[0]):
             center = tile.centers[group, k]
             for i in range(np.uint64(tile.cuts[group]), np.uint64(tile.cuts[group + 1])):
-                value = filled(column[np.uint64(tile.rows[i])], gaps, j)
+                value = filled(column[np.uint64(tile.rows[i])], own)
                 target[i] = (value - center) * (scale * tile.row_scale[i])

@@ -13,27 +13,37 @@ from .._runtime import Array
 from .jit import HELPER_OPTIONS, inlined, kernel
 
 
-def filled(value: Any, gaps: Any, column: Any) -> Any:
+def stand_in(gaps: Any, column: Any) -> Any:
+    """A column's fill and the limit, or None. Take it outside a loop, which then vectorises."""
     raise TypeError("Only kernels may call a helper.")
 
 
+def filled(value: Any, own: Any) -> Any:
+    """The value, or the fill of its column's `stand_in`."""
+    raise TypeError("Only kernels may call a helper.")
+
+
+@overload(stand_in, jit_options=HELPER_OPTIONS | {"forceinline": True}, strict=False)
+def _stand_in(gaps: Any, column: Any) -> Any:
+    if isinstance(gaps, types.NoneType):
+        return lambda gaps, column: None
+    return lambda gaps, column: (gaps.fills[np.uint64(column)], gaps.limit)
+
+
 @overload(filled, jit_options=HELPER_OPTIONS | {"forceinline": True}, strict=False)
-def _filled(value: Any, gaps: Any, column: Any) -> Any:
-    def as_it_is(value: Any, gaps: Any, column: Any) -> Any:
-        return value
+def _filled(value: Any, own: Any) -> Any:
+    def or_fill(value: Any, own: Any) -> Any:
+        fill, limit = own
+        return value if abs(value) <= limit else fill
 
-    def or_fill(value: Any, gaps: Any, column: Any) -> Any:
-        fill = gaps.fills[np.uint64(column)]
-        return value if abs(value) <= gaps.limit else fill
-
-    return as_it_is if isinstance(gaps, types.NoneType) else or_fill
+    return (lambda value, own: value) if isinstance(own, types.NoneType) else or_fill
 
 
 @inlined
 def terms(value: float, origin: float, weight: float) -> tuple:
-    present = value == value
-    shifted = value - origin if present & (weight > 0.0) else 0.0
-    return weight * shifted, weight * shifted * shifted, 0.0 if present else weight
+    shifted, present = value - origin, value == value
+    shifted = shifted if present & (weight > 0.0) else 0.0
+    return weight * shifted, weight * shifted * shifted, weight * (not present)
 
 
 @kernel
@@ -69,6 +79,6 @@ def observe_rows(
 def fill_columns(out: Array, slots: Array, columns: Array, gaps: Any) -> None:
     """In place, where out[slots[k]] is a copy of column columns[k]."""
     for k in range(slots.size):
-        line, j = out[slots[k]], columns[k]
+        line, own = out[slots[k]], stand_in(gaps, columns[k])
         for i in range(line.size):
-            line[i] = filled(line[i], gaps, j)
+            line[i] = filled(line[i], own)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .gaps import filled
+from .gaps import filled, stand_in
 from .jit import inlined, kernel
 from .scalars import larger, smaller
 
@@ -32,7 +32,7 @@ def moments(
         for task in range(pivots.size):
             origin, pivot = out[task, 0, left:right], rows[pivots[task], left:right]
             for j in range(origin.size):
-                origin[j] = filled(pivot[j], gaps, left + j)
+                origin[j] = filled(pivot[j], stand_in(gaps, left + j))
         for i0 in range(0, last + 1, 4):
             i1, i2, i3 = smaller(i0 + 1, last), smaller(i0 + 2, last), smaller(i0 + 3, last)
             x0, x1 = rows[i0, left:right], rows[i1, left:right]
@@ -45,9 +45,9 @@ def moments(
                 origin, first = out[task, 0, left:right], out[task, 1, left:right]
                 second, product = out[task, 2, left:right], out[task, 3, left:right]
                 for j in range(origin.size):
-                    c, k = origin[j], left + j
-                    d0, d1 = filled(x0[j], gaps, k) - c, filled(x1[j], gaps, k) - c
-                    d2, d3 = filled(x2[j], gaps, k) - c, filled(x3[j], gaps, k) - c
+                    c, own = origin[j], stand_in(gaps, left + j)
+                    d0, d1 = filled(x0[j], own) - c, filled(x1[j], own) - c
+                    d2, d3 = filled(x2[j], own) - c, filled(x3[j], own) - c
                     first[j] += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
                     second[j] += w0 * d0 * d0 + w1 * d1 * d1 + w2 * d2 * d2 + w3 * d3 * d3
                     product[j] += t0 * d0 + t1 * d1 + t2 * d2 + t3 * d3
@@ -87,9 +87,9 @@ def products(
                 with_s, with_t = out[a, left:right], out[a + 1, left:right]
                 with_u, with_v = out[a + 2, left:right], out[a + 3, left:right]
                 for j in range(shift.size):
-                    c, k = shift[j], begin + j
-                    d0, d1 = filled(x0[j], gaps, k) - c, filled(x1[j], gaps, k) - c
-                    d2 = filled(x2[j], gaps, k) - c
+                    c, own = shift[j], stand_in(gaps, begin + j)
+                    d0, d1 = filled(x0[j], own) - c, filled(x1[j], own) - c
+                    d2 = filled(x2[j], own) - c
                     with_s[j] += s0 * d0 + s1 * d1 + s2 * d2
                     with_t[j] += t0 * d0 + t1 * d1 + t2 * d2
                     with_u[j] += u0 * d0 + u1 * d1 + u2 * d2
@@ -116,5 +116,5 @@ def copy_tile(rows: Array, tile: Any, out: Array, gaps: Any) -> None:
             row, target, scale = rows[tile.rows[i]], out[i], tile.row_scale[i]
             for k in range(center.size):
                 j = np.uint64(tile.columns[k])
-                value = filled(row[j], gaps, j) - center[k]
+                value = filled(row[j], stand_in(gaps, j)) - center[k]
                 target[k] = value * (scale * tile.column_scale[k])
