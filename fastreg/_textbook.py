@@ -89,7 +89,8 @@ def fit_noisy(
         _scales=scales,
         _encoding=problem.encoding,
     )
-    rss = rows.weights @ (Y[0] - model.predict(X)) ** 2
+    fitted = problem.design.multiply(slice(None), slice(None), np.zeros(p), model.coef[:, None])
+    rss = rows.weights @ (Y[0] - intercept - fitted[:, 0]) ** 2
     return replace(model, train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])))
 
 
