@@ -305,3 +305,58 @@ def test_noisy_copies_leave_out_rows_without_weight():
     expected = fastreg.fit_noisy(X, y, 0.5, copies=3, sample_weight=live).coef
     X[~live] = np.nan
     close(fastreg.fit_noisy(X, y, 0.5, copies=3, sample_weight=live).coef, expected)
+
+
+def test_parts_without_names_are_found_whatever_becomes_of_the_others():
+    y, extra = response(NUMBERS), pd.Series(NUMBERS[:, 70])
+    fit = fastreg.fit(fastreg.hstack([MESSY, NUMBERS[:, :9], extra, -(extra**2)]), y, 0.01, **MEAN)
+    expected = fit.predict(fastreg.hstack([MESSY, NUMBERS[:, :9], extra, -(extra**2)]))
+    wider = MESSY.assign(other=1.0)
+    close(fit.predict(fastreg.hstack([wider, NUMBERS[:, :9], extra, -(extra**2)])), expected)
+    for count in 8, 10:
+        with pytest.raises(ValueError, match=f"{count} columns without names"):
+            fit.predict(fastreg.hstack([MESSY, NUMBERS[:, :count], extra, -(extra**2)]))
+
+
+def test_a_frame_that_changes_after_it_is_stacked_is_refused():
+    X = fastreg.hstack([NUMBERS, frame := MESSY.copy()])
+    assert np.shares_memory(X[:30].parts[0], NUMBERS)
+    frame.loc[N] = frame.loc[0]
+    with pytest.raises(ValueError, match=r"parts\[1\] has"):
+        fastreg.fit(X, response(NUMBERS), 0.1)
+
+
+def test_many_categorical_columns():
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame({k: pd.Categorical(rng.integers(0, k, 300)) for k in (2, 60, 5, 9)})
+    dummies = pd.get_dummies(frame).to_numpy(float)
+    y = dummies @ rng.standard_normal(dummies.shape[1])
+    path, expected = (fastreg.path(X, y, [0.3, 0.02], l1_ratio=0.9) for X in (frame, dummies))
+    close(path.coefs, expected.coefs)
+    close(path.predict(frame.iloc[:, ::-1]), expected.predict(dummies))
+
+
+def test_equal_levels_match_whatever_their_type(tmp_path):
+    codes, days = np.arange(N) % 3, pd.date_range("2020-01-01", periods=3)
+    for trained, new in (
+        (pd.cut([0.5, 1.5, 2.5], [0, 1, 2, 3]), pd.cut([0.5, 1.5, 2.5], [0, 1, 2, 3, np.inf])),
+        (days.tz_localize("UTC"), days.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+        (days, days.date),
+        ([0, 1, 2], [0.0, 1.0, 2.0]),
+    ):
+        frame = pd.DataFrame({"level": pd.Categorical(trained)[codes]})
+        fastreg.fit(frame, codes**2, 1e-9, l1_ratio=0).save(tmp_path / "fit.npz")
+        fit = fastreg.load(tmp_path / "fit.npz")
+        close(fit.predict(pd.DataFrame({"level": new})), [0, 1, 4])
+    with pytest.raises(TypeError, match="holds values such as '0'"):
+        fit.predict(pd.DataFrame({"level": ["0", "1"]}))
+    with pytest.raises(ValueError, match="missing value at row 1"):
+        fit.predict(pl.DataFrame({"level": [0.0, np.nan]}))
+
+
+def test_rows_without_weight_need_no_group():
+    y, live = response(NUMBERS), np.arange(N) > 4
+    groups = np.where(live, np.arange(N) % 4, np.nan)
+    expected = fastreg.cv(NUMBERS[live], y[live], folds=groups[live]).mean_error
+    for split in {"folds": groups}, {"groups": groups, "folds": "loo"}:
+        close(fastreg.cv(NUMBERS, y, sample_weight=live, **split).mean_error, expected)

@@ -180,7 +180,7 @@ def test_every_form_of_y(y):
         ((STOP, EVENT), {"sample_weight": ~EVENT}, "y has no event with weight"),
         ((STOP, ALL == 0), {}, "a fold's training part has no event"),
         ((STOP, EVENT + 1), {}, "event must be 0 or 1, but is 2 at row"),
-        ((STOP, np.where(ALL == 4, np.nan, 1)), {}, "NaN at row 4. Pass nan_policy"),
+        ((STOP, np.where(ALL == 4, np.nan, 1)), {}, "NaN at row 4. Fit with nan_policy"),
         ((EVENT, STOP), {}, "time and event swapped"),
         ((np.where(ALL == 7, np.inf, STOP), EVENT), {}, "finite, but one is inf at row 7"),
         ((np.where(ALL == 3, STOP, 0), STOP, EVENT), {}, "before its stop.* at row 3"),

@@ -117,8 +117,8 @@ class Design(ABC):
 
     @abstractmethod
     def observed(self, weights: Array) -> Array:
-        """Three rows: each column's weighted mean and mean square, where it is not NaN, and the
-        weight that is NaN. Rows without weight may hold anything."""
+        """Three rows: each column's weighted mean where it is not NaN, a magnitude near its mean
+        square, and the weight that is NaN. Rows without weight may hold anything."""
 
     @abstractmethod
     def filled(self, gaps: Gaps) -> Design:

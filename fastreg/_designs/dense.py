@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import column_major, gaps, row_major
+from .._kernels import column_major, missing, row_major
 from .._runtime import (
     PIECE_WORK,
     Array,
@@ -184,7 +184,7 @@ class DenseDesign(Design):
             else:
                 row_major.copy_columns(self.array, some, own, out)
             if self._gaps:
-                gaps.fill_columns(out, own, some, self._gaps)
+                missing.fill_columns(out, own, some, self._gaps)
 
         # Each entry of a row-major column is a cache miss.
         parallel_ranges(
@@ -210,9 +210,9 @@ class DenseDesign(Design):
             lacking, rows = lacking[np.isnan(origins[lacking])], slice(rows.stop, 2 * rows.stop)
         origins[lacking], out = 0.0, np.zeros((3, p))
         kernel, lines = (
-            (gaps.observe_columns, self.array.T)
+            (missing.observe_columns, self.array.T)
             if self.by_column
-            else (gaps.observe_rows, self.array)
+            else (missing.observe_rows, self.array)
         )
         parallel_ranges(
             lambda a, b: kernel(lines, a, b, origins, weights, out), p, 3 * self.entries

@@ -88,7 +88,7 @@ class GenotypeDesign(Design):
     def _sums(
         self, vectors: Array, variants: Array, by_code: Array, fills: Array, origins: Any = None
     ) -> Array:
-        """Those of `add_products`, with one column a variant."""
+        """Each vector's products with the variants; with `origins`, also the sums of squares."""
         length, count, centred = self._packed.shape[1], len(variants), origins is not None
         table = _aligned(by_code[_CODES_OF_BYTES])
         spread = _aligned(np.array([np.bincount(self._samples, v, 4 * length) for v in vectors]))

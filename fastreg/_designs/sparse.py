@@ -48,7 +48,9 @@ class SparseDesign(Design):
         return out
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        matrix, shifted = self.matrix[:, columns][rows], center != 0
+        X, shifted = self.matrix, center != 0
+        # One index for both spares a copy of all the columns.
+        matrix = X[rows, columns] if isinstance(columns, slice) else X[:, columns][rows]
         if not shifted.any():
             return matrix @ coefs
         out, matrix = matrix @ (coefs * ~shifted[:, None]), matrix[:, shifted].tocsr()

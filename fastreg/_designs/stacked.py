@@ -1,5 +1,6 @@
 """Designs side by side. Each is read in its own way, and the whole counts as dense."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,9 +14,7 @@ class StackedDesign(Design):
     def __init__(self, parts: Sequence[Design]) -> None:
         self.parts, self.edges = parts, np.cumsum([0, *(part.shape[1] for part in parts)])
         self.shape = parts[0].shape[0], int(self.edges[-1])
-        self.ranges = list(
-            map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist(), strict=True)
-        )
+        self.ranges = [slice(*pair) for pair in itertools.pairwise(self.edges.tolist())]
         self.always_finite = all(part.always_finite for part in parts)
         self.least_slabs = self.entries // (2 * TILE_ENTRIES)
 
@@ -25,11 +24,8 @@ class StackedDesign(Design):
             first, last, _ = columns.indices(self.shape[1])
             for k, own in enumerate(self.ranges):
                 if (low := max(first, own.start)) < (high := min(last, own.stop)):
-                    yield (
-                        k,
-                        slice(low - first, high - first),
-                        slice(low - own.start, high - own.start),
-                    )
+                    local = slice(low - own.start, high - own.start)
+                    yield k, slice(low - first, high - first), local
             return
         owners = self.edges.searchsorted(columns, "right") - 1
         for k in np.bincount(owners).nonzero()[0].tolist():

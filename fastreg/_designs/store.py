@@ -54,27 +54,29 @@ class ColumnStore:
         self.local = DenseDesign(self._values.T)
 
 
-class StackedStore(ColumnStore):
-    """A store for each part, so that the cheap ones need none."""
+class StackedStore:
+    """A `ColumnStore` for each part, so that the cheap ones need no copies."""
 
     def __init__(self, design: StackedDesign) -> None:
-        self.design = self._stack = design
-        self._stores = list(map(ColumnStore, design.parts))
-        self.local = self._locals = StackedDesign([store.local for store in self._stores])
+        self.design, self._stores = design, list(map(ColumnStore, design.parts))
+        self.local = StackedDesign([store.local for store in self._stores])
 
     def slots(self, columns: Array) -> Array:
         slots = np.empty_like(columns)
-        for k, places, own in self._stack.split(columns):
-            slots[places] = self._locals.edges[k] + self._stores[k].slots(own)
+        for k, places, own in self.design.split(columns):
+            slots[places] = self.local.edges[k] + self._stores[k].slots(own)
         return slots
 
     def fetch(self, requests: list[Array]) -> None:
-        for k, _, own in self._stack.split(np.concatenate(requests)) if requests else ():
+        for k, _, own in self.design.split(np.concatenate(requests)) if requests else ():
             self._stores[k].fetch([own])
-        self.local = self._locals = StackedDesign([store.local for store in self._stores])
+        self.local = StackedDesign([store.local for store in self._stores])
 
 
-def store_for(design: Design) -> ColumnStore:
+type Store = ColumnStore | StackedStore
+
+
+def store_for(design: Design) -> Store:
     return StackedStore(design) if isinstance(design, StackedDesign) else ColumnStore(design)
 
 

@@ -11,7 +11,7 @@ import scipy.sparse
 from .._designs import LARGEST_VALUE
 from .._runtime import Array
 
-IF_Y_IS_MISSING = " Pass nan_policy='omit' to leave such rows out."
+IF_Y_IS_MISSING = " Fit with nan_policy='omit', or give such rows weight 0."
 
 
 def position(index: Any) -> str:

@@ -1,6 +1,8 @@
 """Data frames of any library, through Narwhals, and the labels of their rows and columns."""
 
+import datetime
 import itertools
+import numbers
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -68,12 +70,13 @@ def require_same_rows(**inputs: Any) -> None:
             continue
         if index_of(inputs[second]) is None:
             first, second = second, first
-        ids = isinstance(indexes[first], np.ndarray)
-        labels = f"{first if isinstance(inputs[first], Genotypes) else 'genotypes'}.samples"
-        line = f"rename(index=str).loc[{labels}]" if ids else f"loc[{first}.index]"
-        advice = f"Pass {second}.{line} to pair rows by label, or {second}.to_numpy() by position."
-        if index_of(inputs[second]) is None:
-            advice = "Select the same samples from both, in one order."
+        advice = "Select the same samples from both, in one order."
+        if index_of(inputs[second]) is not None:
+            line = f"loc[{first}.index]"
+            if isinstance(indexes[first], np.ndarray):
+                owner = first if isinstance(inputs[first], Genotypes) else "genotypes"
+                line = f"rename(index=str).loc[{owner}.samples]"
+            advice = f"Pass {second}.{line} to pair them, or {second}.to_numpy() by position."
         raise ValueError(
             f"The row labels of {second} differ from those of {first}, or are in another "
             f"order. {advice}"
@@ -139,6 +142,7 @@ def coded(frame: Any) -> Coded:
 
 
 def _levels_and_codes(column: Any) -> tuple[list, Array]:
+    column = column.fill_nan(None) if column.dtype.is_float() else column
     order = getattr(column.dtype, "categories", None)
     if column.dtype in (narwhals.Categorical, narwhals.Enum):
         column = column.cast(narwhals.String)
@@ -179,6 +183,19 @@ def as_saved(name: Any) -> Any:
         return tuple(map(as_saved, name))
     plain = isinstance(name, str | int | float | np.number | np.bool_) and name == name
     return name if plain else str(name)
+
+
+def level_key(level: Any) -> Any:
+    """What a level is saved and matched as. Equal times and intervals get the same text."""
+    if hasattr(level, "closed"):  # an interval
+        pair = level.left, level.right
+        ends = [float(end) if isinstance(end, numbers.Real) else level_key(end) for end in pair]
+        return f"{ends[0]} to {ends[1]}, closed {level.closed}"
+    if isinstance(level, datetime.datetime):
+        level = level.astimezone(datetime.UTC) if level.tzinfo else level
+    elif isinstance(level, datetime.date):
+        level = datetime.datetime.combine(level, datetime.time())
+    return as_saved(level)
 
 
 def real_values(name: str, value: Any) -> Array:

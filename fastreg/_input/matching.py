@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._designs import Design, Gaps, GenotypeDesign, StackedDesign, reject_columns, require_finite
-from .._model import LEVEL, MISSING_LEVEL, NUMBER, Encoding
+from .._model import MISSING_LEVEL, NUMBER, Encoding
 from .._runtime import Array
 from .frames import (
-    as_saved,
     coded,
     column_labels,
     find_columns,
     frame_columns,
     is_frame,
     label_array,
+    level_key,
     require_distinct,
 )
 from .matrix import design_of, read_matrix
 from .plink import Genotypes, find_variants
 from .stack import parts_of
-from .table import indicators, missing_category, names_of, read_pieces
+from .table import indicators, missing_category, names_of, read_pieces, unnamed
 
 
 class Match(NamedTuple):
@@ -35,7 +35,7 @@ class Match(NamedTuple):
 def match_features(
     X: Any, wanted: Array, width: int, names: Array | None, encoding: Encoding
 ) -> list[Match]:
-    """For the `wanted` of the model's `width` features. There is a match even if none is."""
+    """For the `wanted` of the model's `width` features. There is always a match, for its rows."""
     parts = parts_of(X)
     if names is None or not any(is_frame(part) or isinstance(part, Genotypes) for part in parts):
         pieces = read_pieces(X, takes_categories=False)
@@ -43,11 +43,17 @@ def match_features(
         if (p := design.shape[1]) != width:
             raise ValueError(f"X has {p:,} columns, but the model was trained on {width:,}.")
         shown = np.concatenate([piece.names for piece in pieces]) if is_frame(X) else None
-        return [Match(_checked(design, encoding.fills, shown), wanted, wanted)]
+        return [Match(_checked(design, _fills(encoding, np.arange(p)), shown), wanted, wanted)]
 
     categories, matches = encoding.categories, []
     sources = names if categories is None else categories.names[categories.sources]
-    own = names_of([_labels(part) for part in parts], [part.shape[1] for part in parts])
+    given, widths = [_labels(part) for part in parts], [part.shape[1] for part in parts]
+    count = sum(width for own, width in zip(given, widths, strict=True) if own is None)
+    if count and (unnamed(count - 1) not in sources or unnamed(count) in sources):
+        raise ValueError(
+            f"X has {count:,} columns without names, unlike the model's training rows."
+        )
+    own = names_of(given, widths)
     require_distinct("X", np.concatenate(own), "columns")
     for part, labels in zip(parts, own, strict=True):
         if isinstance(part, Genotypes):
@@ -55,8 +61,12 @@ def match_features(
         else:
             places = find_columns(sources[wanted], labels)
             features, places = wanted[places >= 0], places[places >= 0]
-            reader = _in_frame if is_frame(part) else _in_matrix
-            found = reader(part, places, features, sources, encoding) if features.size else []
+            if not features.size:
+                continue
+            if is_frame(part):
+                found = _in_frame(part, places, features, sources, encoding)
+            else:
+                found = [_in_matrix(part, places, features, encoding)]
         for match in found:
             wanted = np.setdiff1d(wanted, match.features, assume_unique=True)
         matches += found
@@ -72,9 +82,8 @@ def _labels(part: Any) -> Array | None:
     return label_array(column_labels(part)) if is_frame(part) else None
 
 
-def _checked(design: Design, fills: Array | None, names: Array | None) -> Design:
+def _checked(design: Design, fills: Array, names: Array | None) -> Design:
     """With its gaps filled where the model may, and any other bad value refused."""
-    fills = np.full(design.shape[1], np.nan) if fills is None else fills
     if isinstance(design, StackedDesign):
         names = np.arange(len(fills)).astype(object) if names is None else names
         pairs = zip(design.parts, design.ranges, strict=True)
@@ -106,14 +115,11 @@ def _in_genotypes(part: Genotypes, wanted: Array, names: Array, encoding: Encodi
     return [Match(design, np.arange(len(features)), features, swapped)]
 
 
-def _in_matrix(
-    part: Any, places: Array, features: Array, _: Array, encoding: Encoding
-) -> list[Match]:
-    design, fills = design_of([read_matrix(part)]), np.full(part.shape[1], np.nan)
-    if encoding.fills is not None:  # a gap in a column that is not wanted does no harm
-        fills[:], fills[places] = 0.0, encoding.fills[features]
-    order = places.argsort()
-    return [Match(_checked(design, fills, None), places[order], features[order])]
+def _in_matrix(part: Any, places: Array, features: Array, encoding: Encoding) -> Match:
+    fills, order = np.zeros(part.shape[1]), places.argsort()  # a gap in another column does no harm
+    fills[places] = _fills(encoding, features)
+    design = _checked(design_of([read_matrix(part)]), fills, None)
+    return Match(design, places[order], features[order])
 
 
 def _in_frame(
@@ -128,21 +134,33 @@ def _in_frame(
         design, own = design_of([piece.values for piece in pieces]), features[plain]
         design = _checked(design, _fills(encoding, own), sources[own])
         matches.append(Match(design, np.arange(len(own)), own))
-    for place in np.unique(places[~plain]):
-        own = features[places == place]
-        column = _levels(frame_columns(part, [place]), own, sources[own[0]], encoding)
-        matches.append(Match(design_of([column]), np.arange(len(own)), own))
+    if not plain.all():
+        own, places = features[~plain], places[~plain]
+        firsts = np.flatnonzero(np.diff(places, prepend=-1))  # a column's levels stand together
+        columns = coded(frame_columns(part, places[firsts]))
+        ones, runs = np.empty_like(columns.codes), np.split(own, firsts[1:])
+        for k, (known, run) in enumerate(zip(columns.levels, runs, strict=True)):
+            ranks = _ranks(known, columns.codes[:, k], run, encoding)
+            ones[:, k] = np.where(ranks < 0, -1, firsts[k] + ranks)
+        matches.append(Match(design_of([indicators(ones, len(own))]), np.arange(len(own)), own))
     return matches
 
 
-def _levels(column: Any, features: Array, name: Any, encoding: Encoding) -> Any:
-    """The indicators of these levels. Any other level is none of them."""
-    assert encoding.categories
-    ((known,), codes), kinds = coded(column), encoding.categories.kinds[features]
+def _ranks(known: list, codes: Array, features: Array, encoding: Encoding) -> Array:
+    """Each row's place among these levels of one column, or -1 if it has none of them."""
+    categories = encoding.categories
+    assert categories
+    source, keys = categories.sources[features[0]], list(map(level_key, known))
+    name, kinds = categories.names[source], categories.kinds[features]
     if np.isnan(_fills(encoding, features)).any() and (codes < 0).any():
         raise missing_category(name, codes < 0)
-    levels = encoding.categories.levels[features]
-    ranks = {as_saved(level): k for k, level in enumerate(levels) if kinds[k] == LEVEL}
-    of_missing = [*np.flatnonzero(kinds == MISSING_LEVEL), -1][0]
-    places = np.array([*(ranks.get(as_saved(level), -1) for level in known), of_missing])
-    return indicators(places[codes], len(features))
+    trained = categories.levels[slice(*categories.sources.searchsorted([source, source + 1]))]
+    types = {isinstance(key, str) for key in trained if key is not None}
+    if keys and types and types.isdisjoint(isinstance(key, str) for key in keys):
+        raise TypeError(
+            f"X's column {name!r} holds values such as {known[0]!r}, but the model's levels are "
+            f"such as {trained[0]!r}. Convert it as for training."
+        )
+    ranks = {key: k for k, key in enumerate(categories.levels[features])}
+    of_missing = len(kinds) - 1 if kinds[-1] == MISSING_LEVEL else -1
+    return np.array([*(ranks.get(key, -1) for key in keys), of_missing])[codes]

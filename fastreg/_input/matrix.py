@@ -17,6 +17,7 @@ from .._designs import (
     SparseDesign,
     StackedDesign,
     is_readable,
+    readable,
 )
 from .._runtime import Array, require_memory
 from .checks import real_array, require_real
@@ -26,9 +27,9 @@ lazy from .._designs.dask import DaskDesign
 
 # Converting an X this small is quicker than reading it in place, and needs no kernels of its own.
 SMALL_ENTRIES = 300_000
-# Dense columns join sparse ones that are this many times as many, if they are no more than a
-# working set would hold in full anyway, or have fewer entries.
-MOSTLY_SPARSE, FEW_DENSE = 3, 300
+# Dense columns are made sparse beside so many times as many sparse ones, unless that copy would
+# be large: of more columns and entries than these, and of more entries than the sparse ones have.
+MOSTLY_SPARSE, FEW_DENSE, FEW_ENTRIES = 3, 300, 3e7
 
 
 def read_matrix(X: Any) -> Any:
@@ -58,19 +59,25 @@ def design_of(matrices: Sequence[Any]) -> Design:
     n, p = matrices[0].shape[0], sum(matrix.shape[1] for matrix in matrices)
     width = sum(matrix.shape[1] for matrix in dense)
     if len(dense) + len(sparse) == len(matrices):
-        few = width <= FEW_DENSE or n * width <= sum(matrix.nnz for matrix in sparse)
+        few = width <= FEW_DENSE or n * width <= FEW_ENTRIES + sum(m.nnz for m in sparse)
         if few and p - width >= MOSTLY_SPARSE * width:
-            blocks = [scipy.sparse.csc_array(m.astype(float, copy=False)) for m in matrices]
-            return SparseDesign(scipy.sparse.hstack(blocks, "csc"))
+            blocks = [
+                scipy.sparse.csc_array(readable(m) if isinstance(m, np.ndarray) else m)
+                for m in matrices
+            ]
+            return SparseDesign(scipy.sparse.hstack(blocks, "csc", float))
         if n * p <= SMALL_ENTRIES:
             blocks = [m.toarray() if scipy.sparse.issparse(m) else m for m in matrices]
             return _design_of_one(np.hstack(blocks, dtype=float))
     remote = list(filter(_is_dask, matrices))
-    if remote and len(remote) + len(dense) == len(matrices) and width <= FEW_DENSE:
-        chunks = remote[0].chunks[0], -1  # so that Gram matrices are still made on the workers
-        blocks = [m if _is_dask(m) else dask.array.from_array(m, chunks) for m in matrices]
-        return DaskDesign(dask.array.hstack(blocks))
+    if remote and len(remote) + len(dense) + len(sparse) == len(matrices) and width <= FEW_DENSE:
+        blocks = [m if _is_dask(m) else _in_chunks(m, remote[0].chunks[0]) for m in matrices]
+        return DaskDesign(dask.array.hstack(blocks))  # it makes Gram matrices on the workers
     return StackedDesign(list(map(_design_of_one, matrices)))
+
+
+def _in_chunks(matrix: Any, rows: tuple[int, ...]) -> Any:
+    return read_matrix(dask.array.from_array(matrix, (rows, FEW_DENSE), name=False, asarray=False))
 
 
 def _is_dask(X: Any) -> bool:

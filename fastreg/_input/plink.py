@@ -128,7 +128,7 @@ def _names(ids: Array, chromosomes: Array, positions: Array, alleles: Array) -> 
         if own in UNKNOWN or counts[own] > 1:
             name = site_name(chromosomes[k], positions[k], *alleles[k])
             seen[name] += 1
-            copy = seen[name] + (counts[name] == 1)  # even these may be the same
+            copy = seen[name] + (counts[name] == 1)  # #2, #3 ... where the sites collide too
             names[k] = name if copy == 1 else f"{name}#{copy}"
     return names
 

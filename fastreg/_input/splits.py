@@ -24,7 +24,7 @@ def read_splits(
             require_length("groups", len(groups), n, "rows")
         return _from_pairs(folds.split(X, y, groups), X, n)
     if isinstance(folds, str) and folds == "loo":
-        return _from_labels(np.arange(n) if groups is None else _codes("groups", groups, n), live)
+        return _from_labels(_units_and_strata(groups, None, weights)[0], live)
     if isinstance(folds, numbers.Integral):
         count, rng = integer("folds", folds, 2), random_generator(options["random_state"])
         units, strata = _units_and_strata(groups, y if stratify else None, weights)
@@ -43,7 +43,7 @@ def read_splits(
     items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)
     first: Any = next(iter(items), 0)
     if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
-        return _from_labels(_codes("folds", items, n), live)
+        return _from_labels(_codes("folds", items, n, live), live)
     single = len(items) == 2 and all(np.ndim(index) == 0 for index in first[:1])
     return _from_pairs([items] if single else items, X, n)
 
@@ -67,13 +67,11 @@ def read_halves(
 def _units_and_strata(groups: Any, y: Array | None, weights: Array) -> tuple[Array, Array | None]:
     """For each row with weight, a code of what must stay together, and one of what to share out."""
     n, live = len(weights), weights.nonzero()[0]
-    units = np.arange(n) if groups is None else _codes("groups", groups, n)
-    units = np.unique(units[live], return_inverse=True)[1]
+    units = np.arange(len(live)) if groups is None else _codes("groups", groups, n, live)
     if y is None:
         return units, None
-    return units, np.unique(y[live].round().reshape(len(live), -1), return_inverse=True, axis=0)[
-        1
-    ].ravel()
+    outcomes = y[live].round().reshape(len(live), -1)
+    return units, np.unique(outcomes, return_inverse=True, axis=0)[1].ravel()
 
 
 def random_generator(random_state: Any) -> np.random.Generator:
@@ -84,11 +82,13 @@ def random_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def _codes(name: str, labels: Any, n: int) -> Array:
+def _codes(name: str, labels: Any, n: int, live: Array) -> Array:
+    """Those of the `live` rows."""
     labels = np.asarray(labels)
     if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
         raise ValueError(f"{name} has shape {labels.shape}. Pass one label for each row.")
     require_length(name, len(labels), n, "rows")
+    labels = labels[live]
     try:
         if (labels == labels).all():
             return np.unique(labels.ravel(), return_inverse=True)[1]
@@ -127,8 +127,8 @@ def _dealt_by_stratum(units: Array, strata: Array, count: int, order: Array) -> 
 
 
 def _from_labels(labels: Array, live: Array) -> Splits:
-    sizes = np.bincount(labels[live])
-    narrow = labels[live].astype(np.min_scalar_type(len(sizes)))  # small integers sort by radix
+    sizes = np.bincount(labels)
+    narrow = labels.astype(np.min_scalar_type(len(sizes)))  # small integers sort by radix
     rows = live[np.argsort(narrow, kind="stable")]
     return Splits(rows, np.append(0, np.cumsum(sizes[sizes > 0])))
 

@@ -1,6 +1,7 @@
 """`hstack`: several kinds of X as one."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,11 @@ class Stack:
         rows, columns = rows_and_columns(key, self.shape)
         if not np.array_equal(columns, np.arange(self.shape[1])):
             raise IndexError("Select columns from the parts, before they are stacked.")
-        return Stack(tuple(_rows_of(part, rows) for part in self.parts))
+        chosen = key if isinstance(key, slice) else rows  # a slice copies nothing
+        return Stack(tuple(_rows_of(part, chosen) for part in self.parts))
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("Only fastreg reads a Stack. Convert its `parts` for other libraries.")
 
     def __repr__(self) -> str:
         parts = ", ".join(f"{type(part).__name__} of {part.shape[1]:,}" for part in self.parts)
@@ -52,32 +57,39 @@ def hstack(parts: Iterable[Any]) -> Stack:
     """Arrays, frames, sparse matrices, memory maps and genotypes side by side, without a copy.
 
     A vector or Series is one column. Where only some parts name their columns, the others' are
-    x0, x1 ... by their places in the whole.
+    x[0], x[1] and so on.
     """
     if hasattr(parts, "shape"):
         raise TypeError("hstack takes a list of parts, as in hstack([covariates, genotypes]).")
-    given = [_as_part(part) for part in parts]
+    given = [_as_part(part, f"parts[{k}]") for k, part in enumerate(parts)]
     if not given:
         raise ValueError("hstack needs at least one part.")
-    for k, part in enumerate(given):
-        if len(part.shape) != 2:
-            raise ValueError(f"parts[{k}] has shape {part.shape}. Pass one row an observation.")
-        if part.shape[0] != (n := given[0].shape[0]):
-            raise ValueError(f"parts[{k}] has {part.shape[0]:,} rows, but parts[0] has {n:,}.")
-    require_same_rows(**{f"parts[{k}]": part for k, part in enumerate(given)})
+    _require_aligned(given)
     return Stack(tuple(leaf for part in given for leaf in parts_of(part)))
 
 
 def parts_of(X: Any) -> tuple[Any, ...]:
     if not isinstance(X, Stack):
         return (X,)
+    _require_aligned(X.parts)  # a frame may have changed since it was stacked
     return tuple(part for part in X.parts if part.shape[1]) or X.parts[:1]
 
 
-def _as_part(part: Any) -> Any:
+def _require_aligned(parts: Sequence[Any]) -> None:
+    for k, part in enumerate(parts):
+        if len(part.shape) != 2:
+            raise ValueError(f"parts[{k}] has shape {part.shape}. Pass one row an observation.")
+        if part.shape[0] != (n := parts[0].shape[0]):
+            raise ValueError(f"parts[{k}] has {part.shape[0]:,} rows, but parts[0] has {n:,}.")
+    require_same_rows(**{f"parts[{k}]": part for k, part in enumerate(parts)})
+
+
+def _as_part(part: Any, name: str) -> Any:
     if is_frame(part):
         return part
+    if type(part).__name__ == "Categorical":
+        part = sys.modules["pandas"].Series(part)
     if hasattr(part, "to_frame"):
-        return part.to_frame()
+        return part.to_frame(name=name if part.name in (None, "") else part.name)
     part = part if hasattr(part, "shape") else np.asarray(part)
     return part.reshape(-1, 1) if len(part.shape) == 1 else part

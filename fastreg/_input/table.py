@@ -1,7 +1,7 @@
 """From the caller's X to the model's features: levels expanded, and gaps filled."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._designs import (
 from .._model import LEVEL, MISSING_LEVEL, NO_ENCODING, NUMBER, Categories, Encoding
 from .._runtime import Array
 from .checks import require_length
-from .frames import Coded, frame_runs, is_frame, label_array, require_distinct
+from .frames import Coded, frame_runs, is_frame, label_array, level_key, require_distinct
 from .matrix import design_of, read_matrix
 from .plink import Genotypes
 from .stack import parts_of
@@ -53,12 +53,16 @@ def read_pieces(X: Any, takes_categories: bool = True) -> list[Piece]:
 
 
 def names_of(names: list[Array | None], widths: list[int]) -> list[Array]:
-    """The columns of a part without names are named by their places in the whole."""
-    starts = itertools.accumulate(widths, initial=0)
+    """The columns without names are counted among themselves, so that the others may change."""
+    counter = itertools.count()
     return [
-        label_array([f"x{start + k}" for k in range(width)]) if own is None else own
-        for own, width, start in zip(names, widths, starts, strict=False)
+        label_array([unnamed(next(counter)) for _ in range(width)]) if own is None else own
+        for own, width in zip(names, widths, strict=False)
     ]
+
+
+def unnamed(k: int) -> str:
+    return f"x[{k}]"
 
 
 def read_features(
@@ -87,13 +91,13 @@ def _caller_names(pieces: list[Piece], given: Any) -> Array | None:
     if given is not None:
         if any(names is not None for names in own):
             raise ValueError("X names its own columns. Rename those, or drop feature_names.")
-        if isinstance(given, str) or not hasattr(given, "__len__"):
-            raise TypeError(f"feature_names must be a name for each column, not {given!r}.")
+        if isinstance(given, str | Set | Mapping) or not hasattr(given, "__len__"):
+            raise TypeError(f"feature_names must be a sequence, not a {type(given).__name__}.")
         require_length("feature_names", len(given), sum(widths), "columns")
         own = [label_array(given.tolist() if hasattr(given, "tolist") else list(given))]
     if all(names is None for names in own):
         return None
-    names = np.concatenate(names_of(own, widths[: len(own)]))
+    names = np.concatenate(names_of(own, widths))
     require_distinct("X", names, "columns")
     return names
 
@@ -141,8 +145,9 @@ def _expanded(
     names = sources[owners]
     for k in kind_array.nonzero()[0].tolist():
         names[k] = f"{names[k]}={levels[k] if kinds[k] == LEVEL else '(missing)'}"
+    keys = label_array([level if level is None else level_key(level) for level in levels])
     require_distinct("X, with its levels as columns,", names, "columns")
-    return matrices, names, Categories(owners, sources, kind_array, label_array(levels))
+    return matrices, names, Categories(owners, sources, kind_array, keys)
 
 
 def missing_category(name: Any, absent: Array) -> ValueError:
@@ -166,23 +171,22 @@ def _with_gaps_filled(
         )
         return StackedDesign([part for part, _ in pairs]), None if np.isnan(fills).all() else fills
     is_packed = isinstance(design, GenotypeDesign)
-    spoilt = not is_packed and _has_bad_values(design, (weights == 0).nonzero()[0])
-    if not (imputes or is_packed or spoilt):
+    has_junk = not is_packed and _has_junk(design, (weights == 0).nonzero()[0])
+    if not (imputes or is_packed or has_junk):
         return design, None
     means, squares, absent = design.observed(weights)
     if absent.any() and not (imputes or is_packed):
         reject_columns(design, np.where(absent, np.nan, squares), names, weights=weights)
-    # No value in a row with weight comes near the square of the limit.
+    # Larger values can only be in rows without weight, and are replaced too.
     filled = design.filled(Gaps(means, LARGEST_VALUE**2))
     if not (squares <= LARGEST_VALUE**2).all():
         reject_columns(design.filled(Gaps(np.zeros(len(means)))), squares, names, weights=weights)
-    return (
-        filled if is_packed or spoilt or absent.any() else design,
-        means.copy() if imputes or is_packed else None,
-    )
+    design = filled if is_packed or has_junk or absent.any() else design
+    return design, means.copy() if imputes or is_packed else None
 
 
-def _has_bad_values(design: Design, rows: Array) -> bool:
+def _has_junk(design: Design, rows: Array) -> bool:
+    """Whether these rows, which have no weight, hold values that would spoil a sum."""
     if design.always_finite or not rows.size:
         return False
     p = design.shape[1]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .gaps import filled, stand_in
 from .jit import inlined, kernel
+from .missing import filled, stand_in
 from .scalars import smaller
 
 

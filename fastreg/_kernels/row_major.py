@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._runtime import Array
-from .gaps import filled, stand_in
 from .jit import inlined, kernel
+from .missing import filled, stand_in
 from .scalars import larger, smaller
 
 # Running sums in a tile. Wider tiles read longer runs of X; the sums must stay in cache.

@@ -29,7 +29,7 @@ class Categories:
     sources: Annotated[Array, Layout(np.integer, "features")]
     names: Annotated[Array, Layout(np.object_, "sources")]
     kinds: Annotated[Array, Layout(np.integer, "features")]
-    levels: Annotated[Array, Layout(np.object_, "features")]  # None unless the kind is LEVEL
+    levels: Annotated[Array, Layout(np.object_, "features")]  # as keys; None unless a LEVEL
 
     def _is_consistent(self) -> bool:
         known = np.isin(self.kinds, (NUMBER, LEVEL, MISSING_LEVEL))

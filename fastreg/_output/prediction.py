@@ -51,16 +51,15 @@ def _product(match: Match, coefs: Coefs, means: Array | None) -> Array:
     values = coefs.values.reshape(math.prod(coefs.values.shape[:2]), len(coefs.columns))
     if not np.array_equal(features, coefs.columns):
         values = values[:, coefs.columns.searchsorted(features)]
-    own, everywhere = (
-        np.zeros(len(features)) if means is None else means[features],
-        np.zeros(design.shape[1]),
-    )
+    own_means = np.zeros(len(features)) if means is None else means[features]
     if np.any(swapped):  # the model's count is 2 less the design's
-        own, values = np.where(swapped, 2 - own, own), np.where(swapped, -values, values)
-    everywhere[columns] = own
-    center = design.center_near(everywhere)[columns]
+        own_means = np.where(swapped, 2 - own_means, own_means)
+        values = np.where(swapped, -values, values)
+    column_means = np.zeros(design.shape[1])
+    column_means[columns] = own_means
+    center = design.center_near(column_means)[columns]
     products = design.multiply(slice(None), columns, center, values.T)
-    products += values @ (center - own)
+    products += values @ (center - own_means)
     return products
 
 

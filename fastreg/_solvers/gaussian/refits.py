@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from ..._designs import ColumnStore, Design, tiles
+from ..._designs import Design, store_for, tiles
 from ..._kernels.active_set import WORK_BUDGET
 from ..._kernels.block import COLUMN
 from ..._kernels.cholesky import FACTOR, rows_with_holes
@@ -50,7 +50,7 @@ def _with_gram(form: StandardForm, design: Design, ids: Array) -> tuple[Subprobl
     require_memory(4 * count**2, f"Refitting {count:,} columns")
     records = np.zeros(count, COLUMN)
     records["start"], records["length"], records["place"] = n * np.arange(count), n, -1
-    (store := ColumnStore(design)).fetch([ids])
+    (store := store_for(design)).fetch([ids])
     sub = gather(form, store, ids, records)
     if not sub.sparse:
         with factoring(count):

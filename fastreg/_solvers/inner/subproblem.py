@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._designs import ColumnStore, Gathered
+from ..._designs import Gathered, Store
 from ..._kernels import block as block_kernels
 from ..._kernels.block import COLUMN, Block
 from ..._kernels.gap import rounding_level
@@ -80,7 +80,7 @@ class Subproblem:
         return stored.toarray() - np.outer(offsets, self.block.root) if self.sparse else stored
 
 
-def gather(form: StandardForm, store: ColumnStore, ids: Array, records: Array) -> Subproblem:
+def gather(form: StandardForm, store: Store, ids: Array, records: Array) -> Subproblem:
     """Copy the working set out of X."""
     (origin, offset, *_), y = form.columns, form.residual
     slots = store.slots(form.columns_of(ids))

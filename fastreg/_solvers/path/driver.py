@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._designs import ColumnStore, store_for
+from ..._designs import Store, store_for
 from ..._model import Problem, Solution
 from ..._runtime import Array, parallel_map, split
 from ..standard_form import StandardForm
@@ -23,7 +23,7 @@ def follow_paths(problem: Problem, forms: Sequence[StandardForm]) -> list[Soluti
     return finish_paths(*start_paths(problem, forms))
 
 
-def finish_paths(paths: list[PathState], store: ColumnStore, center: Array) -> list[Solution]:
+def finish_paths(paths: list[PathState], store: Store, center: Array) -> list[Solution]:
     while going := [path for path in paths if not path.finished]:
         working_sets = [path.choose_working_set() for path in going]
         store.fetch(working_sets)
@@ -38,7 +38,7 @@ def finish_paths(paths: list[PathState], store: ColumnStore, center: Array) -> l
 
 def start_paths(
     problem: Problem, forms: Sequence[StandardForm]
-) -> tuple[list[PathState], ColumnStore, Array]:
+) -> tuple[list[PathState], Store, Array]:
     """Paths that know their grids, the columns that they read, and the center of their passes."""
     store, columns = store_for(problem.design), forms[0].columns
     center = problem.design.center_near((columns.origin + columns.offset)[: forms[0].p])
@@ -62,7 +62,7 @@ def _state_of(problem: Problem, form: StandardForm, center: Array) -> PathState:
 
 
 def _multiply_x(
-    store: ColumnStore, vectors: list[Array], center: Array, columns: slice = slice(None)
+    store: Store, vectors: list[Array], center: Array, columns: slice = slice(None)
 ) -> list[Array]:
     """Each path's products with a range of columns, from one pass over them."""
     products = store.design.products(np.concatenate(vectors), columns, center[columns])
@@ -70,7 +70,7 @@ def _multiply_x(
     return [products[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
-def _check_other_columns(paths: list[PathState], store: ColumnStore, center: Array) -> None:
+def _check_other_columns(paths: list[PathState], store: Store, center: Array) -> None:
     """Screen them, and multiply those left in doubt by every dual point of the batch."""
     n, p = store.design.shape
     at_anchors = _multiply_x(store, [path.anchors for path in paths], center)

@@ -6,7 +6,7 @@ get the group's score, and so join a working set together.
 
 import numpy as np
 
-from ..._designs import ColumnStore
+from ..._designs import Store
 from ..._kernels import screen
 from ..._model import JointSquaredError, Problem
 from ..._runtime import Array
@@ -77,7 +77,7 @@ class GroupedPath(PathState):
         self._pool_scores()
         return count
 
-    def _solve_on(self, store: ColumnStore, records: Array) -> tuple[int, int]:
+    def _solve_on(self, store: Store, records: Array) -> tuple[int, int]:
         if self._responses == 1 and not self._step_lams:  # the fit that the path starts from
             return super()._solve_on(store, records)
         form, ids, step = self._form, self._ids, self._responses

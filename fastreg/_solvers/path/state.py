@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._designs import ColumnStore
+from ..._designs import Store
 from ..._kernels import screen, workspace
 from ..._kernels.block import COLUMN
 from ..._kernels.gap import Batch, rounding_level
@@ -58,7 +58,7 @@ class PathState:
     def choose_unpenalised(self) -> Array:
         return self._form.columns_of(self._choose(self._n_free - self._kept))
 
-    def fit_unpenalised(self, store: ColumnStore) -> Array:
+    def fit_unpenalised(self, store: Store) -> Array:
         """Solve the model that the path starts from, and return its residual, to meet raw X."""
         self._solve(store, make_schedule(self._problem, 1.0, np.ones(1)), len(self._ids))
         return self._form.root * self._by_output(self._batch.duals)
@@ -109,7 +109,7 @@ class PathState:
         wanted = max(size - self._kept, size // 4) + self._n_free + self._tied
         return form.columns_of(self._choose(len(form.gradient) if self.has_all_columns else wanted))
 
-    def solve_batch(self, store: ColumnStore) -> None:
+    def solve_batch(self, store: Store) -> None:
         """Solve the next steps on the working set, and prepare the vectors that will prove them."""
         first, complete = self._position, self.has_all_columns
         breadth = len(self._ids) + len(self._form.residual)
@@ -212,7 +212,7 @@ class PathState:
         self._ids = ids[:size]
         return self._ids
 
-    def _solve(self, store: ColumnStore, steps: Array, limit: int) -> None:
+    def _solve(self, store: Store, steps: Array, limit: int) -> None:
         ids, used = self._ids, self._n_entries
         if (room := used + len(steps) * len(ids)) > len(self._entries):
             self._entry_ids = enlarged(self._entry_ids, used, room + used)
@@ -221,7 +221,7 @@ class PathState:
         self._batch = Batch(steps, duals, self._entry_ids, self._entries, used, limit)
         self._kept, self._solved = self._solve_on(store, self._columns[: len(ids)])
 
-    def _solve_on(self, store: ColumnStore, records: Array) -> tuple[int, int]:
+    def _solve_on(self, store: Store, records: Array) -> tuple[int, int]:
         """Returns how many records to keep, and how many steps were solved."""
         sub = gather(self._form, store, self._ids, records)
         return self._inner.solve(sub, self._batch), sub.done
