@@ -360,3 +360,5 @@ def test_rows_without_weight_need_no_group():
     expected = fastreg.cv(NUMBERS[live], y[live], folds=groups[live]).mean_error
     for split in {"folds": groups}, {"groups": groups, "folds": "loo"}:
         close(fastreg.cv(NUMBERS, y, sample_weight=live, **split).mean_error, expected)
+    expected = fastreg.cv(NUMBERS[live], y[live]).mean_error
+    close(fastreg.cv(NUMBERS, y, sample_weight=live).mean_error, expected)

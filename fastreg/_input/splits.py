@@ -32,7 +32,7 @@ def read_splits(
             what = "rows with weight" if groups is None else "groups"
             raise ValueError(f"folds={count} is more than the {most} {what}. Use fewer folds.")
         labels = _dealt(units, strata, count, rng, groups is None)
-        return _from_labels(np.bincount(live, labels, n).astype(int), live)
+        return _from_labels(labels, live)
     if isinstance(folds, str | bytes) or not isinstance(folds, Iterable):
         forms = "a count, labels, a splitter, index pairs or 'loo'"
         raise TypeError(f"folds must be {forms}, not {folds!r}.")
@@ -127,6 +127,7 @@ def _dealt_by_stratum(units: Array, strata: Array, count: int, order: Array) -> 
 
 
 def _from_labels(labels: Array, live: Array) -> Splits:
+    """From a code for each `live` row."""
     sizes = np.bincount(labels)
     narrow = labels.astype(np.min_scalar_type(len(sizes)))  # small integers sort by radix
     rows = live[np.argsort(narrow, kind="stable")]
