@@ -54,8 +54,10 @@ class Tile(NamedTuple):
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 
     def of(self, slab: Any) -> Array:
-        """Its values as float64, in the slab's order."""
-        slab, gaps = (slab.values, slab.gaps) if isinstance(slab, SlabWithGaps) else (slab, None)
+        """Its values as float64, in the slab's order. A slab that is no array has a `tile`."""
+        return self.of_array(slab) if isinstance(slab, np.ndarray) else slab.tile(self)
+
+    def of_array(self, slab: Array, gaps: Gaps | None = None) -> Array:
         slab, by_columns = kernel_view(slab), abs(slab.strides[0]) < abs(slab.strides[1])
         out = np.empty((len(self.rows), len(self.columns)), order="F" if by_columns else "C")
         if by_columns:
@@ -79,9 +81,12 @@ class SlabWithGaps:
         gaps = self.gaps.of(key[1]) if isinstance(key, tuple) else self.gaps
         return gaps.fill(self.values[key].astype(float))
 
-    def toarray(self) -> Array:
-        n, p = self.values.shape
-        return Tile.centered(np.arange(n), np.arange(p), np.zeros(p)).of(self)
+    def tile(self, tile: Tile) -> Array:
+        return tile.of_array(self.values, self.gaps)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
 
 
 class DenseDesign(Design):

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from .._runtime import Array, Selection
 from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of
+from .dense import DenseDesign, Tile
 
 
 class StackedDesign(Design):
@@ -16,7 +18,8 @@ class StackedDesign(Design):
         self.shape = parts[0].shape[0], int(self.edges[-1])
         self.ranges = [slice(*pair) for pair in itertools.pairwise(self.edges.tolist())]
         self.always_finite = all(part.always_finite for part in parts)
-        self.least_slabs = self.entries // (2 * TILE_ENTRIES)
+        copied = sum(part.shape[1] for part in parts if not isinstance(part, DenseDesign))
+        self.least_slabs = copied * self.shape[0] // (2 * TILE_ENTRIES)
 
     def split(self, columns: Selection) -> Iterator[tuple[int, Any, Any]]:
         """Each part that has some of these columns, their places among them, and in the part."""
@@ -79,10 +82,39 @@ class StackedDesign(Design):
                 here = slice(places[run[0]], places[run[-1]] + 1)
                 self.parts[k].gather_into(out[here], own[run], ids[here], *statistics)
 
-    def slab(self, axis: int, part: slice) -> Array:
+    def slab(self, axis: int, part: slice) -> Any:
         if axis:
             slabs = [self.parts[k].slab(1, own) for k, _, own in self.split(part)]
         else:
             slabs = [each.slab(0, part) for each in self.parts]
-        dense = [each if isinstance(each, np.ndarray) else each.toarray() for each in slabs]
-        return dense[0] if len(dense) == 1 else np.hstack(dense, dtype=float)
+        return StackedSlab([s.toarray() if scipy.sparse.issparse(s) else s for s in slabs])
+
+
+class StackedSlab:
+    """Slabs side by side, which are joined only in the tiles that are copied from them."""
+
+    def __init__(self, slabs: list[Any]) -> None:
+        self._slabs, self._edges = slabs, np.cumsum([0, *(slab.shape[1] for slab in slabs)])
+
+    def __len__(self) -> int:
+        return len(self._slabs[0])
+
+    def __getitem__(self, key: Any) -> Array:
+        rows, columns = key if isinstance(key, tuple) else (key, np.arange(self._edges[-1]))
+        rows, columns = np.arange(len(self))[rows].ravel(), columns.ravel()
+        return self.tile(Tile.centered(rows, columns, np.zeros(len(columns))))
+
+    def tile(self, tile: Tile) -> Array:
+        """Of rising columns."""
+        pieces, cuts = [], tile.columns.searchsorted(self._edges)
+        for k in np.diff(cuts).nonzero()[0] if tile.columns.size else [0]:
+            own = slice(cuts[k], cuts[k + 1])
+            columns, centers = tile.columns[own] - self._edges[k], tile.centers[:, own].copy()
+            piece = tile._replace(
+                columns=columns, centers=centers, column_scale=tile.column_scale[own]
+            )
+            pieces.append(piece.of(self._slabs[k]))
+        if len(pieces) == 1:
+            return pieces[0]
+        out = np.empty_like(max(pieces, key=np.size), shape=(len(tile.rows), len(tile.columns)))
+        return np.concatenate(pieces, axis=1, out=out)
