@@ -41,9 +41,8 @@ class GenotypeDesign(Design):
             self._sums(weights[None], self._variants, by_code, np.zeros(self.shape[1]))[0]
             for by_code in (COUNTS, 1.0 * (COUNTS >= 0))
         )
+        # Both sums round alike, so a variant that does not vary gets its own count exactly.
         means = counts / np.maximum(present, weights[weights > 0].min())
-        # A variant that does not vary must not start to, by rounding in its fill.
-        means = np.where(np.abs(means - means.round()) < 1e-11, means.round(), means)
         return np.array([means, 2 * means, weights.sum() - present])  # no count is over 2
 
     def filled(self, gaps: Gaps) -> Design:
