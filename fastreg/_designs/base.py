@@ -1,7 +1,7 @@
 """The few operations through which every solver reads X."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -180,6 +180,14 @@ def kernel_view(array: Array) -> Array:
 
 def indices_of(selection: Selection, length: int) -> Array:
     return np.arange(*selection.indices(length)) if isinstance(selection, slice) else selection
+
+
+def overlaps(edges: Array, selection: Selection) -> Iterator[tuple[int, slice, Array]]:
+    """Each part that a rising selection meets, the places in the selection, and in the part."""
+    chosen = indices_of(selection, edges[-1])
+    cuts = np.searchsorted(chosen, edges)
+    for k in (cuts[1:] > cuts[:-1]).nonzero()[0]:
+        yield int(k), slice(cuts[k], cuts[k + 1]), chosen[cuts[k] : cuts[k + 1]] - edges[k]
 
 
 def tiles(length: int, breadth: int, least: int = 256) -> list[slice]:

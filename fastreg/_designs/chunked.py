@@ -1,13 +1,13 @@
 """X as a grid of dense chunks, each of which meets the kernels on its own."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._runtime import Array, Selection, checkpoint, split
-from .base import TILE_ENTRIES, Design, Gaps, indices_of
+from .base import TILE_ENTRIES, Design, Gaps, indices_of, overlaps
 from .dense import DenseDesign, is_readable, readable
 
 
@@ -38,19 +38,19 @@ class ChunkedDesign(Design):
 
     def _bands(self, array: Array) -> list[tuple[int, Any]]:
         """Each band of rows, with its part of an array that has one entry a row."""
-        bands = _overlaps(self._row_edges, slice(None))
+        bands = overlaps(self._row_edges, slice(None))
         return [(i, self._call(np.ascontiguousarray, array[..., rows])) for i, rows, _ in bands]
 
     def moments(self, weights: Array, targets: Array) -> Array:
         bands, stripes = self._bands(np.array([weights, targets])), []
-        for j, _, _ in _overlaps(self._column_edges, slice(None)):
+        for j, _, _ in overlaps(self._column_edges, slice(None)):
             parts = [self._call(_moments, self._chunk(i, j), both) for i, both in bands]
             stripes.append(self._fold(_merge_moments, parts))
         return np.concatenate([sums for sums, *_ in self._collect(stripes)], axis=2)
 
     def products(self, vectors: Array, columns: Selection, center: Array) -> Array:
         bands, stripes = self._bands(vectors), []
-        for j, places, local in _overlaps(self._column_edges, columns):
+        for j, places, local in overlaps(self._column_edges, columns):
             within = slice(int(local[0]), int(local[-1]) + 1)
             chunks = [(self._chunk(i, j), part) for i, part in bands]
             parts = [self._call(_products, *pair, within, center[places]) for pair in chunks]
@@ -58,10 +58,10 @@ class ChunkedDesign(Design):
         return np.hstack(self._collect(stripes))
 
     def multiply(self, rows: Selection, columns: Selection, center: Array, coefs: Any) -> Array:
-        stripes, bands = list(_overlaps(self._column_edges, columns)), []
+        stripes, bands = list(overlaps(self._column_edges, columns)), []
         if not stripes:
             return np.zeros((len(indices_of(rows, self.shape[0])), coefs.shape[1]))
-        for i, _, chosen in _overlaps(self._row_edges, rows):
+        for i, _, chosen in overlaps(self._row_edges, rows):
             parts = [
                 self._call(_multiply, self._chunk(i, j), chosen, local, center[at], coefs[at])
                 for j, at, local in stripes
@@ -78,21 +78,13 @@ class ChunkedDesign(Design):
     def take(self, columns: Array) -> Array:
         out, order = np.empty((len(columns), self.shape[0]), self._dtype), np.argsort(columns)
         places, parts = [], []
-        for j, at, local in _overlaps(self._column_edges, columns[order]):
-            for i, rows, _ in _overlaps(self._row_edges, slice(None)):
+        for j, at, local in overlaps(self._column_edges, columns[order]):
+            for i, rows, _ in overlaps(self._row_edges, slice(None)):
                 places.append((order[at], rows))
                 parts.append(self._call(_take, self._chunk(i, j), local))
         for place, values in zip(places, self._collect(parts), strict=True):
             out[place] = values
         return out
-
-
-def _overlaps(edges: Array, selection: Selection) -> Iterator[tuple[int, slice, Array]]:
-    """Each chunk that a selection meets, the places there in the selection, and in the chunk."""
-    chosen = indices_of(selection, edges[-1])
-    cuts = np.searchsorted(chosen, edges)
-    for k in (cuts[1:] > cuts[:-1]).nonzero()[0]:
-        yield int(k), slice(cuts[k], cuts[k + 1]), chosen[cuts[k] : cuts[k + 1]] - edges[k]
 
 
 def _moments(chunk: Array, both: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """A contiguous NumPy array or memory map, read in place."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,8 @@ class Tile(NamedTuple):
         cuts, centers = np.array([0, len(rows)]), np.array(center, ndmin=2)
         return cls(rows, columns, cuts, centers, np.ones(len(rows)), np.ones(len(columns)))
 
-    def of(self, slab: Any) -> Array:
-        """Its values as float64, in the slab's order. A slab that is no array has a `tile`."""
+    def of(self, slab: Array | LazySlab) -> Array:
+        """Its values as float64, in the slab's order."""
         return self.of_array(slab) if isinstance(slab, np.ndarray) else slab.tile(self)
 
     def of_array(self, slab: Array, gaps: Gaps | None = None) -> Array:
@@ -67,26 +67,30 @@ class Tile(NamedTuple):
         return out
 
 
-@dataclass(frozen=True)
-class SlabWithGaps:
-    """They are filled in the tiles that are copied from it."""
+class LazySlab(ABC):
+    """A slab whose values exist only in the tiles that are copied from it."""
 
-    values: Array
-    gaps: Gaps
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def tile(self, tile: Tile) -> Array: ...
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.shape[0]
 
-    def __getitem__(self, key: Array | tuple[Array, Array]) -> Array:
-        gaps = self.gaps.of(key[1]) if isinstance(key, tuple) else self.gaps
-        return gaps.fill(self.values[key].astype(float))
+    def __getitem__(self, key: Any) -> Array:
+        """By rows, as positions or a mask, or by `np.ix_` of rows and rising columns."""
+        rows, columns = key if isinstance(key, tuple) else (key, np.arange(self.shape[1]))
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.flatten()
+        return self.tile(Tile.centered(rows, columns.flatten(), np.zeros(columns.size)))
+
+
+class SlabWithGaps(LazySlab):
+    def __init__(self, values: Array, gaps: Gaps) -> None:
+        self._values, self._gaps, self.shape = values, gaps, values.shape
 
     def tile(self, tile: Tile) -> Array:
-        return tile.of_array(self.values, self.gaps)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
+        return tile.of_array(self._values, self._gaps)
 
 
 class DenseDesign(Design):

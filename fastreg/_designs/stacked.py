@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from .._runtime import Array, Selection
-from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of
-from .dense import DenseDesign, Tile
+from .base import TILE_ENTRIES, Design, Gaps, Operator, indices_of, overlaps
+from .dense import DenseDesign, LazySlab, Tile
 
 
 class StackedDesign(Design):
@@ -90,31 +90,18 @@ class StackedDesign(Design):
         return StackedSlab([s.toarray() if scipy.sparse.issparse(s) else s for s in slabs])
 
 
-class StackedSlab:
-    """Slabs side by side, which are joined only in the tiles that are copied from them."""
-
+class StackedSlab(LazySlab):
     def __init__(self, slabs: list[Any]) -> None:
         self._slabs, self._edges = slabs, np.cumsum([0, *(slab.shape[1] for slab in slabs)])
-
-    def __len__(self) -> int:
-        return len(self._slabs[0])
-
-    def __getitem__(self, key: Any) -> Array:
-        rows, columns = key if isinstance(key, tuple) else (key, np.arange(self._edges[-1]))
-        rows, columns = np.arange(len(self))[rows].ravel(), columns.ravel()
-        return self.tile(Tile.centered(rows, columns, np.zeros(len(columns))))
+        self.shape = len(slabs[0]), int(self._edges[-1])
 
     def tile(self, tile: Tile) -> Array:
-        """Of rising columns."""
-        pieces, cuts = [], tile.columns.searchsorted(self._edges)
-        for k in np.diff(cuts).nonzero()[0] if tile.columns.size else [0]:
-            own = slice(cuts[k], cuts[k + 1])
-            columns, centers = tile.columns[own] - self._edges[k], tile.centers[:, own].copy()
-            piece = tile._replace(
-                columns=columns, centers=centers, column_scale=tile.column_scale[own]
-            )
+        pieces = []
+        for k, own, columns in overlaps(self._edges, tile.columns):
+            centers, scales = tile.centers[:, own].copy(), tile.column_scale[own]
+            piece = tile._replace(columns=columns, centers=centers, column_scale=scales)
             pieces.append(piece.of(self._slabs[k]))
-        if len(pieces) == 1:
-            return pieces[0]
+        if len(pieces) < 2:
+            return pieces[0] if pieces else np.empty((len(tile.rows), 0))
         out = np.empty_like(max(pieces, key=np.size), shape=(len(tile.rows), len(tile.columns)))
         return np.concatenate(pieces, axis=1, out=out)

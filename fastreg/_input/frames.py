@@ -64,8 +64,7 @@ def require_same_rows(**inputs: Any) -> None:
     """Rows are paired by position, so refuse any two inputs whose labels say otherwise."""
     if isinstance(y := inputs.get("y"), tuple | list) and len(y) <= 3:  # such as (time, event)
         inputs |= {f"y[{k}]": vector for k, vector in enumerate(y)}
-    given = {name: value for name, value in inputs.items() if value is not None}
-    indexes = {name: index for name in given if (index := row_labels(given[name])) is not None}
+    indexes = {name: index for name in inputs if (index := row_labels(inputs[name])) is not None}
     for first, second in itertools.combinations(indexes, 2):
         if not _labels_conflict(indexes[first], indexes[second]):
             continue
