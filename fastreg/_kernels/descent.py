@@ -22,7 +22,8 @@ from .scalars import larger, smaller
 DEPTH = 4
 # A violated dual constraint is overshot by this share, so that its neighbours do not undo it.
 OVERSHOOT = 0.3
-PROJECTION_PASSES = 12
+# After each pass over all constraints, most of the work left is among those that were violated.
+PROJECTION_PASSES, REVISITS = 10, 5
 
 PACKED = np.dtype(
     [
@@ -199,29 +200,35 @@ def accelerated_cycles(
 
 
 @kernel
-def project_dual(packed: Any, coefs: Array, lam: float, margin: float, dual: Array) -> float:
+def project_dual(
+    packed: Any, coefs: Array, lam: float, margin: float, dual: Array, pushed: Array
+) -> float:
     """Push the lasso's dual point inside each violated constraint in turn, up to `margin`.
 
     Rescaling alone would pay for the worst violation on every column. Returns the part of the gap
     that these columns are then expected to give.
     """
-    gap = 0.0
-    for _ in range(PROJECTION_PASSES):
-        shift = (0.0, 0.0)
-        worst = penalty = gap = 0.0
-        for j in range(coefs.size):
+    gap, count = 0.0, 0
+    for turn in range(PROJECTION_PASSES * REVISITS):
+        complete, shift = turn % REVISITS == 0, (0.0, 0.0)
+        visits, count, worst, penalty, slack = coefs.size if complete else count, 0, 0.0, 0.0, 0.0
+        for k in range(visits):
+            j = k if complete else pushed[k]
             c = packed.columns[j]
             limit, gradient = lam * c.l1, gradient_of(packed, c, dual, shift)
             excess = abs(gradient) - limit
             if limit == 0.0 or coefs[j] == (c.upper if gradient > 0.0 else c.lower):
                 continue
             worst, penalty = larger(worst, excess / limit), penalty + limit * abs(coefs[j])
-            gap -= excess * abs(coefs[j])
+            slack -= excess * abs(coefs[j])
             if excess > margin * limit:
                 step = excess + OVERSHOOT * (excess - 2.0 * margin * limit)
                 shift = take_step(packed, c, math.copysign(step, gradient) / c.square, dual, shift)
+                pushed[count] = j
+                count += 1
         settle(packed, dual, shift)
-        gap += worst * penalty
-        if worst <= 1.5 * margin:
-            break
+        if complete:
+            gap = slack + worst * penalty
+            if worst <= 1.5 * margin:
+                break
     return gap

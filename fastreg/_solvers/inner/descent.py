@@ -16,6 +16,8 @@ from .subspace import Subspace
 
 # Zero coefficients whose gradient is expected within this share of the threshold are cycled too.
 NEAR = 0.975
+# Without an expectation, so many cycles come first, to show which columns are missing.
+SCOUTING = 5
 # Rounds that one preconditioner serves. Renewing it costs about three cycles.
 RENEWAL = 3
 # The share of `tol` that the dual constraints may be exceeded by, before rescaling.
@@ -46,11 +48,13 @@ class Effort:
         self.share *= 0.5
 
     def sufficed(self) -> None:
-        self._usual = min(max(self.share * 1.15, 0.05), 10.0)
+        self._usual = min(max(self.share * 1.15, 0.3), 10.0)
 
 
 class DescentSolver(StepwiseSolver):
     """Gives up on a support that must be solved exactly, and where a direct method is faster."""
+
+    _forgets = False
 
     def __init__(self, n: int, largest_factor: int, by_rows: bool, deflates: bool) -> None:
         self._largest_factor, self._by_rows = largest_factor, by_rows
@@ -59,13 +63,15 @@ class DescentSolver(StepwiseSolver):
         self._crawlers = np.zeros(0, np.int64)  # columns of X that may need subspace correction
 
     def forget_solutions(self) -> None:
-        self._predictor = Predictor()
+        self._predictor, self._forgets = Predictor(), True
 
     def begin(self, sub: Subproblem) -> None:
         super().begin(sub)
         self._lengths, self._l1 = self.columns["length"].copy(), self.columns["l1"].copy()
         self._lasso = not self.columns["l2"].any()
         self._predictor.carry_to(sub)
+        if sub.sparse and self._forgets:  # the metric would rest on a prediction that is lacking
+            self._metric = Preconditioner(len(sub.y), deflates=False, balances=False)
         if self._crawlers.size:
             self._pin(self._crawlers[:0])
 
@@ -94,6 +100,7 @@ class DescentSolver(StepwiseSolver):
             entries = int(self._lengths[metric.cycled].sum()) + len(held)
             most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE)
             most = min(most, (sweeps - used + 1) // 2)  # so that another method can have a turn
+            most = most if used or self._predictor.has_line else min(most, SCOUTING)
             start = metric.residual(residual, held)
             before = coefs
             cycles, coefs, held, dual = self._descend(before, start, lam, tol, allowed, most)
@@ -154,7 +161,9 @@ class DescentSolver(StepwiseSolver):
             )
             checkpoint()
             dual = residuals[0].copy()
-            gap = project_dual(packed, iterates[0], lam, MARGIN * tol, dual) if self._lasso else 0.0
+            gap, pushed = 0.0, np.empty(count, np.int64)
+            if self._lasso and not cycles == most == SCOUTING:
+                gap = project_dual(packed, iterates[0], lam, MARGIN * tol, dual, pushed)
             effort.attempts += 1
             if gap <= allowed or cycles >= most or effort.attempts % CHECKED_ATTEMPTS == 0:
                 coefs = metric.unpacked_coefs(iterates[0], coefs, self.columns)

@@ -36,48 +36,80 @@ class Reweighted(NamedTuple):
 class RowExpansion:
     """With one output, a row's B is the root of its curvature, and centring removes the intercept.
 
-    With K classes it is diag(sqrt(p)) (I - 1 p'), and the row becomes K rows.
+    K classes are merged two parts at a time, and the row becomes one row for each merge: the
+    contrast of its parts. A class takes part in about log K merges, so sparse columns stay sparse.
     """
 
     def __init__(self, form: StandardForm, sub: Subproblem, point: LossPoint) -> None:
-        self.sub, self._point, self._outputs = sub, point, form.outputs
+        self.sub, self._point, n = sub, point, len(form.root)
         self.unknowns, self.centered = len(form.gradient), form.centered and form.outputs == 1
         self.included = (sub.columns["id"] < form.n_coefs) | (not self.centered)
-        stored, n = sub.stored_columns(self.included.nonzero()[0])[0], len(form.root)
-        lengths, owners = (sub.columns[name][self.included] for name in ("length", "output"))
-        self.records = _laid_out(sub, self.included, form.outputs * lengths, len(form.residual))
-        self._values, self._rows, self._owners = stored, sub.block.rows, owners
+        self._sides = _merges(form.outputs) if form.outputs > 1 else np.ones((1, 1))
+        # For one row of X, B has an *entry* wherever an output takes part in a merge.
+        self._outputs, self._merges = self._sides.T.nonzero()
+        # A column is laid out in pieces: a scaled copy for each entry of its output.
+        outputs, cells = sub.columns["output"][self.included], len(self._sides) * n
+        self._columns, self._entries = (outputs[:, None] == self._outputs).nonzero()
+        pieces = np.bincount(self._columns, minlength=len(outputs))
+        lengths = pieces * sub.columns["length"][self.included]
+        lengths = lengths if sub.sparse else np.full_like(lengths, cells)
+        self.records = _laid_out(sub, self.included, lengths, cells)
+        self._stored, _ = sub.stored_columns(self.included.nonzero()[0][self._columns])
+        self._rows = sub.block.rows
         if sub.sparse:
-            self._values, self._owners = stored.data, n * owners.repeat(lengths) + stored.indices
-            rows = form.outputs * stored.indices[:, None] + np.arange(form.outputs)
-            self._rows = rows.astype(np.uint32).ravel()
+            entries = self._entries.repeat(np.diff(self._stored.indptr))
+            self._places = n * entries + self._stored.indices
+            self._rows = (n * self._merges[entries] + self._stored.indices).astype(np.uint32)
 
     def reweighted(self) -> Reweighted:
-        roots, residual = _hessian_roots(self._point, self._outputs)
-        by_entry = roots.reshape(-1, self._outputs) if self.sub.sparse else roots
-        values = by_entry.take(self._owners, axis=0)
-        values *= self._values[..., None]
-        constant = (self._point.root[:, None] * roots[0]).ravel()
+        (roots, residual), n = self._hessian_roots(), len(self._point.root)
+        if self.sub.sparse:
+            values = roots.take(self._places)
+            values *= self._stored.data
+        elif len(roots) == 1:
+            values = self._stored * roots
+        else:
+            values = np.zeros((len(self.records), len(self._sides), n))
+            pieces = self._stored * roots[self._entries]
+            values[self._columns, self._merges[self._entries]] = pieces
+        constant = np.resize(self._point.root * roots[0], len(residual))
         along = float(np.linalg.norm(constant))
 
         def to_dual(dual: Array) -> Array:
-            return np.einsum("kim,im->ki", roots, dual.reshape(-1, self._outputs)).ravel()
+            owners = np.eye(self._sides.shape[1])[self._outputs]
+            return owners.T.dot(roots * dual.reshape(-1, n)[self._merges]).ravel()
 
         block = Block(values.ravel(), self._rows, constant / along)
         return Reweighted(block, residual, along, to_dual)
 
+    def _hessian_roots(self) -> tuple[Array, Array]:
+        """Each of B's entries for all rows, and the residual.
 
-def _hessian_roots(point: LossPoint, outputs: int) -> tuple[Array, Array]:
-    """B as an array (output, row, K), and the residual."""
-    mean = np.maximum(point.mean, LEAST_MEAN * point.y)
-    if outputs == 1:
-        roots = np.sqrt(mean * np.maximum(point.complement, LEAST_MEAN * (1 - point.y)))
-        return roots[None, :, None], point.residual / roots
-    mean, classes = mean.reshape(outputs, -1), np.arange(outputs)
-    mean /= mean.sum(axis=0)
-    differences, roots = np.repeat(-mean[..., None], outputs, axis=2), np.sqrt(mean.T)
-    differences[classes, :, classes] = (1 - np.eye(outputs)) @ mean  # 1 - mean would lose digits
-    return differences * roots, (point.residual.reshape(outputs, -1).T / roots).ravel()
+        Parts with the means a and b are contrasted with the weight sqrt(a b / (a + b)), which each
+        part shares among its classes by their means. Nothing is subtracted, so no digits are lost.
+        """
+        point, n = self._point, len(self._point.root)
+        mean = np.maximum(point.mean, LEAST_MEAN * point.y)
+        if len(mean) == n:
+            roots = np.sqrt(mean * np.maximum(point.complement, LEAST_MEAN * (1 - point.y)))
+            return roots[None], point.residual / roots
+        mean, parts = mean.reshape(-1, n), 1.0 * np.array([self._sides > 0, self._sides < 0])
+        masses, excess = parts @ mean, parts @ point.residual.reshape(-1, n)
+        norms = np.sqrt(masses[0] * masses[1] / (masses[0] + masses[1]))
+        masses[1] *= -1
+        own = masses[1 * (self._sides[self._merges, self._outputs] < 0), self._merges]
+        roots = norms[self._merges] * (mean[self._outputs] / own)
+        return roots, (norms * (excess / masses).sum(axis=0)).ravel()
+
+
+def _merges(classes: int) -> Array:
+    """A row for each merge, with 1 for the classes of one part and -1 for those of the other."""
+    parts, sides = list(np.eye(classes)), []
+    while len(parts) > 1:
+        first, second, *parts = parts
+        sides.append(first - second)
+        parts.append(first + second)
+    return np.array(sides)
 
 
 class CoxExpansion:

@@ -27,7 +27,8 @@ class LikelihoodSolvers:
     _doubts_start = _has_optimum = False
 
     def __init__(self, problem: Problem, form: StandardForm, noise: float) -> None:
-        n, cells, has_l2 = len(form.root), len(form.residual), form.task.penalty.l1_ratio < 1
+        n, has_l2 = len(form.root), form.task.penalty.l1_ratio < 1
+        cells = n * max(form.outputs - 1, 1)  # the rows of a reweighted copy
         self._problem, self._form, self._point = problem, form, make_loss_point(form)
         limit, sparse = LARGEST_FACTOR, problem.design.sparse
         # Whether a reweighted copy of the working set is no larger than the working set.

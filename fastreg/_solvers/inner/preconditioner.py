@@ -25,7 +25,8 @@ DEFLATION = 0.9
 class Preconditioner:
     """The metric, and what is packed under it: the subspace, then the columns `cycled`."""
 
-    def __init__(self, n: int, deflates: bool) -> None:
+    def __init__(self, n: int, deflates: bool, balances: bool = True) -> None:
+        self._balances = balances
         # Counts share a positive direction; the ripple leaves something of it after centring.
         principal = 1 + np.cos(np.arange(n)) if deflates else np.zeros(n)
         self._adopt(np.ones(n), principal, DEFLATION)
@@ -82,7 +83,7 @@ class Preconditioner:
     def renew(self, sub: Subproblem) -> None:
         """Fit the metric to the packed columns that are in use, and unpack them all."""
         # Dense columns without a common direction are best left as they are.
-        if not self.cycled.size or not (sub.sparse or self._principal.any()):
+        if not self.cycled.size or not ((sub.sparse and self._balances) or self._principal.any()):
             self._adopt(self._weights, self._principal, self._deflation)
             return
         usage = np.zeros((len(self.scale), 2))

@@ -21,6 +21,10 @@ class Predictor:
         self._points: list[Point] = []
         self._ids = np.zeros(0, np.int64)
 
+    @property
+    def has_line(self) -> bool:
+        return len(self._points) == 2
+
     def add(self, point: Point) -> None:
         # A step that failed its proof comes again, and replaces its first solution.
         earlier = [old for old in self._points if old.lam != point.lam]
@@ -38,7 +42,7 @@ class Predictor:
 
     def predict(self, sub: Subproblem, lam: float) -> Point:
         """The point on the line at `lam`, with no sign or bound crossed."""
-        if len(self._points) < 2:
+        if not self.has_line:
             sub.correlate(sub.residual)
             residual = sub.residual.copy()
             return Point(lam, sub.columns["coef"].copy(), sub.gradient, residual, residual)
