@@ -39,7 +39,7 @@ class TallRidge:
     def solve(self, loss: SquaredError, lams: Array, once: bool) -> Models:
         models = None
         if once and self._l2.size and "_spectrum" not in vars(self):
-            models = self._by_cholesky(loss, lams[0])
+            models = self._by_cholesky(loss, lams[0]) or self._by_rows(loss, lams[0])
         if models is None:
             models = self._spectrum.solve(self._data.triangle[1][loss.outputs], lams)
         coefs = np.zeros((len(models.coefs), len(self.columns.l2)))
@@ -59,3 +59,19 @@ class TallRidge:
         gaps = np.sum(errors * cholesky_solve(factor, errors), axis=1) / 2
         rss = self._data.y_squares[loss.outputs] - np.sum(coefs * (cross + gradients), axis=1)
         return Models(coefs, np.maximum(rss, 0.0), gaps)
+
+    def _by_rows(self, loss: SquaredError, lam: float) -> Models | None:
+        """Dependent columns, such as dummies, spoil the p x p system at a small lam. The triangle
+        then has fewer rows than columns, and the system of those rows keeps its digits."""
+        Z, Y = self._data.triangle
+        Z, Y, left = Z[:-1], Y[loss.outputs, :-1], Y[loss.outputs, -1]
+        if not (len(Z) < len(self._l2) and self._l2.all()):
+            return None
+        system = (Z / self._l2) @ Z.T + lam * np.eye(len(Z))
+        if (factor := trusted_cholesky(system, np.abs(system).sum(axis=0).max())) is None:
+            return None
+        duals = cholesky_solve(factor, Y)
+        coefs = duals @ Z / self._l2
+        residuals = Y - coefs @ Z.T
+        gaps = np.sum((residuals - lam * duals) ** 2, axis=1) / 2
+        return Models(coefs, np.sum(residuals**2, axis=1) + left**2, gaps)

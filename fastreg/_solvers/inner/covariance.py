@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._kernels.active_set import (
+    EXACT_SUPPORT,
     FINISHED,
     GRAM_FULL,
     PAUSED,
@@ -24,7 +25,7 @@ from ..._runtime import checkpoint, factoring, require_memory
 from .subproblem import Subproblem, enlarged
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
-GROWTH, EXTRA_ROWS = 1.3, 120
+GROWTH, EXTRA_ROWS, LARGE_GROWTH = 1.3, 120, 2
 # Entries of the sparse columns that join it together. More would not stay in cache.
 LINKS = 80_000
 # The pauses from which a solve counts as long.
@@ -41,7 +42,7 @@ class CovarianceSolver:
     _order = np.empty(0, np.int64)
 
     def __init__(self, n: int, max_support: int, has_l2: bool, point: Point | None = None) -> None:
-        self._state = np.zeros(1, STATE)
+        self._state, self._likely_most = np.zeros(1, STATE), min(n, max_support)
         self._state["max_support"], self._state["rounding"] = max_support, rounding_level(n)
         # A lam of 0 marks a factor that never goes stale.
         self._factor = np.array([(0, 0, np.inf if has_l2 else 0.0, JITTER)], FACTOR)
@@ -80,6 +81,8 @@ class CovarianceSolver:
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()
         needed = GROWTH * max(len(self._order), self._state["wanted"].item()) + EXTRA_ROWS
+        if len(self._order) > EXACT_SUPPORT:  # by now, fresh memory costs more than spare room
+            needed = max(needed, min(LARGE_GROWTH * needed, self._likely_most))
         # An odd multiple of 8 keeps a column's entries in different cache sets.
         capacity = int(min(needed, working_set + 16)) // 16 * 16 + 24
         require_memory(2 * capacity**2, f"A support of {n_active:,} columns")

@@ -11,7 +11,7 @@ import numpy as np
 from ..._kernels.block import Block
 from ..._kernels.descent import PACKED, Packed, pack, survey
 from ..._runtime import Array
-from .subproblem import Subproblem
+from .subproblem import Subproblem, copy_records
 from .subspace import Subspace
 
 # Rows are weighted down, at most to the floor, until none has more than this total leverage.
@@ -57,14 +57,24 @@ class Preconditioner:
         self.subspace, self.cycled = subspace, self.cycled[:0]
         room, count = len(sub.block.values) + subspace.vectors.size, len(subspace.vectors)
         self._records = np.empty(count + len(sub.columns), PACKED)
-        values, rows = np.empty(room), np.empty(room, np.uint32)
+        # In the plain metric, dense columns are cycled where they lie.
+        self._in_place = not (sub.sparse or count or common.any() or self._weights.min() < 1)
+        values = sub.block.values if self._in_place else np.empty(room)
+        rows = np.empty(room * sub.sparse, np.uint32)
         self.packed = Packed(values, rows, self._records[:0], self._axes)
         self._pack(*subspace.as_columns(sub.block, sub.columns), np.arange(count))
 
     def _pack(self, block: Block, columns: Array, chosen: Array) -> None:
         count = len(self.packed.columns) + len(chosen)
         self.packed = self.packed._replace(columns=self._records[:count])
-        pack(block, columns, chosen, self.scale, self.packed)
+        if not self._in_place:
+            pack(block, columns, chosen, self.scale, self.packed)
+            return
+        new, own = self._records[count - len(chosen) : count], copy_records(columns, chosen)
+        new.fill(0)
+        new["square"] = own["norm"] ** 2
+        for name in ("start", "length", "l1", "l2", "lower", "upper"):
+            new[name] = own[name]
 
     def packed_coefs(self, coefs: Array) -> Array:
         return np.concatenate([np.zeros(len(self.subspace.vectors)), coefs[self.cycled]])
