@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import survey
+import survey_models
 from glmnet import CoxNet, FishNet, GaussNet, LogNet, MultiClassNet, MultiGaussNet
 from glmnet.paths.fastnet import FastNetControl
 from sklearn import linear_model
@@ -238,6 +239,51 @@ def of_survey(name, problem, tighter):
         for y in problem.Y.T:
             X[test] @ solver(problem, part, y[train], some, tighter).T
     return [solver(problem, X, y.copy(), weights, tighter) for y in problem.Y.T][0]  # noqa: RUF015
+
+
+def _glmstar_of(problem, X, y, tighter):
+    kinds = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet, "cox": CoxNet}
+    control = FastNetControl(fdev=0, devmax=1, thresh=1e-7 * tighter, maxit=10**7)
+    settings = {"alpha": problem.l1_ratio, "standardize": False, "control": control}
+    model = kinds.get(problem.model, MultiGaussNet)(lambda_values=problem.lams, **settings)
+    if problem.model == "cox":
+        y = pd.DataFrame({"event": y[:, 0] + 1, "status": y[:, 1]})
+    coefs = np.atleast_3d(model.fit(X, y).coefs_).swapaxes(1, 2)
+    return coefs.reshape(len(coefs), -1), model.intercepts_
+
+
+def _adelie_of(problem, X, y, tighter):
+    glm, p, outputs, settings = adelie.glm, problem.p, problem.outputs, {}
+    if problem.model == "cox":
+        loss = glm.cox(np.full(len(y), -1.0), *y.T.copy(), tie_method="breslow")
+    elif problem.model == "joint":
+        loss, settings = glm.multigaussian(np.ascontiguousarray(y)), {"penalty": np.ones(p)}
+    elif problem.model == "groups":
+        loss, settings = glm.gaussian(y), {"groups": np.arange(0, p, problem.size)}
+    else:
+        loss = getattr(glm, problem.model)(y)
+    state = adelie.grpnet(
+        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else np.asfortranarray(X),
+        loss,
+        lmda_path=problem.lams / outputs,
+        alpha=problem.l1_ratio,
+        intercept=problem.model != "cox",
+        tol=1e-7 * tighter,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=2 if X.size > 3e6 else 1,
+        **settings,
+    )
+    return state.betas[:, np.arange(p * outputs).reshape(p, outputs).T.ravel()], state.intercepts
+
+
+def of_model_survey(name, problem, tighter):
+    if name == "scikit-learn":
+        return survey_models.estimator(linear_model, problem, tighter)
+    X, y, solver = problem.X, problem.y, _glmstar_of if name == "glmstar" else _adelie_of
+    for train, test in survey_models.folds(problem) if problem.call == "cv" else ():
+        X[test] @ solver(problem, X[train], y[train], tighter)[0].reshape(-1, problem.p).T
+    return solver(problem, X, y, tighter)
 
 
 def versions():

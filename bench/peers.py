@@ -51,7 +51,11 @@ def call(name, *arguments, limit=None):
         os.kill(pid, signal.SIGKILL)
         _worker.cache_clear()
         raise TimeoutError
-    output, seconds = connection.recv()
+    try:
+        output, seconds = connection.recv()
+    except EOFError:  # the peer has crashed
+        _worker.cache_clear()
+        raise
     _transfers += time.perf_counter() - began - seconds
     return output
 

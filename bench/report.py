@@ -31,6 +31,7 @@ TARGETS = {
     "Estimators": (1, 1),
     "Awkward estimator jobs": (1, 1),
     "The survey": (5, 1),
+    "The survey of other models": (5, 1),
     "Binomial path": (10, 4),
     "Multinomial path": (10, 4),
     "Poisson path": (6, 3),
@@ -55,7 +56,7 @@ LIMITS = {
     "One ridge fit": ("(syrk, Cholesky, 3 passes)", 1.1),
     "Relaxed 10-fold cv": ("(plain cv)", 1.3),
 }
-SURVEY = "The survey"
+SURVEYS = "The survey", "The survey of other models"
 OPTIONS = "Cost of options, over the plain call"
 
 
@@ -77,7 +78,7 @@ def table(header, lines):
 
 
 def job_table(rows):
-    if rows[0]["job"] == SURVEY:
+    if rows[0]["job"] in SURVEYS:
         rows = sorted(rows, key=speed_ups)
     key = "ms" if "ms" in rows[0] else "figures"
     names = list(dict.fromkeys(name for row in rows for name in row[key]))
@@ -109,12 +110,12 @@ def summary(rows):
     for job, same in by_job(rows).items():
         if job in TARGETS:
             ratios = np.concatenate([speed_ups(row) for row in same])
-            typical = np.median(ratios) if job == SURVEY else np.exp(np.log(ratios).mean())
+            typical = np.median(ratios) if job in SURVEYS else np.exp(np.log(ratios).mean())
             found, wanted = (typical, ratios.min()), TARGETS[job]
             verdict = "met" if all(np.greater_equal(found, wanted)) else "**not met**"
             lines.append(
                 [
-                    job + " (median)" * (job == SURVEY),
+                    job + " (median)" * (job in SURVEYS),
                     *(f"{v:.1f}" if v > 2 else f"{v:.2f}" for v in found),
                     "{} / {}".format(*wanted),
                     verdict,
@@ -136,8 +137,8 @@ def limits(rows):
 
 def losses(rows):
     lost = [row for row in rows if "ms" in row and min(speed_ups(row), default=1) < 1]
-    named = [f"{row['job']} on {row['case']}" for row in lost if row["job"] != SURVEY]
-    drawn = [f"{len(lost) - len(named)} of the survey's problems"] * (len(named) < len(lost))
+    named = [f"{row['job']} on {row['case']}" for row in lost if row["job"] not in SURVEYS]
+    drawn = [f"{len(lost) - len(named)} of the surveys' problems"] * (len(named) < len(lost))
     return f"Cases in which a peer is faster: {'; '.join(named + drawn) or 'none'}."
 
 

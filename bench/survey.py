@@ -96,6 +96,10 @@ class Problem:
         Y -= np.average(Y, axis=0, weights=self.weights)
         return Y / np.sqrt(np.average(Y**2, axis=0, weights=self.weights))
 
+    @property
+    def first_response(self):
+        return self.Y[:, 0]
+
     @cached_property
     def options(self):
         bounds = (0, np.inf) if self.option == "positive" else None
@@ -108,7 +112,7 @@ class Problem:
         import fastreg  # the peers' process lacks it, and gets this value ready
 
         options = self.options | {"l1_ratio": self.l1_ratio or 1e-3}
-        top = fastreg.path(self.X, self.Y[:, 0], n_lams=1, **options).lams[0]
+        top = fastreg.path(self.X, self.first_response, n_lams=1, **options).lams[0]
         grid = top * np.geomspace(1, 1e-2 if self.n < self.p else 1e-4, 100)
         if self.call in ("path", "cv", "CV estimator"):
             return grid

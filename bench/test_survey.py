@@ -1,5 +1,6 @@
-"""The survey: fastreg against the fastest peer, on drawn problems. `--seed` draws others."""
+"""The surveys: fastreg against the fastest peer, on drawn problems. `--seed` draws others."""
 
+import functools
 import itertools
 from functools import partial
 
@@ -9,6 +10,7 @@ import peers
 import pytest
 import scipy.sparse
 import survey
+import survey_models
 from sklearn.model_selection import KFold
 
 import fastreg
@@ -56,39 +58,78 @@ def excess(problem, coefs, optimum):
     return np.max(objectives(coefs) / objectives(optimum)) - 1 if complete else np.inf
 
 
-def peer_time(problem, name, optimum, limit):
-    """The peer is stopped if one run takes longer than the `limit`."""
+def race_of_squared_error(problem):
+    """Our call, the peers' names and function, and the measure of their output."""
+    optimum = fastreg.path(problem.X, problem.Y[:, 0], problem.lams, **problem.options).coefs
+    measure = partial(excess, problem, optimum=optimum)
+    return partial(ours, problem), peers_for(problem), "of_survey", measure
+
+
+def race_of_other_model(problem):
+    name, lams = problem.call.partition(",")[0], problem.lams
+    names = {"multinomial": ["glmstar"], "groups": ["adelie"]}.get(problem.model)
+    if name == "estimator":
+        call, names = partial(survey_models.estimator, fastreg, problem), ["scikit-learn"]
+    else:
+        options = problem.options | (
+            {"folds": survey_models.folds(problem)} if name == "cv" else {}
+        )
+        asked = lams[0] if name == "fit" else lams
+        call = partial(getattr(fastreg, name), problem.X, problem.y, asked, **options)
+
+    @functools.cache
+    def optimum():
+        best = fastreg.path(problem.X, problem.y, lams, **problem.options)
+        return problem.objectives(best.coefs_sparse, best.intercepts)
+
+    def measure(output):
+        complete = output[0].shape[0] == len(lams)
+        return np.max(problem.objectives(*output) / optimum()) - 1 if complete else np.inf
+
+    return call, names or ["adelie", "glmstar"], "of_model_survey", measure
+
+
+def peer_time(run, measure):
+    """Infinite if the peer stays far from the optimum, crashes, or takes too long."""
     for tighter in TIGHTENINGS:
-        run = partial(peers.call, "of_survey", name, problem, tighter, limit=limit)
         try:
-            began, coefs = peers.clock(), run()
+            began, output = peers.clock(), run(tighter)
             first = peers.clock() - began
-            if excess(problem, coefs, optimum) <= EXCESS:
-                return min(first, cases.best_time(run, 0.2)) if first < 0.5 else first
-        except TimeoutError:
+            if measure(output) <= EXCESS:
+                again = partial(run, tighter)
+                return min(first, cases.best_time(again, 0.2)) if first < 0.5 else first
+        except TimeoutError, EOFError:
             break
     return np.inf
 
 
-def fastest_peer(problem):
-    optimum = fastreg.path(problem.X, problem.Y[:, 0], problem.lams, **problem.options).coefs
-    times = {}
-    for name in peers_for(problem):
-        limit = min([LONGEST, *(1.5 * seconds + 0.5 for seconds in times.values())])
-        times[name] = peer_time(problem, name, optimum, limit)
-    return min(times.items(), key=lambda item: item[1])
+def next_race(problems, race_of):
+    """The next problem that counts, with the times of fastreg and of the fastest peer, in ms."""
+    for problem in problems:
+        (call, names, function, measure), times = race_of(problem), {}
+        for name in names:
+            limit = min([LONGEST, *(1.5 * seconds + 0.5 for seconds in times.values())])
+            run = partial(peers.call, function, name, problem, limit=limit)
+            times[name] = peer_time(run, measure)
+        name, seconds = min(times.items(), key=lambda item: item[1])
+        if SHORTEST <= seconds <= LONGEST:
+            return str(problem), {"fastreg": 1e3 * cases.best_time(call, 0.2), name: 1e3 * seconds}
 
 
 @pytest.fixture(scope="module")
 def problems(pytestconfig):
-    return (survey.draw(pytestconfig.getoption("--seed"), index) for index in itertools.count())
+    seed = pytestconfig.getoption("--seed")
+    return {
+        kind: map(partial(kind.draw, seed), itertools.count()) for kind in (survey, survey_models)
+    }
 
 
 @pytest.mark.parametrize("number", range(PROBLEMS))
 def test_survey(record, problems, number):
-    for problem in problems:
-        name, seconds = fastest_peer(problem)
-        if SHORTEST <= seconds <= LONGEST:
-            break
-    times = {"fastreg": cases.best_time(lambda: ours(problem), 0.2), name: seconds}
-    record("The survey", number, str(problem), {who: 1e3 * t for who, t in times.items()})
+    record("The survey", number, *next_race(problems[survey], race_of_squared_error))
+
+
+@pytest.mark.parametrize("number", range(PROBLEMS))
+def test_other_models(record, problems, number):
+    race = next_race(problems[survey_models], race_of_other_model)
+    record("The survey of other models", number, *race)
