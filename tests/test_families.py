@@ -63,6 +63,34 @@ def test_gaps_of_large_sparse_supports_are_bounds(family, l1_ratio):
     assert -1e-9 <= 1 - oracle.objective(tight) / oracle.objective(fit) <= fit.gap
 
 
+@pytest.mark.parametrize("classes", [2, 4, 7])
+def test_reweighting_any_number_of_classes(classes, store, monkeypatch):
+    X = counts(90, 60)[0]
+    y, settings = draw("multinomial", X, classes=classes), {"family": "multinomial"}
+    monkeypatch.setattr(f"{INNER}.likelihood.LARGEST_FACTOR", 3)
+    assert_optimal(X, y, fastreg.path(store(X), y, n_lams=5, **settings), 1e-8, **settings)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.01])
+@pytest.mark.parametrize("option", ["plain", "no_intercept", "standardize", "weights"])
+def test_one_elastic_net_of_many_classes(option, share, store, monkeypatch):
+    """Conjugate gradients take it. Up to 500 coefficients are exact, and more within the gap."""
+    X = gaussian(400, 110)[0] * np.geomspace(0.5, 2, 110) + 1
+    y = draw("multinomial", X, classes=9)
+    settings = options(option, *X.shape) | {"family": "multinomial", "l1_ratio": 0.3}
+    path = fastreg.path(X, y, n_lams=3, lam_min_ratio=share, tol=1e-10, **settings)
+    monkeypatch.setattr("fastreg._solvers.dispatch.has_many_violators", lambda *_: True)
+    monkeypatch.delattr("fastreg._solvers.dispatch.follow_paths")
+    monkeypatch.setattr("fastreg._solvers.truncated_newton.PATIENCE", 10_000)
+    fit, oracle = (
+        fastreg.fit(store(X), y, path.lams[-1], **settings),
+        LikelihoodOracle(X, y, **settings),
+    )
+    assert -1e-10 <= 1 - oracle.objective(path[-1]) / oracle.objective(fit) <= fit.gap + 1e-14
+    assert (np.count_nonzero(fit.coef) > 500) == (share < 0.1)
+    assert oracle.violation(fit) < (1e-8 if share > 0.1 else 0.1)
+
+
 @each_family
 def test_a_path_in_two_sections_is_the_same_path(family, monkeypatch):
     X, y = raw(family)

@@ -187,3 +187,22 @@ def test_wide_ridge_keeps_its_digits_beside_one_large_column(scale, kind):
 
 def test_only_ridge_has_degrees_of_freedom():
     assert fastreg.path(*gaussian(20, 3), [0]).dof is None
+
+
+@pytest.mark.parametrize("option", ["plain", "standardize", "weights"])
+def test_dummies_at_a_tiny_lam(option, store, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(levels)[rng.integers(levels, size=300)] for levels in (3, 8, 5)])
+    y, settings = X @ rng.standard_normal(16) + rng.standard_normal(300), options(option, *X.shape)
+    monkeypatch.delattr("fastreg._solvers.gaussian.ridge_tall.Spectrum")  # no SVD is needed
+    fit, oracle = (
+        fastreg.fit(store(X), y, 1e-9, l1_ratio=0, **settings),
+        Oracle(X, y, l1_ratio=0, **settings),
+    )
+    np.testing.assert_allclose(oracle.coefs(fit), closed_form(oracle, 1e-9), atol=1e-6)
+    weights = settings.get("sample_weight")
+    errors = [
+        np.average((y - f) ** 2, weights=weights)
+        for f in (fit.predict(X), np.average(y, weights=weights))
+    ]
+    assert fit.gap < 1e-14 and fit.train_r2 == pytest.approx(1 - errors[0] / errors[1])

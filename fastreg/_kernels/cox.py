@@ -12,9 +12,9 @@ import numpy as np
 
 from .._runtime import Array
 from .blas import fortran
+from .elementary import relative_entropy
 from .gap import EPS
 from .jit import helper, inlined, kernel
-from .likelihood import relative_entropy
 from .risk_tree import RiskTree, add_risks, contrast, spread
 from .scalars import larger, smaller
 

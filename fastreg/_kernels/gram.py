@@ -13,6 +13,8 @@ from .scalars import larger, smaller
 
 # Sparse columns up to this density are chained by row. For a denser one, too many entries meet.
 CHAINED_DENSITY = 0.1
+# Walking the chains mispredicts branches, and takes as long as so many plain products.
+CHAINED_COLUMNS = 6
 # An entry of a column, and the place of the next in the same row of X; place 0 ends a chain.
 LINK = np.dtype([("value", np.float64), ("column", np.uint32), ("next", np.uint32)], align=True)
 
@@ -58,7 +60,11 @@ def sparse_products(
     """
     values, rows, heads, links = block.values, block.rows, scratch.heads, scratch.links
     used, last, longest = 1, first, CHAINED_DENSITY * heads.size
-    while last < stop and columns[last].length <= smaller(longest, links.size - used):
+    while (
+        stop - first >= CHAINED_COLUMNS
+        and last < stop
+        and columns[last].length <= smaller(longest, links.size - used)
+    ):
         for entry in range(columns[last].start, columns[last].start + columns[last].length):
             link = links[used]
             link.value, link.column, link.next = values[entry], last, heads[rows[entry]]

@@ -20,6 +20,7 @@ from .jit import helper, pruned
 class RowHessian(NamedTuple):
     within: Array  # the rows' scales for entries within an output, and between two outputs
     between: Array
+    sums: Array  # room for one over the outputs in each row
     scaled: Block  # room for the active columns at those scales
     cross: Array  # room for the entries between outputs; empty if there is one output
 
@@ -84,12 +85,12 @@ def linearised_residual(point: Any, hessian: Any, move: Array, out: Array) -> No
     scale, n = point.state[0].curvature, point.root.size
     for cell in range(out.size):
         out[cell] = point.residual[cell] + scale * within[cell] * within[cell] * move[cell]
-    for i in range(n if hessian.cross.size else 0):
-        # Sums from either end leave out a class's own term, which may dwarf the others.
-        before = after = 0.0
-        for cell in range(i, out.size, n):
-            opposite = out.size - n + 2 * i - cell
-            out[cell] -= scale * between[cell] * before
-            out[opposite] -= scale * between[opposite] * after
-            before += between[cell] * move[cell]
-            after += between[opposite] * move[opposite]
+    # Sums from either end leave out a class's own term, which may dwarf the others.
+    sums, outputs = hessian.sums, out.size // n
+    for k in range(2 * outputs if hessian.cross.size else 0):
+        start = n * (k if k < outputs else 2 * outputs - 1 - k)
+        scales, moves, own = between[start:], move[start:], out[start:]
+        for i in range(n):
+            passed = sums[i] if k % outputs else 0.0
+            own[i] -= scale * scales[i] * passed
+            sums[i] = passed + scales[i] * moves[i]

@@ -10,15 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Array
+from .elementary import LEAST_LOG, exponentiate, relative_entropy
 from .gap import EPS
-from .jit import helper, inlined
+from .jit import helper
 from .scalars import larger
 
 BINOMIAL, MULTINOMIAL, POISSON = range(3)
-# Means stop falling at the exponential of this, where they add nothing but can still be squared.
-LEAST_LOG = -300.0
-# Under this relative difference, a series gives the relative entropy to rounding.
-SERIES = 1e-4
 
 STATE = np.dtype(
     [
@@ -49,102 +46,107 @@ class LossPoint(NamedTuple):
     residual: Array
 
 
-@inlined
-def clipped_exp(point: Any, log_mean: float, y: float, root: float) -> float:
-    if log_mean < LEAST_LOG:
-        point.state[0].clipped += root * root * y * (LEAST_LOG - log_mean)
-    return math.exp(larger(log_mean, LEAST_LOG))
-
-
 @helper
 def binomial_means(point: Any, predictors: Array) -> None:
+    mean, complement = point.mean, point.complement
     for i in range(predictors.size):
-        positive = predictors[i] > 0.0
-        against = 1.0 - point.y[i] if positive else point.y[i]
-        odds = clipped_exp(point, -abs(predictors[i]), against, point.root[i])
+        mean[i] = -abs(predictors[i])
+    exponentiate(mean)
+    for i in range(predictors.size):
+        odds, positive = mean[i], predictors[i] > 0.0
         likelier = 1.0 / (1.0 + odds)
-        point.mean[i] = likelier if positive else odds * likelier
-        point.complement[i] = odds * likelier if positive else likelier
+        mean[i] = likelier if positive else odds * likelier
+        complement[i] = odds * likelier if positive else likelier
 
 
 @helper
 def multinomial_means(point: Any, predictors: Array) -> None:
+    """A complement is the sum over the classes before and after, as 1 - mean would lose digits."""
     mean, complement, n = point.mean, point.complement, point.root.size
+    top, before, after = point.residual[:n], point.residual[n : 2 * n], point.residual[:n]
+    for start in range(0, mean.size, n):
+        own = predictors[start:]
+        for i in range(n):
+            top[i] = larger(top[i], own[i]) if start else own[i]
+    for start in range(0, mean.size, n):
+        own, odds = predictors[start:], mean[start:]
+        for i in range(n):
+            odds[i] = own[i] - top[i]
+    note_clipping(point, mean)
+    exponentiate(mean)
     for i in range(n):
-        top, others = i, 0.0
-        for cell in range(i, predictors.size, n):
-            top = cell if predictors[cell] > predictors[top] else top
-        for cell in range(i, predictors.size, n):
-            mean[cell] = 1.0
-            if cell != top:
-                log_odds = predictors[cell] - predictors[top]
-                mean[cell] = clipped_exp(point, log_odds, point.y[cell], point.root[i])
-                others += mean[cell]
-        share = 1.0 / (1.0 + others)
-        for cell in range(i, predictors.size, n):
-            mean[cell] *= share
-            complement[cell] = 1.0 - mean[cell]
-        complement[top] = others * share
+        before[i] = after[i] = 0.0
+    for start in range(0, mean.size, n):
+        odds, others = mean[start:], complement[start:]
+        for i in range(n):
+            others[i], before[i] = before[i], before[i] + odds[i]
+    for start in range(mean.size - n, -1, -n):
+        odds, others = mean[start:], complement[start:]
+        for i in range(n):
+            share, own_odds = 1.0 / before[i], odds[i]
+            odds[i], others[i] = share * own_odds, share * (others[i] + after[i])
+            after[i] += own_odds
 
 
 @helper
 def poisson_means(point: Any, predictors: Array) -> None:
+    mean, complement = point.mean, point.complement
     for i in range(predictors.size):
-        point.mean[i] = clipped_exp(point, predictors[i], point.y[i], point.root[i])
-        point.complement[i] = 1.0
+        mean[i], complement[i] = predictors[i], 1.0
+    exponentiate(mean)
+
+
+@helper
+def note_clipping(point: Any, logs: Array) -> None:
+    """The loss that lies beyond LEAST_LOG, for these logarithms of the odds or of the means."""
+    root, clipped, other = point.root, 0.0, point.state[0].family == BINOMIAL
+    for start in range(0, logs.size, root.size):
+        own, y = logs[start:], point.y[start:]
+        for i in range(root.size):
+            beyond = y[i] * larger(0.0, LEAST_LOG - own[i])
+            beyond += (1.0 - y[i]) * larger(0.0, LEAST_LOG + own[i]) if other else 0.0
+            clipped += root[i] * root[i] * beyond
+    point.state[0].clipped = clipped
 
 
 @helper
 def evaluate(point: Any, predictors: Array) -> None:
     state, root = point.state[0], point.root
-    state.clipped = 0.0
-    if state.family == BINOMIAL:
-        binomial_means(point, predictors)
-    elif state.family == MULTINOMIAL:
+    if state.family == MULTINOMIAL:
         multinomial_means(point, predictors)
     else:
-        poisson_means(point, predictors)
+        note_clipping(point, predictors)
+        if state.family == BINOMIAL:
+            binomial_means(point, predictors)
+        else:
+            poisson_means(point, predictors)
     counts, square, total = state.family == POISSON, 0.0, 0.0
     for start in range(0, predictors.size, root.size):
+        y, mean, complement = point.y[start:], point.mean[start:], point.complement[start:]
+        own, residual = predictors[start:], point.residual[start:]
         for i in range(root.size):
-            cell = np.uint64(start + i)
-            y, mean, complement = point.y[cell], point.mean[cell], point.complement[cell]
-            point.residual[cell] = root[i] * (y * complement - (1.0 if counts else 1.0 - y) * mean)
+            against, curvature = 1.0 if counts else 1.0 - y[i], root[i] * mean[i] * complement[i]
             # The residual's change when the predictor is rounded, over EPS.
-            sensitivity = root[i] * mean * complement * (1.0 + abs(predictors[cell]))
-            square, total = (
-                square + sensitivity * sensitivity,
-                total + root[i] * root[i] * mean * complement,
-            )
+            sensitivity = curvature * (1.0 + abs(own[i]))
+            square += sensitivity * sensitivity
+            total += root[i] * curvature
+            residual[i] = root[i] * (y[i] * complement[i] - against * mean[i])
     state.noise = 4.0 * EPS * math.sqrt(square)
     state.curvature = total * root.size / predictors.size
-
-
-@inlined
-def relative_entropy(mean: float, excess: float, slack: float) -> float:
-    """q log(q / mean) - q + mean, for q = mean + excess. Rounding may leave q at -`slack`."""
-    share = excess / mean
-    if abs(share) < SERIES:
-        return 0.5 * excess * share * (1.0 - share / 3.0 + share * share / 6.0)
-    if share <= -1.0:
-        return mean if mean + excess >= -slack else np.inf
-    return (mean + excess) * math.log1p(share) - excess
 
 
 @helper
 def divergence(point: Any, dual: Array, times: float) -> float:
     """The dual point stands for the means y - dual / root. This is their relative entropy to the
     model's means, and is infinite if one of them is negative."""
-    root, is_binomial = point.root, point.state[0].family == BINOMIAL
-    total = (1.0 - times) * point.state[0].clipped
-    for start in range(0, dual.size, root.size):
-        for i in range(root.size):
-            cell = np.uint64(start + i)
-            residual = point.residual[cell]
-            excess = (residual - times * dual[cell]) * point.inverse_root[i]
-            slack = 8.0 * EPS * abs(residual) * point.inverse_root[i]
-            term = relative_entropy(point.mean[cell], excess, slack)
-            if is_binomial:  # the first class has a mean too
-                term += relative_entropy(point.complement[cell], -excess, slack)
-            total += root[i] * root[i] * term
+    root, inverse_root, state = point.root, point.inverse_root, point.state[0]
+    total = (1.0 - times) * state.clipped
+    for side in range(2 if state.family == BINOMIAL else 1):  # the first class has a mean too
+        means, sign = point.complement if side else point.mean, -1.0 if side else 1.0
+        for start in range(0, dual.size, root.size):
+            mean, residual, own = means[start:], point.residual[start:], dual[start:]
+            for i in range(root.size):
+                excess = sign * (residual[i] - times * own[i]) * inverse_root[i]
+                slack = 8.0 * EPS * abs(residual[i]) * inverse_root[i]
+                total += root[i] * root[i] * relative_entropy(mean[i], excess, slack)
     return total

@@ -74,17 +74,18 @@ def find_move(block: Any, rows: Any, active: Any, loss: Any, count: int) -> None
 
 
 @helper
-def try_step(loss: Any, share: float) -> float:
-    """Evaluate the loss after this share of the move. Returns the largest change of a predictor."""
-    point, n, largest = loss.point, loss.point.root.size, 0.0
-    for start in range(0, loss.move.size, n):
-        for i in range(n):
-            cell = np.uint64(start + i)
-            change = share * loss.move[cell] * point.inverse_root[i]
-            loss.trial[cell] = point.predictors[cell] - change
-            largest = larger(largest, abs(change))
+def try_step(loss: Any, share: float) -> bool:
+    """Evaluate the loss after this share of the move, and say whether that is short: under 1 for
+    every predictor."""
+    point, inverse_root, long_moves = loss.point, loss.point.inverse_root, 0
+    for start in range(0, loss.move.size, inverse_root.size):
+        move, predictors, trial = loss.move[start:], point.predictors[start:], loss.trial[start:]
+        for i in range(inverse_root.size):
+            change = share * move[i] * inverse_root[i]
+            trial[i] = predictors[i] - change
+            long_moves += abs(change) >= 1.0
     evaluate(point, loss.trial)
-    return largest
+    return long_moves == 0
 
 
 @helper
@@ -100,7 +101,7 @@ def line_search(active: Any, loss: Any) -> bool:
     noise += 1e-14 * abs(start)
     predicted = fortran("ddot", (size, active.residual, 1, move, 1)) - start
     for _ in range(HALVINGS):
-        short = try_step(loss, share) < 1.0
+        short = try_step(loss, share)
         turned = fortran("ddot", (size, point.residual, 1, move, 1)) - start
         if turned <= (OVERSHOOT if short else 1.0) * predicted + noise:
             break

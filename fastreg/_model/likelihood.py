@@ -30,10 +30,7 @@ class Derivatives(NamedTuple):
     residuals: Array
     times_hessian: Callable[[Array], Array]
     curvature: float  # the weighted mean of the Hessian's diagonal, about
-
-    def of_intercepts(self, weights: Array) -> Array:
-        """The Hessian of the K intercepts."""
-        return np.array([weights @ self.times_hessian(k) for k in np.eye(self.residuals.shape[1])])
+    of_intercepts: Array  # their Hessian, with the weights; zero if they change nothing
 
 
 class Likelihood(Loss):
@@ -104,8 +101,10 @@ class RowLikelihood(Likelihood):
         means = self.predictions(slice(None), predictors[:, None])[:, 0]
         means = np.broadcast_to(means, self.Y.T.shape)
         times_hessian = partial(self.family.times_hessian, means)
-        diagonal = means * (1 - means) if self.family.has_classes else means
-        return Derivatives(self.Y.T - means, times_hessian, (rows.weights @ diagonal).mean())
+        diagonal = rows.weights @ (means * (1 - means) if self.family.has_classes else means)
+        of_intercepts = -(means.T * rows.weights) @ means
+        np.fill_diagonal(of_intercepts, diagonal)
+        return Derivatives(self.Y.T - means, times_hessian, diagonal.mean(), of_intercepts)
 
     def mean_deviances(self, rows: Rows, predictors: Array) -> Array:
         return rows.weights @ self.deviances(slice(None), predictors)[..., 0]
@@ -121,7 +120,7 @@ class RowLikelihood(Likelihood):
         """Those that go with these (n, K) predictors, by Newton's method from a guess."""
         for _ in range(NEWTON_STEPS):
             at = self.derivatives(rows, fitted + intercepts)
-            hessian = at.of_intercepts(rows.weights) + 1e-300 * np.eye(len(intercepts))
+            hessian = at.of_intercepts + 1e-300 * np.eye(len(intercepts))
             step = np.linalg.lstsq(hessian, rows.weights @ at.residuals, 1e-13)[0]
             # Curvature grows at most exponentially, so a step of this length always gains.
             length = np.ptp(step) if step[1:].size else abs(step[0])
@@ -141,7 +140,7 @@ class RowLikelihood(Likelihood):
             offset = self.offset[:, rows.weights > 0]
             intercepts -= offset.mean(axis=1) if family.has_classes else offset.max()
             intercepts = self.best_intercepts(rows, np.zeros((1, 1)), intercepts)
-            hessian = self.derivatives(rows, intercepts[None]).of_intercepts(rows.weights)
+            hessian = self.derivatives(rows, intercepts[None]).of_intercepts
         if len(target) > 1:
             intercepts = intercepts - intercepts[-1]
         deviance = self.mean_deviances(rows, intercepts[None, None])

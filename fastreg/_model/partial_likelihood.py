@@ -63,13 +63,13 @@ class PartialLikelihood(Likelihood):
         curvatures = merge_curvatures(point)
 
         def times_hessian(moves: Array) -> Array:
-            moves = np.broadcast_to(moves, (len(scale), moves.shape[-1]))
             transfers, width = contrasts(point, curvatures, moves), moves.shape[1]
             flows = np.empty((len(point.flows), width))
             spread(point.tree, point.shares, transfers.ravel(), flows.ravel(), width)
             return flows[: len(scale)] * scale**2
 
-        return Derivatives(point.residual[:, None] * scale, times_hessian, curvatures.sum())
+        residuals = point.residual[:, None] * scale
+        return Derivatives(residuals, times_hessian, curvatures.sum(), np.zeros((1, 1)))
 
     def mean_deviances(self, rows: Rows, predictors: Array) -> Array:
         return self._evaluate(rows, predictors, with_hazards=False).deviances

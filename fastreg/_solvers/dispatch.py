@@ -24,8 +24,9 @@ from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
 from .relaxation import with_refits
 from .sections import gains_by_sections, sections
-from .standard_form import standardise
+from .standard_form import StandardForm, standardise
 from .surrogates import Surrogates
+from .truncated_newton import SOME_L1, TruncatedNewton, has_many_violators
 
 Method = Callable[[list[Task]], list[Solution]]
 
@@ -104,8 +105,24 @@ class Solver:
             return shortcuts.method(task) or self._follow_paths
         if task.grid.is_zero:
             return self._maximum_likelihood
-        is_smooth = not (task.penalty.l1_ratio or task.penalty.bounds)
-        return self._surrogates.ridge if is_smooth else self._follow_paths
+        if task.penalty.bounds or task.penalty.is_grouped(len(task.loss.Y)):
+            return self._follow_paths
+        if not task.penalty.l1_ratio:
+            return self._surrogates.ridge
+        (n, p), is_cold_fit = self.problem.design.shape, len(task.grid) == 1 and not task.start
+        # On wide data many columns violate and few stay, which conjugate gradients is slow to find.
+        if is_cold_fit and len(task.loss.Y) > 1 and task.penalty.l1_ratio <= SOME_L1 and p <= n:
+            return self._many_classes
+        return self._follow_paths
+
+    def _many_classes(self, tasks: list[Task]) -> list[Solution]:
+        def solve(form: StandardForm) -> Solution:
+            (lams,), problem = self.lams([form.task]), self.problem
+            iterates = has_many_violators(form, lams[0])
+            solution = TruncatedNewton(problem, form).solve(lams) if iterates else None
+            return solution or follow_paths(problem, [form])[0]
+
+        return parallel_map(solve, standardise(self.problem, tasks), np.inf)
 
     def _maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
         return [maximum_likelihood(self.problem, task, Solver) for task in tasks]

@@ -1,8 +1,9 @@
-"""Ridge of a likelihood with many coefficients or rows: Newton steps by conjugate gradients.
+"""A likelihood with many coefficients and little or no L1: Newton steps by conjugate gradients.
 
-No column can be screened, so a working set would hold X once for each class. Here X is read in
-place. With the intercepts solved exactly, the residual is a dual point. The gap is then the sum of
-g^2 / (2 lam l2) over the objective's gradient g.
+Few columns could be screened, so a working set would hold X once for each class. Here X is read in
+place. A step moves the coefficients that are not held at zero, and none of them crosses it. With
+the intercepts solved exactly, the gap is at most the sum of g^2 / (2 lam l2) over the objective's
+least subgradient g.
 """
 
 import numpy as np
@@ -23,6 +24,10 @@ FORCING, ITERATIONS = 0.1, 400
 # The share of the loss's diagonal in the preconditioner. More would spread out the many
 # eigenvalues near lam.
 DIAGONAL = 0.01
+# With this share of the coefficients in use, a pass over all costs little more than over those.
+MANY = 0.3
+# It takes an L1 share up to this, for so many iterations before a path takes over.
+SOME_L1, PATIENCE = 0.6, 300
 
 
 class TruncatedNewton:
@@ -31,18 +36,21 @@ class TruncatedNewton:
     def __init__(self, problem: Problem, form: StandardForm) -> None:
         self._problem, self._form, self._rows = problem, form, form.task.rows
         self._loss = form.task.loss
-        origin, offset, norms, _, _, l2 = (field[: form.p] for field in form.columns)
+        origin, offset, norms, _, l1, l2 = (field[: form.p] for field in form.columns)
         self._X = problem.design.operator(origin + offset, np.where(l2 < np.inf, norms, np.inf))
         self._weights = self._rows.weights[:, None]
-        self._usable, self._l2 = (l2 < np.inf)[:, None], np.where(l2 < np.inf, l2, 1.0)[:, None]
+        self._usable, l1_ratio = (l2 < np.inf)[:, None], form.task.penalty.l1_ratio
+        self._l1 = l1_ratio * np.where(self._usable, l1[:, None], 0.0)
+        self._l2 = (1 - l1_ratio) * np.where(self._usable, l2[:, None], 1.0)
         self._coefs = np.zeros((form.p, form.outputs))
-        self._fitted = np.zeros((len(form.root), form.outputs))
+        # NumPy sums over the classes many times faster if each one's values lie together.
+        self._fitted = np.zeros((len(form.root), form.outputs), order="F")
         self._intercepts = form.intercept
 
     def solve(self, lams: Array) -> Solution | None:
         """None if the columns are too ill-conditioned for this method."""
         size = (len(lams) + 10) * self._coefs.size
-        require_memory(size, f"A ridge path of {len(lams):,} models", "Use fewer lams.")
+        require_memory(size, f"A path of {len(lams):,} models", "Use fewer lams.")
         values, models = np.empty((len(lams), *self._coefs.T.shape)), []
         for k, lam in enumerate(lams):
             if (model := self._minimise(lam)) is None:
@@ -62,18 +70,21 @@ class TruncatedNewton:
         """The deviance, the gap and the iterations taken."""
         loss, tol, penalty, self._sweeps = self._loss, self._problem.tol, lam * self._l2, 0
         floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
-        exact = np.count_nonzero(self._usable) * self._form.outputs <= EXACT_SUPPORT
         for _ in range(NEWTON_STEPS):
             if loss.has_intercepts:
                 self._intercepts = loss.best_intercepts(self._rows, self._fitted, self._intercepts)
             at = loss.derivatives(self._rows, predictors := self._fitted + self._intercepts)
             downhill = self._correlate(residuals := at.residuals) - penalty * self._coefs
-            objective, deviance = self._objective(penalty, self._coefs, predictors)
+            held = np.clip(downhill, -lam * self._l1, lam * self._l1)
+            downhill -= np.where(self._coefs, lam * self._l1 * np.sign(self._coefs), held)
+            exact = np.count_nonzero(self._coefs) <= EXACT_SUPPORT
+            objective, deviance = self._objective(lam, self._coefs, predictors)
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
             solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
             if solved or self._sweeps >= self._problem.max_iter:
                 return deviance, min(gap, 1.0), self._sweeps
-            if not self._step(penalty, at, downhill, objective):
+            is_slow = self._sweeps > PATIENCE and self._l1.any()
+            if is_slow or not self._step(lam, at, downhill, objective):
                 break
         return (deviance, gap, self._sweeps) if gap <= tol and not exact else None
 
@@ -83,20 +94,19 @@ class TruncatedNewton:
         most = size * self._form.columns.norms[: len(downhill), None]
         return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
 
-    def _step(self, penalty: Array, at: Derivatives, downhill: Array, objective: float) -> bool:
-        loss, shape, of_intercepts = (
-            self._loss,
-            downhill.shape,
-            at.of_intercepts(self._rows.weights),
+    def _step(self, lam: float, at: Derivatives, downhill: Array, objective: float) -> bool:
+        shape, penalty = downhill.shape, lam * self._l2
+        inverse = np.linalg.pinv(
+            at.of_intercepts * self._loss.has_intercepts, 1e-13, hermitian=True
         )
-        inverse = np.linalg.pinv(of_intercepts * loss.has_intercepts, 1e-13, hermitian=True)
         # All classes have one scale, so that the coefficients keep summing to zero over them.
         diagonal = self._form.columns.norms[: shape[0], None] ** 2 * at.curvature
-        scale = 1 / np.sqrt(penalty + DIAGONAL * diagonal)
+        signs = np.sign(np.where(self._coefs, self._coefs, downhill))
+        scale = ((signs != 0) | (self._l1 == 0)) / np.sqrt(penalty + DIAGONAL * diagonal)
 
         def moves_of(direction: Array) -> tuple[Array, Array]:
             """The predictors' change, and the intercepts' that best makes up for it."""
-            moves = self._X.times(direction)
+            moves = np.asfortranarray(self._X.times(direction))
             return moves, -inverse @ (self._rows.weights @ at.times_hessian(moves))
 
         def apply(vector: Array) -> Array:
@@ -109,19 +119,28 @@ class TruncatedNewton:
         hessian = LinearOperator((downhill.size,) * 2, apply, dtype=float)
         most = min(ITERATIONS, self._problem.max_iter - self._sweeps)
         solved = cg(hessian, (scale * downhill).ravel(), rtol=FORCING, maxiter=most)[0]
-        moves, shifts = moves_of(direction := scale * solved.reshape(shape))
         for share in 0.5 ** np.arange(HALVINGS):
-            coefs, fitted = self._coefs + share * direction, self._fitted + share * moves
-            intercepts = self._intercepts + share * shifts
-            if self._objective(penalty, coefs, fitted + intercepts)[0] <= objective * (1 + 1e-14):
+            step = share * scale * solved.reshape(shape)
+            step = np.where(self._l1 * signs * (self._coefs + step) < 0, -self._coefs, step)
+            coefs, (moves, shifts) = self._coefs + step, moves_of(step)
+            fitted, intercepts = self._fitted + moves, self._intercepts + shifts
+            if self._objective(lam, coefs, fitted + intercepts)[0] <= objective * (1 + 1e-14):
                 self._coefs, self._fitted, self._intercepts = coefs, fitted, intercepts
                 return True
         return False
 
-    def _objective(self, penalty: Array, coefs: Array, predictors: Array) -> tuple[float, float]:
+    def _objective(self, lam: float, coefs: Array, predictors: Array) -> tuple[float, float]:
         """With the deviance."""
         deviance = self._loss.mean_deviances(self._rows, predictors[:, None]).item()
-        return (deviance + float(np.sum(penalty * coefs**2))) / 2, deviance
+        penalty = np.sum(self._l1 * np.abs(coefs) + self._l2 / 2 * coefs**2)
+        return deviance / 2 + lam * float(penalty), deviance
 
     def _correlate(self, residuals: Array) -> Array:
         return self._X.transposed_times(self._weights * residuals) * self._usable
+
+
+def has_many_violators(form: StandardForm, lam: float) -> bool:
+    """Whether so many coefficients want to move at once that no working set would be small."""
+    (*_, l1, l2), size = form.columns, form.n_coefs
+    violators = np.abs(form.gradient[:size]) > lam * form.task.penalty.l1_ratio * l1[:size]
+    return bool(l2[:size].all() and violators.sum() > max(EXACT_SUPPORT, MANY * size))

@@ -100,7 +100,9 @@ def frozen_loss(point: Point) -> FrozenLoss:
     move, trial, within, between = np.empty((4, len(point.y)))
     none = np.empty(0)
     if not isinstance(point, CoxPoint):
-        unsized = RowHessian(within, between, Block(none, none, none), none)
+        unsized = RowHessian(
+            within, between, np.empty(len(point.root)), Block(none, none, none), none
+        )
         return FrozenLoss(point, unsized, move, trial, none)
     lanes = np.empty(LANES * len(point.flows)), np.empty(LANES * len(point.shares))
     hessian = CoxHessian(np.empty_like(point.shares), np.empty(len(point.shares)), *lanes)

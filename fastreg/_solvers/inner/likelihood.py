@@ -31,8 +31,8 @@ class LikelihoodSolvers:
         cells = n * max(form.outputs - 1, 1)  # the rows of a reweighted copy
         self._problem, self._form, self._point = problem, form, make_loss_point(form)
         limit, sparse = LARGEST_FACTOR, problem.design.sparse
-        # Whether a reweighted copy of the working set is no larger than the working set.
-        self._copies_cheaply = form.outputs == 1
+        # Whether a reweighted copy of the working set is about as large as the working set.
+        self._copies_cheaply = form.outputs == 1 or sparse
         if isinstance(self._point, CoxPoint):
             self._copies_cheaply, cells, sparse = not sparse, len(self._point.shares), False
         if sparse and n > EXACT_SUPPORT:
