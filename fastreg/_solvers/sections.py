@@ -12,6 +12,8 @@ from .._runtime import Array
 
 # A path is cut from this size of X and length of grid on.
 SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
+# With a likelihood or groups it is also cut if its last support, made dense, could be this large.
+SUPPORT_ENTRIES = 50_000
 # Beyond these sizes a dense path is mostly passes over X, which use all threads anyway.
 LARGEST_OF_LIKELIHOOD, LARGEST_OF_DUAL = 3e6, 1e7
 # With so many rows a column there are few passes. Each section may then copy X, up to this size.
@@ -29,21 +31,19 @@ LEAST_OF_GROUPS = 100_000
 def gains_by_sections(design: Design, task: Task) -> bool:
     if len(task.grid) < STEPS or task.max_nonzero is not None:
         return False
-    if task.penalty.is_grouped(outputs := len(task.loss.Y)):
-        return LEAST_OF_GROUPS / outputs < design.entries < LARGEST_OF_DUAL
+    (n, p), outputs = design.shape, len(task.loss.Y)
+    has_much_to_solve = n * min(n, p) * outputs > SUPPORT_ENTRIES
+    if task.penalty.is_grouped(outputs):
+        enough = has_much_to_solve or design.entries * outputs > LEAST_OF_GROUPS
+        return enough and design.entries < LARGEST_OF_DUAL
     if isinstance(task.loss, Likelihood):
-        (n, p), least = design.shape, DENSE_ENTRIES / len(task.loss.Y)
-        middling = (
-            least < design.entries < (LARGEST_TALL if n >= TALL * p else LARGEST_OF_LIKELIHOOD)
-        )
-        return middling or _is_large_sparse(design)
+        enough = has_much_to_solve or design.entries * outputs > DENSE_ENTRIES
+        most = LARGEST_TALL if n >= TALL * p else LARGEST_OF_LIKELIHOOD
+        return (enough and design.entries < most) or _is_large_sparse(design)
     if design.sparse:
         return _is_large_sparse(design) and design.entries > SPARSE_ENTRIES
-    wide, middling = (
-        design.shape[0] < design.shape[1],
-        DENSE_ENTRIES < design.entries < LARGEST_OF_DUAL,
-    )
-    return wide and middling and 0 < task.penalty.l1_ratio <= LITTLE_L1
+    middling = DENSE_ENTRIES < design.entries < LARGEST_OF_DUAL
+    return n < p and middling and 0 < task.penalty.l1_ratio <= LITTLE_L1
 
 
 def sections(design: Design, task: Task, lams: Array) -> list[Array]:
