@@ -57,6 +57,7 @@ LIMITS = {
     "Relaxed 10-fold cv": ("(plain cv)", 1.3),
 }
 SURVEYS = "The survey", "The survey of other models"
+WORST_DRAWN = 15
 OPTIONS = "Cost of options, over the plain call"
 
 
@@ -78,8 +79,6 @@ def table(header, lines):
 
 
 def job_table(rows):
-    if rows[0]["job"] in SURVEYS:
-        rows = sorted(rows, key=speed_ups)
     key = "ms" if "ms" in rows[0] else "figures"
     names = list(dict.fromkeys(name for row in rows for name in row[key]))
 
@@ -142,10 +141,17 @@ def losses(rows):
     return f"Cases in which a peer is faster: {'; '.join(named + drawn) or 'none'}."
 
 
+def details(rows, worst_drawn=None):
+    """Of each survey, only so many of the worst problems."""
+    parts = []
+    for job, same in by_job(rows).items():
+        shown = sorted(same, key=speed_ups)[:worst_drawn] if job in SURVEYS else same
+        parts.append(f"### {job}\n\n{job_table(shown)}")
+    return "\n\n".join(["## Cases", *parts])
+
+
 def tables(rows):
-    parts = [f"### {job}\n\n{job_table(same)}" for job, same in by_job(rows).items()]
-    overview = ["## Speed-up over the fastest peer", summary(rows), losses(rows), limits(rows)]
-    return "\n\n".join([*overview, "## Every case", *parts])
+    return "\n\n".join([summary(rows), losses(rows), limits(rows), details(rows)])
 
 
 def draw(rows):
@@ -176,4 +182,6 @@ def write_page(rows):
     machine = f"{cpu.partition(': ')[2]}, {cores} cores; Python {python}, {versions}"
     machine += f"; the peers' process has {peers.versions()}"
     template = (Path(__file__).parent / "page.md").read_text()
-    (DOCS / "benchmarks.md").write_text(template.format(machine=machine, tables=tables(rows)))
+    parts = {"summary": summary(rows), "shortfalls": f"{losses(rows)}\n\n{limits(rows)}"}
+    page = template.format(machine=machine, details=details(rows, WORST_DRAWN), **parts)
+    (DOCS / "benchmarks.md").write_text(page)

@@ -19,7 +19,7 @@ from .results import CrossValidation, Fit, RegularizationPath, Stability, load
 if TYPE_CHECKING:
     from .estimators import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # The estimators are left out, so that `import *` and `help` work without scikit-learn.
 __all__ = [
     "ConvergenceWarning",
