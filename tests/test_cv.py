@@ -1,6 +1,7 @@
 """Cross-validation equals explicit refits, and chooses as documented."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from problems import counts, gaussian, options, real
@@ -216,3 +217,18 @@ def test_tall_sparse_data(option):
     settings = options(option, *X.shape)
     tuned = fastreg.cv(sp.csc_array(X), y, n_lams=15, lam_min_ratio=1e-3, folds=labels, **settings)
     assert_equals_refits(tuned, X, y, pairs_of(labels), **settings)
+
+
+@pytest.mark.parametrize("option", ["folds", "groups"])
+@pytest.mark.parametrize(
+    "labels", [["a", "b", np.nan] * 10, ["1", 1, 2] * 10, np.ma.masked_equal([0, 1, 2] * 10, 2)]
+)
+def test_missing_or_mixed_labels_make_no_fold(option, labels):
+    with pytest.raises(ValueError, match=f"{option} has missing or mixed labels"):
+        fastreg.cv(*gaussian(30, 4), **{"folds": 2, option: labels})
+
+
+def test_a_column_named_split_is_no_splitter():
+    (X, y), labels = gaussian(30, 4), [0, 1, 2] * 10
+    tuned = fastreg.cv(X, y, folds=pd.DataFrame({"split": labels}))
+    np.testing.assert_array_equal(tuned.fold_errors, fastreg.cv(X, y, folds=labels).fold_errors)

@@ -27,10 +27,10 @@ def label_columns(name: str, value: Any, n: int) -> list[Any]:
         columns = [column for _, column in value.items()]
     elif is_frame(value):
         columns = [column.to_native() for column in narwhals.from_native(value).iter_columns()]
-    elif getattr(value, "ndim", None) == 1 or len(getattr(value, "shape", ())) == 1:
+    elif len(getattr(value, "shape", ())) == 1:
         columns = [value]
     else:
-        array = _as_array(value)
+        array = as_labels(value)
         if array.ndim not in (1, 2) or not array.size:
             raise ValueError(f"{name} has shape {array.shape}. Pass one label for each row of X.")
         columns = list(array.reshape(len(array), -1).T)
@@ -40,7 +40,7 @@ def label_columns(name: str, value: Any, n: int) -> list[Any]:
 
 def read_labels(name: str, column: Any, live: Array, binary: bool, classes: Array | None) -> Labels:
     """Without known `classes`, they are the labels of the `live` rows."""
-    given = _as_array(column)
+    given = as_labels(column)
     distinct, places = distinct_labels(name, given)
     present = places >= 0
     used = np.bincount(places[live & present], minlength=len(distinct)) > 0
@@ -87,7 +87,8 @@ def _places(labels: Array, among: Array) -> Array:
     return np.array([ranks.get(as_saved(label), -1) for label in labels])
 
 
-def _as_array(value: Any) -> Array:
+def as_labels(value: Any) -> Array:
+    """An array in which missing labels stay missing, and numbers stay numbers."""
     if np.ma.is_masked(value):
         return np.array(value.tolist(), object)  # with None where it is masked
     array = np.asarray(value)
@@ -101,7 +102,7 @@ def distinct_labels(name: str, value: Any, mixed: bool = False) -> tuple[Array, 
 
     `mixed` labels may be numbers and text, in that order.
     """
-    if (labels := _as_array(value)).dtype != object:
+    if (labels := as_labels(value)).dtype != object:
         distinct, places = np.unique(labels, return_inverse=True)
         present = distinct == distinct  # NaN and NaT sort last
         return distinct[present], np.where(present[places], places, -1)

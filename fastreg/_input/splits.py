@@ -3,6 +3,7 @@
 import heapq
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._model import Rows, Splits
 from .._runtime import Array
 from .checks import integer, require_length
 from .frames import require_same_rows
+from .labels import as_labels, distinct_labels
 
 
 def read_splits(
@@ -19,7 +21,7 @@ def read_splits(
     """With `stratify`, y holds classes or events, which a count of folds shares out evenly."""
     folds, groups = options["folds"], options["groups"]
     n, live = len(weights), weights.nonzero()[0]
-    if hasattr(folds, "split") and not isinstance(folds, str | bytes):
+    if callable(getattr(folds, "split", None)) and not isinstance(folds, str | bytes):
         if groups is not None:
             require_length("groups", len(groups), n, "rows")
         return _from_pairs(folds.split(X, y, groups), X, n)
@@ -39,7 +41,7 @@ def read_splits(
     if groups is not None:
         raise ValueError("groups has no effect on folds given as labels or pairs. Drop either.")
     if getattr(folds, "shape", ())[1:] == (1,):
-        folds = np.asarray(folds)[:, 0]
+        folds = as_labels(folds)[:, 0]
     items: Any = folds if len(getattr(folds, "shape", ())) == 1 else list(folds)
     first: Any = next(iter(items), 0)
     if isinstance(first, str | bytes) or not hasattr(first, "__len__"):
@@ -83,17 +85,15 @@ def random_generator(random_state: Any) -> np.random.Generator:
 
 
 def _codes(name: str, labels: Any, n: int, live: Array) -> Array:
-    """Those of the `live` rows."""
-    labels = np.asarray(labels)
+    """For each `live` row, its label's place among theirs."""
+    labels = as_labels(labels)
     if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
         raise ValueError(f"{name} has shape {labels.shape}. Pass one label for each row.")
     require_length(name, len(labels), n, "rows")
-    labels = labels[live]
-    try:
-        if (labels == labels).all():
-            return np.unique(labels.ravel(), return_inverse=True)[1]
-    except TypeError:
-        pass
+    with suppress(TypeError):
+        _, codes = distinct_labels(name, labels[live].ravel())
+        if codes.min() >= 0:
+            return codes
     raise ValueError(f"{name} has missing or mixed labels. Give every row a label of one type.")
 
 
