@@ -328,3 +328,15 @@ def test_x_is_not_loaded_whole(name, storage, tmp_path):
     tracemalloc.stop()
     np.testing.assert_allclose(predictions, expected)
     assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize(("junk", "unit"), [(np.nan, 1.0), (1e9, 1.0), (0.0, 1e-9)])
+def test_ridge_grid_grows_whatever_the_dead_rows_and_the_unit_of_weight(junk, unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 5))
+    y = X @ np.arange(5) + 1e-4 * rng.normal(size=60)
+    weights = np.append(0.0, np.ones(59))
+    expected = fastreg.RidgeCV().fit(X[1:], y[1:])
+    tuned = fastreg.RidgeCV().fit(X, np.append(junk, y[1:]), unit * weights)
+    assert len(tuned.alphas_) == len(expected.alphas_) > 100
+    assert tuned.alpha_ / unit == pytest.approx(expected.alpha_)

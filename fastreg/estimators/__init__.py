@@ -283,8 +283,8 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
         folds = Folds(splits, problem.weights, rows := loss.rows)
         weights = None if sample_weight is None else rows.weights * total
         lams = None if alphas is None else alphas / total
-        # Scores other than the squared error are taken to be of order one.
-        scale = float(np.var(y, axis=0).mean()) if self.cv is None else 1.0
+        # The empty model's error. The folds' scores, such as R^2, are taken to be of order one.
+        scale = loss.null_deviance(rows).mean() * total / len(y) if self.cv is None else 1.0
         separate = self.alpha_per_target and len(Y) > 1
         grows = alphas is None and not (separate and self.store_cv_results)
 
