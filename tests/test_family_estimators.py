@@ -165,3 +165,11 @@ def test_scorers_know_the_classes_that_a_fold_lacks(scoring):
 @pytest.mark.parametrize("count", [0, 2])
 def test_constant_counts_score_zero(count):
     assert fastreg.PoissonRegressor().fit(X, draw("poisson", X)).score(X, np.full(90, count)) == 0
+
+
+@pytest.mark.parametrize("scoring", [None, "accuracy"])
+def test_score_refuses_rows_in_another_order(scoring):
+    frame, y = pd.DataFrame(X), pd.Series(labels(2))
+    tuned = fastreg.LogisticRegressionCV(alphas=[1.0], scoring=scoring).fit(frame, y)
+    with pytest.raises(ValueError, match="row labels of y differ"):
+        tuned.score(frame, y[::-1])

@@ -201,6 +201,7 @@ class LogisticRegressionCV(_Classifier, Tuned):
         """By `scoring`."""
         if self.scoring is None:
             return super().score(X, y, sample_weight)
+        require_same_rows(X=X, y=y, sample_weight=sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._scorer()(self, X, y, **weights)
 
