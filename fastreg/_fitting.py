@@ -1,7 +1,6 @@
 """`fit` and `path` for a list of responses, and the way from a solution to the user's result."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,22 +22,15 @@ def fit_all(X: Any, Y: Any, lam: Any, starts: Any, options: Mapping[str, Any]) -
     lam = number("lam", lam, 0.0)
     problem, _, losses = read_data(X, Y, options)
     penalty, grid = read_penalty(problem, options), Grid(np.array([lam]))
-    shares = refit_shares([share := read_relax(options["relax"])])
+    share = read_relax(options["relax"])
     if not isinstance(starts, Sequence) or isinstance(starts, str):
         starts = [starts] * len(losses)
     if len(starts) != len(losses):
         raise ValueError(f"warm_start has {len(starts)} results for {len(losses)} responses.")
-    tasks = [
-        Task(
-            loss,
-            loss.rows,
-            penalty,
-            grid,
-            start=_warm_start(problem, loss, start, lam),
-            relax=shares,
-        )
-        for loss, start in zip(losses, starts, strict=True)
-    ]
+    tasks = []
+    for loss, earlier in zip(losses, starts, strict=True):
+        start = _warm_start(problem, loss, earlier, lam)
+        tasks.append(Task(loss, loss.rows, penalty, grid, start=start, relax=refit_shares([share])))
     return [make_path(problem, *pair, share)[0] for pair in solve_tasks(problem, tasks)]
 
 
@@ -57,15 +49,14 @@ def path_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[Regu
 
 def solve_tasks(problem: Problem, tasks: list[Task]) -> Solved:
     expect(sum(len(task.grid) for task in tasks))
-    solutions = list(
-        map(partial(_as_asked, problem), tasks, Solver(problem).solve(tasks), strict=True)
-    )
+    penalised = zip(tasks, Solver(problem).solve(tasks), strict=True)
+    solutions = [_relaxed_if_asked(problem, task, solution) for task, solution in penalised]
     warn_unless_converged(problem, solutions)
     return list(zip(tasks, solutions, strict=True))
 
 
-def _as_asked(problem: Problem, task: Task, solution: Solution) -> Solution:
-    """Relaxed, if the task is. An automatic grid ends where the refits do."""
+def _relaxed_if_asked(problem: Problem, task: Task, solution: Solution) -> Solution:
+    """An automatic grid ends before the first refit without an optimum; a given one raises."""
     if solution.refits is None:
         return solution
     _, count, error = solution.refits
@@ -148,12 +139,11 @@ def coefs_and_intercepts(problem: Problem, task: Task, solution: Solution) -> tu
 
 
 def make_path(problem: Problem, task: Task, solution: Solution, relax: float) -> RegularizationPath:
-    (coefs, intercepts), baseline = coefs_and_intercepts(problem, task, solution), None
+    coefs, intercepts = coefs_and_intercepts(problem, task, solution)
+    baseline = None
     if isinstance(task.loss, PartialLikelihood):
-        intercepts, baseline = (
-            np.zeros_like(intercepts),
-            BaselineHazard.of(problem, task.loss, solution),
-        )
+        intercepts = np.zeros_like(intercepts)
+        baseline = BaselineHazard.of(problem, task.loss, solution)
     return RegularizationPath(
         solution.lams,
         without_lone_output(intercepts),

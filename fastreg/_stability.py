@@ -46,6 +46,7 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
     units = problem.groups.codes if problem.groups else np.arange(problem.width)
     sizes = np.sort(np.bincount(units[candidates[: problem.width]]))[::-1]
     size, bound = _size(options, threshold, int(np.count_nonzero(sizes)))
+    # A model with more non-zeros than this has at least `size` penalised units.
     limit = int(sizes[: size - 1].sum()) + int(np.count_nonzero(weights[: problem.width] == 0))
 
     halves = read_halves(count, options, Y[0] if loss.family.stratifies else None, problem.weights)
@@ -60,7 +61,8 @@ def select_stably(X: Any, y: Any, options: Mapping[str, Any]) -> Stability:
     times, certificates = np.zeros(units.max() + 1), []
     expect(count * integer("n_lams", options["n_lams"], 1))
     while tasks:
-        (asked, solving), again = itertools.tee(tasks), []
+        asked, solving = itertools.tee(tasks)
+        again = []
         for task, models in zip(asked, Solver(problem).solve(solving), strict=True):
             order = models.coefs.entry_order(models.scales)
             first = list(dict.fromkeys(units[order[candidates[order]]].tolist()))[:size]

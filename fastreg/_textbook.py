@@ -80,18 +80,17 @@ def fit_noisy(
         noise_mean, y_part = triangle[0, 1:-1] / triangle[0, 0], triangle[0, -1] / triangle[0, 0]
         y_mean, mean = rows.center(Y)[0][0], form.columns.origin + form.columns.offset
         intercept = float(y_mean + y_part - (mean + noise_mean) @ model.coef)
-    scales, names = form.columns.scales, problem.names
-    model = replace(
+    fitted = problem.design.multiply(slice(None), slice(None), np.zeros(p), model.coef[:, None])
+    rss = rows.weights @ (Y[0] - intercept - fitted[:, 0]) ** 2
+    return replace(
         model,
         intercept=intercept,
         lam=lam,
-        feature_names=names,
-        _scales=scales,
+        train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])),
+        feature_names=problem.names,
+        _scales=form.columns.scales,
         _encoding=problem.encoding,
     )
-    fitted = problem.design.multiply(slice(None), slice(None), np.zeros(p), model.coef[:, None])
-    rss = rows.weights @ (Y[0] - intercept - fitted[:, 0]) ** 2
-    return replace(model, train_r2=float(r_squared(rss, loss.null_deviance(rows)[0])))
 
 
 def _noisy_triangle(

@@ -35,9 +35,8 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
     def search(loss: Loss, folds: Folds, penalty: Penalty) -> Search:
         trial = Trial(path_task(problem, loss, penalty, asked, options, shares), folds)
         empty = metric.of_empty_model(loss)
-        return Search(
-            [trial], partial(_table, metric, shares, empty), empty, grows, metric.is_deviance
-        )
+        score = partial(_errors_by_share, metric, shares, empty)
+        return Search([trial], score, empty, grows, metric.is_deviance)
 
     asked_order = None if refine else asked  # a refined grid is reported in falling order
     results, solved = [], list[Any]()
@@ -47,7 +46,7 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
         own = [(loss, folds[loss.rows]) for loss in losses[part]]
         table = [[search(*pair, penalty) for penalty in penalties] for pair in own]
         run_searches(Solver(problem, folds), [s for row in table for s in row], refine)
-        for searches in table:
+        for searches in table:  # one response's
             results.append(_best_of(problem, searches, metric, shares, asked_order))
             solved += [c for s in searches for c in s.trials[0].certificates]
             solved += [result.path for result in results[-1]._tried or results[-1:]]
@@ -55,13 +54,15 @@ def cv_all(X: Any, Y: Any, lams: Any, options: Mapping[str, Any]) -> list[CrossV
     return results
 
 
-def _table(metric: Metric, shares: list[float], empty: float, results: list[HeldOut]) -> Array:
-    """A first row that steers the search, with the least error of any share; then each one's table.
+def _errors_by_share(
+    metric: Metric, shares: list[float], empty: float, results: list[HeldOut]
+) -> Array:
+    """The least mean error of any share, which steers the search; then each one's `Metric.table`.
 
     A relaxed model that is left out has infinite errors, which stay with it as rounds are merged.
     """
     (result,) = results
-    tables = np.array([metric.table([result.relaxed(share)]) for share in shares])
+    tables = np.array([metric.table(result.relaxed(share)) for share in shares])
     if result.refit_error:
         tables[np.nonzero(shares)[0], :, result.n_refits :] = np.inf
     least = tables[:, 0].min(axis=0)
@@ -71,7 +72,7 @@ def _table(metric: Metric, shares: list[float], empty: float, results: list[Held
 def _best_of(
     problem: Problem, searches: list[Search], metric: Metric, shares: list[float], asked: Any
 ) -> CrossValidation:
-    """Of one response's values of `l1_ratio` and `relax`."""
+    """One response's best `l1_ratio` and `relax`, from a search for each `l1_ratio`."""
     tried, left_out = list[tuple[CrossValidation, Search]](), 0
     for search in searches:
         tables = search.table[1:].reshape(len(shares), -1, search.table.shape[1])
@@ -79,9 +80,8 @@ def _best_of(
             count = int(np.append(table[0] == np.inf, True).argmax()) if share else len(table[0])
             left_out += len(table[0]) - count
             if count:
-                tried.append(
-                    (_summarise(problem, search, metric, asked, share, table[:, :count]), search)
-                )
+                result = _summarise(problem, search, metric, asked, share, table[:, :count])
+                tried.append((result, search))
     if left_out:
         first = next(r for search in searches for (r,) in search.rounds if r.refit_error)
         cause = no_refit_message(first.trial.task, first.lams[first.n_refits], first.refit_error)

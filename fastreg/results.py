@@ -58,7 +58,7 @@ class _Models(_Result):
 
     @property
     def _outputs(self) -> Array | None:
-        """Their labels, if there are several."""
+        """The labels of a multinomial's classes or of joint responses; else None."""
         return self.classes if self.family == "multinomial" else self.responses
 
     def _has_outputs(self, shape: tuple[int, ...]) -> bool:
@@ -83,11 +83,11 @@ class _Models(_Result):
 
     @cached_property
     def event_times(self) -> Array | None:
-        """A Cox model's, over all strata."""
+        """A Cox model's distinct times with an event, over all strata."""
         return _frozen(np.unique(self._baseline.step_times)) if self._baseline else None
 
     def _has_baselines(self, count: int) -> bool:
-        """Whether it has this many if it is a Cox model, and else none."""
+        """A Cox model has a baseline hazard for each of its `count` models; others have none."""
         if self._baseline is None:
             return self.family != "cox"
         return self.family == "cox" and len(self._baseline.log_hazards) == count
@@ -112,10 +112,10 @@ class Fit(_Models):
     classes: Classes | None = None
     has_offset: bool = False
     _baseline: BaselineHazard | None = None  # a Cox model's; not in format versions 1 to 3
-    relax: float = 0.0  # nor is this
+    relax: float = 0.0  # not in format versions 1 to 3
     _groups: FeatureGroups | None = None  # this and the rest are not in format versions 1 to 4
     joint: bool = False
-    responses: Classes | None = None  # the names of joint ones
+    responses: Classes | None = None  # the names of joint responses
     _encoding: Encoding = NO_ENCODING
 
     @cached_property
@@ -321,10 +321,6 @@ class RegularizationPath(_Models):
         }
         return replace(self, _baseline=self._baseline and self._baseline.of_models(models), **parts)
 
-    def _columns(self, columns: Array) -> Array:
-        """The (L, K, columns) coefficients of these columns, which some model uses."""
-        return self._coefs.values[..., np.searchsorted(self._coefs.columns, columns)]
-
     def _models(self) -> tuple[Coefs, Array]:
         return self._coefs, self.intercepts
 
@@ -352,7 +348,7 @@ class CrossValidation(_Result):
     metric: str
     best_index: Annotated[int, Layout(int, "models")]
     best_1se_index: Annotated[int, Layout(int, "models")]
-    _tried: tuple[CrossValidation, ...] = ()  # if several values of l1_ratio or relax were
+    _tried: tuple[CrossValidation, ...] = ()  # each l1_ratio and relax, if there are several
     left_out: int = 0  # relaxed models, for want of a refit; not in format versions 1 to 3
 
     @property

@@ -76,7 +76,7 @@ class HeldOut:
 
     @cached_property
     def _relaxed(self) -> dict[float, HeldOut]:
-        """The same for each share of refits, without supports or certificates of their own."""
+        """The relaxed models' `HeldOut` for each share. Supports and certificates stay here."""
         return {k: type(self)(self.solver, self.trial, self.lams) for k in self.trial.task.relax}
 
     def relaxed(self, share: float) -> HeldOut:
@@ -88,7 +88,7 @@ class HeldOut:
         return next(self.solver.solve([self.trial.on(None, self.lams)]))
 
     def model(self, index: int) -> Solution:
-        """One of them, without the cost of the others."""
+        """The full data's model at one lam, solved alone unless all are known."""
         if "solution" in vars(self):
             return self.solution[index : index + 1]
         task = self.trial.on(None, self.lams[index : index + 1])
@@ -130,7 +130,7 @@ class HeldOut:
             self._added_deviances.append(self._added_deviance(fold, solution))
 
     def _added_deviance(self, fold: int, solution: Solution) -> Array:
-        """That of the training and test rows, less the training rows', for a unit of test weight.
+        """The deviance that the test rows add to the training rows', for a unit of test weight.
 
         The test rows alone would make poor risk sets.
         """
@@ -171,7 +171,7 @@ class HeldOut:
         return np.concatenate(list(map(folds.means, parts)), axis=1)
 
     def mean_deviance(self, index: int) -> float:
-        """That of all tested rows, at one lam."""
+        """The mean deviance of all tested rows, at one lam."""
         folds, model = self.trial.folds, slice(index, index + 1)
         if self._added_deviances:
             return np.average(self.fold_deviances()[:, index, 0], weights=folds.weights)

@@ -90,9 +90,8 @@ class Metric:
         null = np.tile(loss.null_model(loss.rows)[0], (len(live), 1, 1))
         return self.mean_error(loss, live, null, loss.rows.weights[live]).item()
 
-    def table(self, results: list[HeldOut]) -> Array:
-        """A search's score. Rows: the mean error, its standard error, then each fold's error."""
-        (result,) = results
+    def table(self, result: HeldOut) -> Array:
+        """A column for each lam: the mean error, its standard error, then each fold's error."""
         folds, loss = result.trial.folds, result.trial.task.loss
         if self.is_deviance and (_independent_folds(folds) or isinstance(loss, PartialLikelihood)):
             return _table(folds, _over_outputs(result.fold_deviances()), None)

@@ -15,9 +15,8 @@ def _sort(values: Array) -> tuple[Array, Array]:
     """Each column's order, and whether each value in that order ties with the one before."""
     order = np.argsort(values, axis=0)
     ranked, tenth = np.take_along_axis(values, order, 0), len(values) // 10
-    rounding = TIED_BY_SPREAD * (ranked[-1 - tenth] - ranked[tenth]) + TIED_BY_SIZE * np.abs(
-        ranked[1:]
-    )
+    spread = ranked[-1 - tenth] - ranked[tenth]
+    rounding = TIED_BY_SPREAD * spread + TIED_BY_SIZE * np.abs(ranked[1:])
     return order, np.diff(ranked, axis=0) <= rounding
 
 

@@ -67,11 +67,8 @@ def require(name: str, values: Array, valid: Array, rule: str) -> None:
     if np.count_nonzero(valid) < valid.size:
         index = np.unravel_index(np.argmin(valid), valid.shape)
         found = f"{values[index]:g}".replace("inf", "infinity").replace("nan", "NaN")
-        where = (
-            position(index)
-            if name in ("y", "Y", "sample_weight", "offset")
-            else f"entry {sum(index)}"
-        )
+        by_row = name in ("y", "Y", "sample_weight", "offset")
+        where = position(index) if by_row else f"entry {sum(index)}"
         advice = IF_Y_IS_MISSING * (found == "NaN" and name in ("y", "Y"))
         raise ValueError(
             f"{name} {rule}, but has {found}{f' at {where}' if index else ''}.{advice}"

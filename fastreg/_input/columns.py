@@ -15,7 +15,7 @@ from .frames import index_of, is_default_range, require_distinct
 def caller_columns(
     names: Array | None, p: int, encoding: Encoding
 ) -> tuple[int, Array | None, Selection]:
-    """Their number and names, and the one that each of p features comes from."""
+    """X's columns before levels are expanded: their count, names, and each feature's source."""
     if categories := encoding.categories:
         return len(categories.names), categories.names, categories.sources
     return p, names, slice(None)
@@ -24,8 +24,7 @@ def caller_columns(
 def per_column(name: str, value: Any, problem: Problem, rest: float) -> Array:
     """One value for each column: from a scalar, a sequence, or a mapping that leaves the `rest`."""
     p, names, sources = caller_columns(problem.names, problem.width, problem.encoding)
-    if names is not None and index_of(value) is not None and value.ndim == 1:
-        value = by_label(name, value, set(names))
+    value = by_label(name, value, names)
     if isinstance(value, Mapping):
         values = np.full(p, rest)
         for place, item in zip(find_features(value, names, p, name), value.values(), strict=True):
@@ -50,15 +49,17 @@ def find_features(keys: Any, names: Array | None, p: int, name: str = "features"
     return [places[key] if key in places else int(key) % p for key in keys]
 
 
-def by_label(name: str, series: Any, names: set) -> Any:
-    """A Series as a mapping from column names, unless its index only counts its entries."""
-    labels = series.index.tolist()
-    if unknown := [label for label in labels if label not in names]:
-        if is_default_range(series.index):
-            return series
+def by_label(name: str, value: Any, names: Array | None) -> Any:
+    """A Series becomes a mapping from column names, unless its index only counts its entries."""
+    if names is None or index_of(value) is None or value.ndim != 1:
+        return value
+    labels, known = value.index.tolist(), set(names)
+    if unknown := [label for label in labels if label not in known]:
+        if is_default_range(value.index):
+            return value
         raise _not_a_column(name, unknown[0])
     require_distinct(name, labels, "entries")
-    return dict(zip(labels, series.tolist(), strict=True))
+    return dict(zip(labels, value.tolist(), strict=True))
 
 
 def _not_a_column(name: str, key: Any) -> ValueError:

@@ -36,7 +36,7 @@ def read_data(
         raise ValueError("joint=True makes one model of all responses. Call fit, path or cv.")
     pieces = read_pieces(X, options.get("categories", True))
     weights = row_weights(options["sample_weight"], pieces[0].shape[0])
-    if nan_policy == "omit" and not each:
+    if (omit := nan_policy == "omit") and not each:
         find = missing_lifetimes if family.name == "cox" else partial(missing_outcomes, family)
         weights[find(Y, len(weights))] = 0.0
         if not weights.any():
@@ -46,7 +46,7 @@ def read_data(
     if options["strata"] is not None or options["ties"] != "efron":
         raise ValueError(f"strata and ties are for family='cox', not {family.name!r}.")
     problem = _read_problem(pieces, weights, options)
-    outcomes = read_outcomes(Y, family, weights, nan_policy if each else None, joint=joint)
+    outcomes = read_outcomes(Y, family, weights, each=each, omit=each and omit, joint=joint)
     losses = make_losses(outcomes, options["offset"], weights, problem.centered, together)
     return problem, outcomes.values, losses
 

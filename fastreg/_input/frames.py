@@ -252,9 +252,8 @@ def _frame_values(name: str, frame: Any) -> Any:
     kinds = set(schema.values())
     for kind in kinds:
         if not (kind.is_numeric() or kind == narwhals.Boolean):
-            raise _not_numeric(
-                name, next(key for key in schema if schema[key] == kind), kind, False
-            )
+            column = next(key for key in schema if schema[key] == kind)
+            raise _not_numeric(name, column, kind, pandas=False)
     native = all((k.is_float() or k.is_integer()) and "128" not in str(k) for k in kinds)
     if len(kinds) > 1 or not native:
         frame = frame.select(narwhals.all().cast(narwhals.Float64))

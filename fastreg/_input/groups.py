@@ -7,8 +7,9 @@ import numpy as np
 
 from .._model import Encoding, FeatureGroups, Problem
 from .._runtime import Array
+from .checks import require_length
 from .columns import by_label, caller_columns, find_features
-from .frames import index_of, label_array
+from .frames import label_array
 from .labels import distinct_labels
 
 NAME = "feature_groups"
@@ -23,8 +24,7 @@ def read_feature_groups(
     p, names, sources = caller_columns(features, width, encoding)
     if isinstance(value, str) and value == "levels":
         return FeatureGroups(np.arange(p)[sources], np.arange(p) if names is None else names)
-    if names is not None and index_of(value) is not None and value.ndim == 1:
-        value = by_label(NAME, value, set(names))
+    value = by_label(NAME, value, names)
     if isinstance(value, Mapping):
         _refuse_lists(value.values())
         places = find_features(value, names, p, NAME)
@@ -38,18 +38,17 @@ def read_feature_groups(
             raise TypeError(
                 f"{NAME} must be a label for each column, a mapping or 'levels', not {value!r}."
             )
-        if len(value) != p:
-            raise ValueError(f"{NAME} has {len(value):,} entries, but X has {p:,} columns.")
+        require_length(NAME, len(value), p, "columns")
         if not isinstance(value, list | tuple) and np.ndim(value) > 1:
             raise ValueError(f"{NAME} has shape {np.shape(value)}. Pass one label for each column.")
         labels, codes = _distinct(value)
         if (codes < 0).any():
             column = _name(names, codes.argmin())
             raise ValueError(f"{NAME} has no label for column {column}. Give every column one.")
-    codes, names = codes[sources], features
+    codes = codes[sources]
     if (alone := (codes < 0).nonzero()[0]).size:
         codes[alone] = len(labels) + np.arange(len(alone))
-        taken, own = set(labels.tolist()), (alone if names is None else names[alone]).tolist()
+        taken, own = set(labels.tolist()), (alone if features is None else features[alone]).tolist()
         own = [f"{label} (alone)" if label in taken else label for label in own]
         labels = label_array([*labels.tolist(), *own])
     return FeatureGroups(codes, labels)
@@ -74,7 +73,7 @@ def penalised_groups(
     """The penalty's groups, or None if every column stands alone."""
     if problem.groups is None:
         return None
-    (codes, labels), p = (problem.groups.codes, problem.groups.labels), problem.width
+    codes, labels, p = problem.groups.codes, problem.groups.labels, problem.width
     shared = np.bincount(codes)[codes] > 1
     if bounds and (bounded := shared & np.isfinite(np.array(bounds)[:, :p]).any(axis=0)).any():
         column = bounded.argmax()

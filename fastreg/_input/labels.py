@@ -12,6 +12,7 @@ from .._runtime import Array
 from .checks import require_length
 from .frames import as_saved, index_of, is_frame, label_array
 
+# An error lists this many labels.
 SHOWN = 4
 
 
@@ -53,7 +54,7 @@ def read_labels(name: str, column: Any, live: Array, binary: bool, classes: Arra
         _require_count(name, classes, binary)
     codes = _places(distinct, classes)
     if (unknown := distinct[used & (codes < 0)]).size:
-        raise ValueError(f"{name} has {_listed(unknown)}, but the classes are {_listed(classes)}.")
+        raise ValueError(f"{name} has {listed(unknown)}, but the classes are {listed(classes)}.")
     return Labels(np.append(np.maximum(codes, 0), np.nan)[places], classes, given)
 
 
@@ -73,7 +74,7 @@ def read_strata(value: Any, live: Array, known: Array | None = None) -> tuple[Ar
     used = np.bincount(places[live], minlength=len(distinct)) > 0
     labels = distinct[used] if known is None else known
     if (unknown := distinct[used & ((codes := _places(distinct, labels)) < 0)]).size:
-        raise ValueError(f"strata has {_listed(unknown)}, but the model's are {_listed(labels)}.")
+        raise ValueError(f"strata has {listed(unknown)}, but the model's are {listed(labels)}.")
     return np.maximum(codes, 0)[places], labels
 
 
@@ -137,15 +138,15 @@ def _in_order(classes: Array, dtype: Any) -> Array:
 def _require_count(name: str, classes: Array, binary: bool) -> None:
     if len(classes) < 2:
         raise ValueError(
-            f"{name} has only one class with weight, {_listed(classes)}, so there is no finite "
+            f"{name} has only one class with weight, {listed(classes)}, so there is no finite "
             "optimum. Pass rows of at least two classes."
         )
     if binary and len(classes) > 2:
         raise ValueError(
-            f"{name} has {len(classes):,} classes ({_listed(classes)}). family='binomial' takes "
+            f"{name} has {len(classes):,} classes ({listed(classes)}). family='binomial' takes "
             "two labels, or shares from 0 to 1. For more classes, use family='multinomial'."
         )
 
 
-def _listed(labels: Array) -> str:
+def listed(labels: Array) -> str:
     return ", ".join(map(repr, labels[:SHOWN].tolist())) + ", ..." * (len(labels) > SHOWN)

@@ -17,6 +17,7 @@ from .frames import (
     level_key,
     require_distinct,
 )
+from .labels import listed
 from .matrix import design_of, read_matrix
 from .plink import Genotypes, find_variants
 from .stack import parts_of
@@ -71,8 +72,8 @@ def match_features(
             wanted = np.setdiff1d(wanted, match.features, assume_unique=True)
         matches += found
     if lacking := list(dict.fromkeys(sources[wanted].tolist())):
-        listed = ", ".join(map(repr, lacking[:5])) + (", ..." if lacking[5:] else "")
-        raise ValueError(f"X lacks {len(lacking):,} of the model's columns: {listed}.")
+        some = listed(label_array(lacking))
+        raise ValueError(f"X lacks {len(lacking):,} of the model's columns: {some}.")
     return matches or [Match(design_of([np.zeros((X.shape[0], 1))]), wanted, wanted)]
 
 
@@ -109,9 +110,8 @@ def _in_genotypes(part: Genotypes, wanted: Array, names: Array, encoding: Encodi
         return []
     features, swapped = wanted[found], swapped[found]
     fills = _fills(encoding, features)
-    design = _checked(
-        part[:, places[found]]._design(), np.where(swapped, 2 - fills, fills), names[features]
-    )
+    fills = np.where(swapped, 2 - fills, fills)
+    design = _checked(part[:, places[found]]._design(), fills, names[features])
     return [Match(design, np.arange(len(features)), features, swapped)]
 
 
@@ -126,9 +126,7 @@ def _in_frame(
     part: Any, places: Array, features: Array, sources: Array, encoding: Encoding
 ) -> list[Match]:
     categories, matches = encoding.categories, []
-    plain = (
-        np.ones(len(features), bool) if categories is None else categories.kinds[features] == NUMBER
-    )
+    plain = categories.kinds[features] == NUMBER if categories else np.ones(len(features), bool)
     if plain.any():
         pieces = read_pieces(frame_columns(part, places[plain]), takes_categories=False)
         design, own = design_of([piece.values for piece in pieces]), features[plain]

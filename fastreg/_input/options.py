@@ -70,6 +70,8 @@ def _defaults(options: type) -> dict[str, Any]:
     return {name: get_args(hints[name])[1] for name in names}
 
 
+# Inside the package, options may also hold "each", which the `*_each` forms set, and what the
+# estimators set: "positive", "categories", "dof" and "warning".
 DEFAULTS = _defaults(CvOptions)
 
 # What glmnet and scikit-learn call things, with any dot as an underscore.

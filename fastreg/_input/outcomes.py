@@ -45,18 +45,23 @@ def read_outcomes(
     Y: Any,
     family: Family,
     weights: Array,
-    nan_policy: str | None,
-    classes: Array | None = None,
+    *,
+    each: bool = False,
+    omit: bool = False,
     joint: bool = False,
+    classes: Array | None = None,
 ) -> Outcomes:
-    """Without a `nan_policy`, Y is one response or `joint` ones. `classes` are a fitted model's."""
-    name, n, omit, labels = "Y" if nan_policy else "y", len(weights), nan_policy == "omit", []
+    """Y is one response, `joint` ones, or one for `each` model, which may `omit` its missing rows.
+
+    `classes` are a fitted model's.
+    """
+    name, n = "Y" if each else "y", len(weights)
     if Y is None:
         raise TypeError(f"{name} is None. Pass one response for each row of X.")
     if family.has_classes:
         columns, binary = label_columns(name, Y, n), family.name == "binomial"
         advice = _NOT_JOINT if joint and binary else "Pass one label for each row, or use"
-        _require_one(len(columns), nan_policy, advice)
+        _require_one(len(columns), each, advice)
         named = zip(_names(len(columns)), columns, strict=True)
         labels = [read_labels(*pair, weights > 0, binary, classes) for pair in named]
         values = without_dead_rows(np.array([some.codes for some in labels]).T, weights > 0).T
@@ -66,24 +71,21 @@ def read_outcomes(
         raise ValueError(f"y has {len(Y)} entries, but X has {n:,} rows. {FOR_SURVIVAL}.")
     values = responses(name, _numbers(name, Y), weights > 0, omit)
     if joint and family.name == "gaussian" and len(values) > 1:
-        names = column_labels(Y)
-        return Outcomes(
-            family, values, [], omit, label_array(names) if names else np.arange(len(values))
-        )
+        names = label_array(given) if (given := column_labels(Y)) else np.arange(len(values))
+        return Outcomes(family, values, [], omit, names)
     also = " joint=True, or" * (family.name == "gaussian")
     advice = _NOT_JOINT if joint else f"{FOR_SURVIVAL}. For several responses, use{also}"
-    _require_one(len(values), nan_policy, advice)
+    _require_one(len(values), each, advice)
     if family.name == "poisson":
         _require_rows(name, values, ~(values < 0), "must hold counts from 0 up")
-    return Outcomes(family, values, labels, omit)
+    return Outcomes(family, values, [], omit)
 
 
 def missing_outcomes(family: Family, y: Any, n: int) -> Array:
-    """Whether each row lacks any."""
+    """For each row, whether any of its responses is missing."""
     if family.has_classes:
-        return np.any(
-            [distinct_labels("y", each)[1] < 0 for each in label_columns("y", y, n)], axis=0
-        )
+        codes = [distinct_labels("y", column)[1] for column in label_columns("y", y, n)]
+        return np.min(codes, axis=0) < 0
     values = np.atleast_1d(_numbers("y", y))
     require_length("y", len(values), n, "rows")
     return np.isnan(values.reshape(n, -1)).any(axis=1)
@@ -100,8 +102,8 @@ def _numbers(name: str, Y: Any) -> Array:
         raise TypeError(f"{error} For classes, pass family='binomial' or 'multinomial'.") from None
 
 
-def _require_one(count: int, nan_policy: str | None, advice: str) -> None:
-    if nan_policy is None and count > 1:
+def _require_one(count: int, each: bool, advice: str) -> None:
+    if count > 1 and not each:
         raise ValueError(f"y has {count:,} columns. {advice} fit_each, path_each or cv_each.")
 
 
@@ -129,9 +131,11 @@ def read_class_offsets(value: Any, live: Array, classes: Array) -> Array | None:
     return read_offset(in_order_of(classes, value), live, len(classes), shared=False)
 
 
-def in_order_of(outputs: Array, value: Any) -> Any:
+def in_order_of(outputs: Array | None, value: Any) -> Any:
     """A frame whose columns are named after the outputs is read by name."""
-    places = {label: k for k, label in enumerate(column_labels(value))} if is_frame(value) else {}
+    if outputs is None or not is_frame(value):
+        return value
+    places = {label: k for k, label in enumerate(column_labels(value))}
     if places.keys() != set(outputs) or len(places) < len(outputs):
         for k, label in enumerate(outputs.tolist()):
             if isinstance(label, str) and places.get(label, k) != k:
@@ -147,16 +151,16 @@ def make_losses(
     outcomes: Outcomes, offset: Any, weights: Array, centered: bool, together: bool = False
 ) -> list[Loss]:
     """A loss for each response, on the rows where it is present; or one for all `together`."""
-    (family, values, labels, may_lack_rows, joint), live = outcomes, weights > 0
-    offset = offset if joint is None else in_order_of(joint, offset)
+    (family, values, labels, may_lack_rows, joint_names), live = outcomes, weights > 0
+    offset = in_order_of(joint_names, offset)
     offsets = None if family.name == "multinomial" else read_offset(offset, live, len(values))
     losses: dict[int, Loss] = {}
     groups = _by_missing_rows(values, weights) if may_lack_rows else None
     for indices, Y, rows in groups or [(list(range(len(values))), values, Rows(weights))]:
         own = None if offsets is None else offsets[indices]
         if not isinstance(family, CurvedFamily):
-            if joint is not None:
-                return [JointSquaredError(Responses(Y, rows, centered, own), joint)]
+            if joint_names is not None:
+                return [JointSquaredError(Responses(Y, rows, centered, own), joint_names)]
             loss = SquaredError(Responses(Y, rows, centered, own), slice(0, len(Y)))
             if together or len(values) == 1:
                 return [loss]
@@ -168,10 +172,9 @@ def make_losses(
             _, classes, given = labels[index] if labels else (None, None, Y[k])
             if family.name == "multinomial" and classes is not None:
                 y, shift = _indicators(y, len(classes)), read_class_offsets(offset, live, classes)
-            losses[index] = likelihood = RowLikelihood(
-                family, y, given, classes, rows, centered, shift
-            )
+            likelihood = RowLikelihood(family, y, given, classes, rows, centered, shift)
             likelihood.name = names[index]
+            losses[index] = likelihood
     return [losses[index] for index in range(len(values))]
 
 

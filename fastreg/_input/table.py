@@ -24,7 +24,7 @@ from .matrix import design_of, read_matrix
 from .plink import Genotypes
 from .stack import parts_of
 
-# A sparse entry takes this many bytes. Up to as many levels a column, booleans take fewer.
+# The bytes of a sparse entry. A categorical column with fewer levels is smaller as dense booleans.
 SPARSE_BYTES = 12
 
 

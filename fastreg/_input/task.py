@@ -114,12 +114,5 @@ def path_task(
         grid = Grid(None, count, ratio, 1e-2 if rows.size < columns else 1e-4)
     else:
         grid = Grid(lams if (lams[1:] < lams[:-1]).all() else np.unique(lams)[::-1].copy())
-    return Task(
-        loss,
-        rows,
-        penalty,
-        grid,
-        limit,
-        needs_dof=options.get("dof", True),
-        relax=refit_shares(relax),
-    )
+    needs_dof = options.get("dof", True)
+    return Task(loss, rows, penalty, grid, limit, needs_dof=needs_dof, relax=refit_shares(relax))

@@ -43,10 +43,8 @@ class BaselineHazard:
 
     def survival(self, links: Array, strata: Array, times: Array) -> Array:
         """The first model's exp(-H), for each row and time."""
-        size = len(links) * len(times)
-        require_memory(
-            2 * size, f"{len(links):,} curves at {len(times):,} times", "Pass fewer times."
-        )
+        size = 2 * len(links) * len(times)
+        require_memory(size, f"{len(links):,} curves at {len(times):,} times", "Pass fewer times.")
         logs, order = np.empty((len(links), len(times))), np.argsort(strata, kind="stable")
         for rows in np.split(order, np.diff(strata[order]).nonzero()[0] + 1):
             own = slice(*self.step_strata.searchsorted(strata[rows[0]] + np.arange(2)))

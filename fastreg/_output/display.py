@@ -31,41 +31,35 @@ def output_tag(model: Any, output: int) -> str:
     return "" if model._outputs is None else f" ({short_text(model._outputs[output])})"
 
 
+def group_codes(result: Any, columns: Array) -> Array:
+    """Without `feature_groups`, each column is a group of its own."""
+    return result._groups.codes[columns] if result._groups else columns
+
+
 def by_group(model: Any, columns: Array, sizes: Array) -> tuple[Array, Array]:
     """The groups of some terms' columns, and the norms of their sizes, along the last axis."""
-    codes, places = np.unique(
-        model._groups.codes[columns] if model._groups else columns, return_inverse=True
-    )
+    codes, places = np.unique(group_codes(model, columns), return_inverse=True)
     squares = np.zeros((len(codes), *sizes.shape[:-1]))
     np.add.at(squares, places, sizes.T**2)
     return codes, np.sqrt(squares).T
 
 
 def first_of_groups(result: Any, columns: Array) -> Array:
-    """These columns, less any that an earlier one's group covers."""
+    """The first of these columns in each group."""
     if not result._groups:
         return columns
     return columns[np.sort(np.unique(result._groups.codes[columns], return_index=True)[1])]
 
 
 def group_labels(result: Any, columns: Array) -> Array:
-    """Those of these columns' groups, once each."""
+    """The labels of these columns' groups, once each."""
     if result._groups:
         return result._groups.labels[result._groups.codes[first_of_groups(result, columns)]]
     return columns if result.feature_names is None else result.feature_names[columns]
 
 
-def unit_name(result: Any, column: int) -> str:
-    """That of a column's group, or else its own."""
-    return group_name(result, result._groups.codes[column] if result._groups else column)
-
-
 def group_name(model: Any, code: int) -> str:
-    return (
-        short_text(model._groups.labels[code])
-        if model._groups
-        else short_name(model.feature_names, code)
-    )
+    return short_name(model._groups.labels if model._groups else model.feature_names, code)
 
 
 def ranked_terms(fit: Any) -> tuple[Array, ...]:
@@ -190,7 +184,7 @@ def describe_cross_validation(result: Any) -> str:
 def describe_stability(result: Any) -> str:
     count, kind = len(result.selected_groups), "groups" if result._groups else "columns"
     shown = first_of_groups(result, result._ranked)[: max(SHOWN, count)][: 4 * SHOWN]
-    names = [unit_name(result, column) for column in shown]
+    names = [group_name(result, code) for code in group_codes(result, shown)]
     lines = [
         f"Stability: the first {result.max_nonzero:,} {kind} on {result.n_subsamples:,} halves",
         f"  {count:,} reach the threshold of {result.threshold:g}; "

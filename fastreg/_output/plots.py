@@ -14,11 +14,11 @@ from .display import (
     as_shown,
     by_group,
     first_of_groups,
+    group_codes,
     group_name,
     ranked_terms,
     short_text,
     term_name,
-    unit_name,
 )
 
 # A plot of a path names this many lines, and a bar chart has this many bars.
@@ -63,10 +63,8 @@ def _lam_axes(ax: Any, path: Any) -> Any:
         # Evenly along the axis, which a refined grid is not.
         places = ax.xaxis.get_transform().transform(lams)
         wanted = np.linspace(places.min(), places.max(), 7)
-        ticks, top = (
-            np.unique(np.abs(places - wanted[:, None]).argmin(axis=1)),
-            ax.secondary_xaxis("top"),
-        )
+        ticks = np.unique(np.abs(places - wanted[:, None]).argmin(axis=1))
+        top = ax.secondary_xaxis("top")
         top.set_xticks(lams[ticks], [f"{size:,}" for size in path.n_nonzero[ticks]])
         top.tick_params(which="minor", top=False, labeltop=False)
         top.set_xlabel("features in the model")
@@ -110,9 +108,8 @@ def _named_lines(path: Any, features: Any) -> Array:
     if features is None:
         return np.zeros(0, int)
     keys = [features] if isinstance(features, str | numbers.Integral) else list(features)
-    groups = (
-        {label: k for k, label in enumerate(path._groups.labels.tolist())} if path._groups else {}
-    )
+    labels = path._groups.labels.tolist() if path._groups else []
+    groups = {label: k for k, label in enumerate(labels)}
     return np.array(
         [
             (path._groups.codes == groups[key]).argmax()
@@ -132,10 +129,7 @@ def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
     shown, label = sizes if path.standardize else coefs, _coefficient_label(path, path.standardize)
     if is_grouped := _is_grouped(path):
         shown, (columns, sizes) = by_group(path, columns, shown)[1], by_group(path, columns, sizes)
-        named, label = (
-            path._groups.codes[named] if path._groups else named,
-            _norm_label(path, path.standardize),
-        )
+        named, label = group_codes(path, named), _norm_label(path, path.standardize)
     ranked = np.argsort(-np.abs(sizes).sum(axis=0), kind="stable")
     if features is not None:
         labelled = [line for column in named for line in (columns == column).nonzero()[0]]
@@ -175,10 +169,8 @@ def errors(result: Any, ax: Any) -> Any:
         ax.plot(lams, mean, label=label, linewidth=2 if wins else 1, **style)
         shown.append(mean)
         if wins:
-            spread, band = (
-                curve.std_error[order],
-                {"color": style["color"], "alpha": 0.2, "linewidth": 0},
-            )
+            spread = curve.std_error[order]
+            band = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
             ax.fill_between(lams, mean - spread, mean + spread, label="± 1 standard error", **band)
         if not varied:
             shown.append(training := as_shown(curve, curve.train_error[order]))
@@ -224,7 +216,8 @@ def terms(fit: Any, ax: Any) -> Any:
 
 def frequencies(result: Any, ax: Any) -> Any:
     columns = first_of_groups(result, result._ranked[: np.count_nonzero(result.frequency)])
-    names, values = [unit_name(result, k) for k in columns[:BARS]], result.frequency[columns[:BARS]]
+    names = [group_name(result, code) for code in group_codes(result, columns[:BARS])]
+    values = result.frequency[columns[:BARS]]
     colours = np.where(values >= result.threshold, COLOURS[0], "0.78")
     ax = _bars(ax, names, values, colours, len(columns), result)
     ax.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")

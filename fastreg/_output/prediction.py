@@ -108,8 +108,8 @@ def evaluate(
         _require_strata(baseline, strata)
         loss: Loss = survival_loss(y, weights, None, strata, baseline.ties)
     elif strata is None:
-        y = y if model.responses is None else in_order_of(model.responses, y)
-        outcomes = read_outcomes(y, family, weights, None, model.classes, model.joint)
+        y = in_order_of(model.responses, y)
+        outcomes = read_outcomes(y, family, weights, joint=model.joint, classes=model.classes)
         if not family.has_classes and len(outcomes.values) != links.shape[2]:
             raise ValueError(
                 f"y has {len(outcomes.values):,} responses, but the model has {links.shape[2]:,}."
@@ -131,14 +131,12 @@ def _links(model: Any, X: Any, offset: Any) -> Array:
         raise ValueError("This model was fitted with an offset, so pass the new rows' offset too.")
     require_same_rows(X=X, offset=offset)
     coefs, intercepts = model._models()
-    links = multiply(
-        X, coefs, model.feature_names, model._encoding, model._baseline and model._baseline.means
-    )
+    means = model._baseline.means if model._baseline else None
+    links = multiply(X, coefs, model.feature_names, model._encoding, means)
     live = np.ones(len(links), bool)
     links += np.reshape(intercepts, links.shape[1:])
     if model.family == "multinomial":
         offsets = read_class_offsets(offset, live, model.classes)
     else:
-        offset = offset if model.responses is None else in_order_of(model.responses, offset)
-        offsets = read_offset(offset, live, links.shape[2])
+        offsets = read_offset(in_order_of(model.responses, offset), live, links.shape[2])
     return links if offsets is None else links + offsets.T[:, None]

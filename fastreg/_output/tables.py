@@ -29,10 +29,11 @@ def of_fit(fit: Any) -> Any:
 
 
 def of_path(path: Any) -> Any:
-    pandas, coefs = import_extra("pandas", "pandas"), path._columns(path.entry_order)
+    pandas = import_extra("pandas", "pandas")
+    coefs = path._coefs.values[..., path._coefs.columns.searchsorted(path.entry_order)]
     (models, outputs, used), labels = coefs.shape, _labels(path.feature_names, path.entry_order)
-    summary = {"lam": path.lams, "n_nonzero": path.n_nonzero, "train_r2": path.train_r2}
-    summary = {name: v.repeat(outputs) for name, v in (summary | {"gap": path.gaps}).items()}
+    summary = dict(lam=path.lams, n_nonzero=path.n_nonzero, train_r2=path.train_r2, gap=path.gaps)
+    summary = {name: values.repeat(outputs) for name, values in summary.items()}
     if outputs > 1:
         summary[_output_kind(path)] = np.tile(path._outputs, models)
     if path.family != "cox":
@@ -79,9 +80,8 @@ def summary(fit: Any) -> Any:
         labels = [None] * len(intercepts) + fit.feature_groups[columns].tolist()
         table = {"group": label_array(labels)} | table
         table["group_norm"] = np.append(intercepts * np.nan, norms[places[order]])
-    frame = pandas.DataFrame(
-        table, pandas.Index(label_array(names), name="feature", tupleize_cols=False)
-    )
+    index = pandas.Index(label_array(names), name="feature", tupleize_cols=False)
+    frame = pandas.DataFrame(table, index)
     if fit._scales is None:
         frame.columns.name = "ranked by raw size"
     elif fit.family == "binomial":

@@ -15,7 +15,7 @@ import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
 from .._cv import Search, Trial, run_searches
-from .._fitting import fit_all, solve_tasks
+from .._fitting import solve_tasks
 from .._input import (
     DEFAULTS,
     floats,
@@ -86,10 +86,7 @@ class ElasticNet(MultiOutputMixin, _Descent):
     @running()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         X, y, options = self._prepare(X, y, sample_weight)
-        lam = number("alpha", self.alpha, 0.0)
-        models = self._keep(
-            fit_all(X, y, lam, self._starts(X, 1 if options["joint"] else y[:1].size), options)
-        )
+        models = self._fit_models(X, y, number("alpha", self.alpha, 0.0), options)
         coefs, intercepts = np.vstack([m.coef for m in models]), [m.intercept for m in models]
         self._set_model(coefs, np.hstack(intercepts), y)
         gaps, sweeps = np.array([m.gap for m in models]), [m.n_iter for m in models]
@@ -161,7 +158,7 @@ class ElasticNetCV(_Descent, Tuned):
         X, y, options = self._prepare(X, y, sample_weight, groups)
         problem, Y, (loss,) = read_data(X, y, options)
         penalties = read_penalties(problem, options)
-        rows, shares = loss.rows, [penalty.l1_ratio for penalty in penalties]
+        rows, l1_ratios = loss.rows, [penalty.l1_ratio for penalty in penalties]
         splits = read_splits(options | {"folds": self._splitter(groups)}, X, y, problem.weights)
         folds = Folds(splits, problem.weights, rows)
         automatic = self.alphas is None or isinstance(self.alphas, numbers.Integral)
@@ -172,20 +169,19 @@ class ElasticNetCV(_Descent, Tuned):
         ratio = None if eps == 1 else number("eps", eps, 0.0, strict=True)
         options |= {"n_lams": count if ratio else 1, "lam_min_ratio": ratio}
         trials = [Trial(path_task(problem, loss, each, lams, options), folds) for each in penalties]
-        search = Search(
-            trials, _scoring.mean_squared_errors, float(np.var(Y, axis=1).mean()), automatic
-        )
+        empty_error = loss.null_deviance(rows).item() / len(Y)
+        search = Search(trials, _scoring.mean_squared_errors, empty_error, automatic)
         with running_with(options):
             run_searches(Solver(problem, {rows: folds}), [search])
-            errors = search.table[1:].reshape(len(shares), len(folds), -1)
+            errors = search.table[1:].reshape(len(l1_ratios), len(folds), -1)
             winner, index = self._choose(errors)
             ((_, model),) = best = models_at(problem, [(search, index)], winner)
         self._adopt(problem, best, y)
         self.dual_gap_, self.n_iter_ = model.gaps[0, 0], model.n_iter.item()
         self.alpha_ = search.lams[winner, index]
         if "l1_ratio" in self.get_params(deep=False):
-            self.l1_ratio_ = shares[winner]
-        self.alphas_ = search.lams if automatic and shares[1:] else search.lams[0]
+            self.l1_ratio_ = l1_ratios[winner]
+        self.alphas_ = search.lams if automatic and l1_ratios[1:] else search.lams[0]
         if lams is not None:  # with any repeated values
             self.alphas_ = np.sort(lams)[::-1]
             errors = errors[..., np.searchsorted(-search.lams[0], -self.alphas_)]
@@ -294,11 +290,10 @@ class RidgeCV(MultiOutputMixin, LinearModel, Tuned):
             return Search([trial], score, scale, grows)
 
         assert isinstance(loss, SquaredError)
-        searches = (
-            list(map(search, loss.separated(), Y, strict=True))
-            if separate
-            else [search(loss, given_y)]
-        )
+        if separate:
+            searches = list(map(search, loss.separated(), Y, strict=True))
+        else:
+            searches = [search(loss, given_y)]
         run_searches(Solver(problem, {rows: folds}), searches)
         chosen = [(s, self._by_rule(s.table[0], s.table[-1, s.best], s.best)) for s in searches]
         self._adopt(problem, models_at(problem, chosen), y)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .. import exceptions
 from .._cv import Search
-from .._fitting import Solved, coefs_and_intercepts, warn_unless_converged
+from .._fitting import Solved, coefs_and_intercepts, fit_all, warn_unless_converged
 from .._input import (
     DEFAULTS,
     Genotypes,
@@ -46,7 +46,7 @@ class Linear(BaseEstimator):
     bounds: Any = None
     # A frame's column names of any type: `feature_names_in_` holds only text.
     _column_names = cast(Array | None, None)
-    # Of genotypes. They are plain arrays, so that a pickle names no private class.
+    # The `Encoding` of genotypes, as plain arrays so that a pickle names no private class.
     _fills = _alleles = cast(Array | None, None)
 
     def _links(self, X: Any) -> Array:
@@ -57,19 +57,17 @@ class Linear(BaseEstimator):
         encoding = Encoding(None, self._fills, self._alleles)
         return multiply(X, coefs, self._column_names, encoding)[:, 0] + fitted["intercept_"]
 
-    def _keep(self, models: list[Fit]) -> list[Fit]:
-        self._models = models
+    def _fit_models(self, X: Any, y: Array, lam: float, options: Any) -> list[Fit]:
+        """With `warm_start`, they start from the last fit's models if those have their shape."""
+        starts = getattr(self, "_models", []) if options["warm_start"] else []
+        count = y[:1].size if options["each"] else 1
+        same_shape = len(starts) == count and starts[0].coef.shape[-1] == X.shape[1]
+        self._models = models = fit_all(X, y, lam, starts if same_shape else None, options)
         self._keep_columns(models[0].feature_names, models[0]._encoding)
         return models
 
     def _keep_columns(self, names: Array | None, encoding: Encoding) -> None:
         self._column_names, self._fills, self._alleles = names, encoding.fills, encoding.alleles
-
-    def _starts(self, X: Any, responses: int) -> Any:
-        """The last fit's models, if they are wanted as warm starts and have the right shape."""
-        models = getattr(self, "_models", []) if vars(self)["warm_start"] else []
-        fitting = len(models) == responses and models[0].coef.shape[-1] == X.shape[1]
-        return models if fitting else None
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Record or compare X's columns. Frames and real matrices stay as they are stored."""
@@ -100,14 +98,14 @@ class Linear(BaseEstimator):
         tol = number("tol", getattr(self, "tol", DEFAULTS["tol"]), 0.0)
         sweeps, jobs = getattr(self, "max_iter", None), getattr(self, "n_jobs", None)
         verbose = getattr(self, "verbose", False)
-        level = isinstance(verbose, numbers.Integral)
+        is_level = isinstance(verbose, numbers.Integral)
         shared = {each.name: getattr(self, each.name) for each in fields(Linear)}
         own = {
             "l1_ratio": getattr(self, "l1_ratio", 0.0),
             "tol": tol or 1e-12,  # scikit-learn allows 0
             "max_iter": DEFAULTS["max_iter"] if sweeps is None else sweeps,
             "n_threads": None if jobs is None or integer("n_jobs", jobs, -np.inf) < 1 else jobs,
-            "progress": bool(verbose) if level else flag("verbose", verbose),
+            "progress": bool(verbose) if is_level else flag("verbose", verbose),
             "each": isinstance(self, MultiOutputMixin),
             "categories": False,  # scikit-learn's have one coefficient for each column
             "dof": False,  # no estimator reports it

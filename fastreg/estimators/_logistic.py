@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from .._cv import HeldOut, Search, Trial, likeliest, run_searches
-from .._fitting import coefs_and_intercepts, fit_all
+from .._fitting import coefs_and_intercepts
 from .._input import (
     DEFAULTS,
     flag,
@@ -38,7 +38,7 @@ from .._solvers.dispatch import Solver
 from ._base import Linear, Tuned, models_at
 from ._scoring import mean_over_folds, take_rows, takes_weights
 
-# scikit-learn's default for a parameter that it is giving up.
+# scikit-learn's default for a parameter that it has deprecated.
 UNSET = "deprecated"
 
 
@@ -125,7 +125,7 @@ class LogisticRegression(_Classifier):
             alpha = 0.0 if free else 1 / number("C", self.C, 0.0, strict=True)
         lam = alpha / self._weigh(y, options)
         with running_with(options):
-            (model,) = self._keep(fit_all(X, y, lam, self._starts(X, 1), options))
+            (model,) = self._fit_models(X, y, lam, options)
         self.coef_ = np.array(model.coef, ndmin=2)
         self.intercept_ = np.array(model.intercept, ndmin=1)
         self.n_iter_ = np.array([max(model.n_iter, 1)])
@@ -198,7 +198,7 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By `scoring`."""
+        """The `scoring` of the predictions for X, or else their accuracy."""
         if self.scoring is None:
             return super().score(X, y, sample_weight)
         require_same_rows(X=X, y=y, sample_weight=sample_weight)
@@ -206,7 +206,7 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return self._scorer()(self, X, y, **weights)
 
     def _scorer(self) -> Any:
-        """It is told of the classes, as a fold may lack some."""
+        """The scorer of `scoring`, told of all the classes, as a fold may lack some."""
         scorer = copy.copy(check_scoring(scoring=self.scoring))
         if metric := getattr(scorer, "_score_func", None):
             known = {"labels": self.classes_}
@@ -225,33 +225,24 @@ class LogisticRegressionCV(_Classifier, Tuned):
         return 1 / values if name == "Cs" else values, False
 
     def _scores(self, result: HeldOut, X: Any, y: Array, sample_weight: Any) -> Array:
-        """With shape (folds, L)."""
-        folds, loss = result.trial.folds, result.trial.task.loss
+        """Each fold's score at each lam: its accuracy, unless there is a `scoring`."""
+        problem, folds, task = result.solver.problem, result.trial.folds, result.trial.task
         weights = row_weights(sample_weight, len(y))
-        tests = [folds.rows[folds.places(fold)] for fold in range(len(folds))]
+        places = [folds.places(fold) for fold in range(len(folds))]
         if self.scoring is None:
-            right = self.classes_[likeliest(result.predictors())] == loss.given[folds.rows, None]
-            parts = (right[folds.places(fold)] for fold in range(len(folds)))
-            return np.array(
-                [np.average(a, 0, weights[b]) for a, b in zip(parts, tests, strict=True)]
-            )
+            right = self.classes_[likeliest(result.predictors())] == y[folds.rows, None]
+            return np.array([np.average(right[own], 0, weights[folds.rows[own]]) for own in places])
         scorer, model, scores = self._scorer(), LogisticRegression(), []
         weighted = sample_weight is not None and takes_weights(scorer)
-        shared = (
-            "classes_",
-            "n_features_in_",
-            "feature_names_in_",
-            "_column_names",
-            "_fills",
-            "_alleles",
-        )
-        model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
-        for rows, solution in zip(tests, result.models, strict=True):
+        for name in "classes_", "n_features_in_", "feature_names_in_":
+            if hasattr(self, name):
+                setattr(model, name, getattr(self, name))
+        model._keep_columns(problem.names, problem.encoding)
+        for own, solution in zip(places, result.models, strict=True):
+            rows = folds.rows[own]
             extra = {"sample_weight": weights[rows]} if weighted else {}
             part = take_rows(X, rows, len(y))
-            coefs, intercepts = coefs_and_intercepts(
-                result.solver.problem, result.trial.task, solution
-            )
+            coefs, intercepts = coefs_and_intercepts(problem, task, solution)
             for k, model.intercept_ in enumerate(intercepts):
                 model.coef_ = coefs[[k]].toarray().reshape(-1, coefs.width)
                 scores.append(scorer(model, part, y[rows], **extra))

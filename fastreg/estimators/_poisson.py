@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._fitting import fit_all, r_squared
+from .._fitting import r_squared
 from .._input import DEFAULTS, number, read_outcomes, require_same_rows, row_weights, running_with
 from .._model import Poisson
 from .._runtime import Array, running
@@ -29,7 +29,7 @@ class PoissonRegressor(LinearModel):
         X, y, options = self._prepare(X, y, sample_weight)
         lam, options["family"] = number("alpha", self.alpha, 0.0), "poisson"
         with running_with(options):
-            (model,) = self._keep(fit_all(X, y, lam, self._starts(X, 1), options))
+            (model,) = self._fit_models(X, y, lam, options)
         self._set_model(np.array([model.coef]), np.array([model.intercept]), y)
         self.n_iter_ = max(model.n_iter, 1)
         self.solver_ = "newton-cd" if self.solver == "auto" else self.solver
@@ -43,7 +43,7 @@ class PoissonRegressor(LinearModel):
         require_same_rows(X=X, y=y, sample_weight=sample_weight)
         links, family = self._links(X), Poisson()
         weights = row_weights(sample_weight, len(links))
-        Y = read_outcomes(y, family, weights, None).values.T
+        Y = read_outcomes(y, family, weights).values.T
         null = np.log(np.maximum(np.average(Y, 0, weights), 1e-300))
         fitted, total = (weights @ family.deviances(Y, each)[:, 0] for each in (links, null))
         return float(r_squared(fitted, total * (np.ptp(Y[weights > 0]) > 0)))

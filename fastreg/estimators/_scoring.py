@@ -28,7 +28,7 @@ def mean_over_folds(errors: list[Array]) -> Array:
 
 
 def mean_squared_errors(results: list[HeldOut]) -> Array:
-    """Over the rows, and any joint responses."""
+    """`ElasticNetCV`'s table. Its means are over the rows and any joint responses."""
     responses = len(results[0].trial.task.loss.Y)
     return mean_over_folds([each.fold_deviances().sum(axis=2) / responses for each in results])
 
@@ -52,7 +52,7 @@ def _folds_lack_r2(result: HeldOut) -> bool:
 
 
 def _r2(result: HeldOut) -> Array:
-    """Each fold's, or that of all their rows."""
+    """Each fold's R^2 at each lam, or one row for the pooled folds."""
     folds, errors = result.trial.folds, result.fold_deviances()
     tests: Any = map(folds.testing, range(len(folds)))
     if _folds_lack_r2(result):
@@ -119,7 +119,7 @@ class RidgeScore:
         if len(by_part) > 1:
             return standard_error(by_part)
         if self.scoring is None:  # the error is a multiple of the mean square, less 1 for R^2
-            mean, spread, *_ = Metric("mse", result.trial.task.loss.family).table([result])
+            mean, spread, *_ = Metric("mse", result.trial.task.loss.family).table(result)
             return (by_part[0] + (not self.pooled)) * spread / np.where(mean > 0, mean, 1.0)
         count, n = max(min(PARTS, len(folds.rows) // 3), 1), len(folds.times_tested)
         parts = (slice(first, None, count) for first in range(count))
