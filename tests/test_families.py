@@ -80,7 +80,7 @@ def test_one_elastic_net_of_many_classes(option, share, store, monkeypatch):
     settings = options(option, *X.shape) | {"family": "multinomial", "l1_ratio": 0.3}
     path = fastreg.path(X, y, n_lams=3, lam_min_ratio=share, tol=1e-10, **settings)
     monkeypatch.setattr("fastreg._solvers.dispatch.has_many_violators", lambda *_: True)
-    monkeypatch.delattr("fastreg._solvers.dispatch.follow_paths")
+    monkeypatch.delattr("fastreg._solvers.truncated_newton.follow_paths")
     monkeypatch.setattr("fastreg._solvers.truncated_newton.PATIENCE", 10_000)
     fit, oracle = (
         fastreg.fit(store(X), y, path.lams[-1], **settings),
@@ -89,6 +89,12 @@ def test_one_elastic_net_of_many_classes(option, share, store, monkeypatch):
     assert -1e-10 <= 1 - oracle.objective(path[-1]) / oracle.objective(fit) <= fit.gap + 1e-14
     assert (np.count_nonzero(fit.coef) > 500) == (share < 0.1)
     assert oracle.violation(fit) < (1e-8 if share > 0.1 else 0.1)
+
+
+def test_a_path_takes_over_where_conjugate_gradients_run_out():
+    X = gaussian(600, 120, correlation=0)[0]
+    y, settings = draw("multinomial", X, classes=6), {"family": "multinomial", "l1_ratio": 0.5}
+    assert fastreg.fit(X * np.logspace(-3, 6, 120), y, 0.003, max_iter=290, **settings).converged
 
 
 @each_family

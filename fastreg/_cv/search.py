@@ -101,6 +101,21 @@ class Search:
         least = WORTHWHILE_GAIN * task.loss.null_deviance(task.rows)[0]
         return all(last.deviance[-1, 0] < least for last in lasts)
 
+    def _has_settled(self) -> bool:
+        """Whether the last decade left the full data's deviance as it was.
+
+        A fold that separates its classes may go on gaining at every smaller lam.
+        """
+        task = self.trials[0].task
+        if len(self.rounds) < 2 or not isinstance(task.loss, Likelihood):
+            return False
+        # Near its limit, the deviance changes with the square of the coefficients' change.
+        least = WORTHWHILE_GAIN**2 * task.loss.null_deviance(task.rows)[0]
+        pairs = zip(*self.rounds[-2:], strict=True)
+        return all(
+            abs(a.solution.deviance[-1, 0] - b.solution.deviance[-1, 0]) < least for a, b in pairs
+        )
+
     def _is_empty_at_top(self) -> bool:
         if not any(trial.task.penalty.l1_ratio for trial in self.trials):
             return False
@@ -117,6 +132,8 @@ class Search:
         if not side and not self._cut_short and (self._falls_towards(-1) or self._misses_a_scale()):
             side = -1
         if not side or (side < 0 and self._is_saturated()):
+            return False
+        if side < 0 and self._has_settled() and not self._misses_a_scale():
             return False
         first_grid = self.rounds[0][0].lams
         count = max(round(math.log(10) / math.log(first_grid[0] / first_grid[1])), 1)

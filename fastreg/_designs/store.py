@@ -80,7 +80,7 @@ def store_for(design: Design) -> Store:
     return StackedStore(design) if isinstance(design, StackedDesign) else ColumnStore(design)
 
 
-def columns_of(design: Design, columns: Array) -> Design:
+def copy_of_columns(design: Design, columns: Array) -> Design:
     """A copy of these columns, in memory."""
     if isinstance(design, SparseDesign):
         return SparseDesign(design.matrix[:, columns])

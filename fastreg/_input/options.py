@@ -76,8 +76,9 @@ DEFAULTS = _defaults(CvOptions)
 
 # What glmnet and scikit-learn call things, with any dot as an underscore.
 _FOREIGN = {
-    "alpha": "Did you mean 'lam', which is scikit-learn's alpha, or 'l1_ratio', which is glmnet's?",
+    "alpha": "Did you mean 'lam' or 'lams', for scikit-learn's alpha, or 'l1_ratio', for glmnet's?",
     "exclude": "Give those columns a penalty_factor of numpy.inf.",
+    "exposure": "Use offset=numpy.log(exposure).",
     "gamma": "Use relax, which is 1 - gamma.",
     "positive": "Use bounds=(0, None).",
 }

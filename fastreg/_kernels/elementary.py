@@ -15,7 +15,7 @@ from .._runtime import Array
 from .jit import helper, inlined
 from .scalars import larger, smaller
 
-# Exponentials stop falling at that of this, where they add nothing but can still be squared.
+# Arguments are raised to this. Its exponential is negligible, and yet can be squared.
 LEAST_LOG = -300.0
 LOG_2 = math.log(2)
 # The low bits of this float plus k are those of the exponent field of 2^k.
@@ -62,7 +62,7 @@ _atanh_series = _polynomial([1 / k for k in range(3, 23, 2)])
 def exponentiate(values: Array) -> None:
     """In place, with about the error that the rounding of each argument causes anyway."""
     for i in range(values.size):
-        x = smaller(larger(values[i], LEAST_LOG), 710.0)  # which overflows
+        x = smaller(larger(values[i], LEAST_LOG), 710.0)  # from 709.44 on, the result is inf
         k = np.rint(x * (1.0 / LOG_2))
         values[i] = _exp_series(x - k * LOG_2) * _power(k + _BIAS)
 

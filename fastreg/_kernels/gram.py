@@ -13,7 +13,7 @@ from .scalars import larger, smaller
 
 # Sparse columns up to this density are chained by row. For a denser one, too many entries meet.
 CHAINED_DENSITY = 0.1
-# Walking the chains mispredicts branches, and takes as long as so many plain products.
+# With fewer new columns than this, plain products beat the chains, whose branches mispredict.
 CHAINED_COLUMNS = 6
 # An entry of a column, and the place of the next in the same row of X; place 0 ends a chain.
 LINK = np.dtype([("value", np.float64), ("column", np.uint32), ("next", np.uint32)], align=True)

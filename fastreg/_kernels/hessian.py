@@ -20,7 +20,7 @@ from .jit import helper, pruned
 class RowHessian(NamedTuple):
     within: Array  # the rows' scales for entries within an output, and between two outputs
     between: Array
-    sums: Array  # room for one over the outputs in each row
+    sums: Array  # scratch: each row's running sum over the classes
     scaled: Block  # room for the active columns at those scales
     cross: Array  # room for the entries between outputs; empty if there is one output
 

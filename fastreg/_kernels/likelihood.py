@@ -63,6 +63,7 @@ def binomial_means(point: Any, predictors: Array) -> None:
 def multinomial_means(point: Any, predictors: Array) -> None:
     """A complement is the sum over the classes before and after, as 1 - mean would lose digits."""
     mean, complement, n = point.mean, point.complement, point.root.size
+    # The residual is scratch until `evaluate` fills it. `before` ends as each row's total.
     top, before, after = point.residual[:n], point.residual[n : 2 * n], point.residual[:n]
     for start in range(0, mean.size, n):
         own = predictors[start:]
@@ -99,12 +100,12 @@ def poisson_means(point: Any, predictors: Array) -> None:
 @helper
 def note_clipping(point: Any, logs: Array) -> None:
     """The loss that lies beyond LEAST_LOG, for these logarithms of the odds or of the means."""
-    root, clipped, other = point.root, 0.0, point.state[0].family == BINOMIAL
+    root, clipped, is_binomial = point.root, 0.0, point.state[0].family == BINOMIAL
     for start in range(0, logs.size, root.size):
         own, y = logs[start:], point.y[start:]
         for i in range(root.size):
             beyond = y[i] * larger(0.0, LEAST_LOG - own[i])
-            beyond += (1.0 - y[i]) * larger(0.0, LEAST_LOG + own[i]) if other else 0.0
+            beyond += (1.0 - y[i]) * larger(0.0, LEAST_LOG + own[i]) if is_binomial else 0.0
             clipped += root[i] * root[i] * beyond
     point.state[0].clipped = clipped
 

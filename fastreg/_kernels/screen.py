@@ -20,7 +20,7 @@ from .jit import inlined, kernel
 from .scalars import larger, smaller
 from .workspace import TOP_SCORE
 
-# The most dual points swept for each batch. The passes over X take vectors four at a time.
+# The most dual points that meet all of X in a batch. The passes take vectors four at a time.
 ANCHORS = 4
 # How far past the last anchor, in chords, the scores look.
 LOOKAHEAD = 1.5
@@ -46,7 +46,7 @@ def scale_duals(ws: Any, batch: Any, solved: int, vectors: Array) -> int:
         state.binding |= steps[index].asked
     square = fortran("ddot", (n, ws.anchor, 1, ws.anchor, 1))
     for index in range(solved):
-        # A batch of continuation steps alone is still swept, to score the columns.
+        # A batch of continuation steps alone still gets its pass, to score the columns.
         if steps[index].asked or (not state.binding and index >= solved - 2):
             source, dual, vector = duals[index], duals[count], vectors[ANCHORS + count]
             inverse = 1.0 / steps[index].lam

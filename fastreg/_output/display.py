@@ -172,6 +172,8 @@ def describe_cross_validation(result: Any) -> str:
             f"  {name:<8} {path.lams[k]:>10.4g} {path.n_nonzero[k]:>9,} "
             f"{means[k]:>{width}.4g} {result.std_error[k]:>10.2g}"
         )
+    if result._tried:
+        lines.append(f"  the best of {len(result._tried):,} settings: see searched()")
     if result.at_edge:
         lines.append("  best is at an end of the grid")
     if result.left_out:
@@ -187,8 +189,8 @@ def describe_stability(result: Any) -> str:
     names = [group_name(result, code) for code in group_codes(result, shown)]
     lines = [
         f"Stability: the first {result.max_nonzero:,} {kind} on {result.n_subsamples:,} halves",
-        f"  {count:,} reach the threshold of {result.threshold:g}; "
-        f"expect at most {result.false_positives:.3g} false",
+        f"  {count:,} at or over the threshold of {result.threshold:g}; "
+        f"expect at most {result.false_positives:.3g} false selections",
     ]
     for rank, (name, column) in enumerate(zip(names, shown, strict=True)):
         mark = "  selected" * (rank < count)

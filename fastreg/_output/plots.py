@@ -32,6 +32,8 @@ COLOURS = [
 ]
 # Errors that span this ratio get a logarithmic axis.
 WIDE_RANGE = 30
+# That axis ends at this multiple of the first model's error, so that the minimum stays visible.
+OVERFITTED = 3
 METRIC_NAMES = {
     "mse": "mean squared error",
     "mae": "mean absolute error",
@@ -50,8 +52,11 @@ def _axes(ax: Any, **figure: Any) -> Any:
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained", **figure)[1]
 
 
-def _lam_axes(ax: Any, path: Any) -> Any:
-    """Axes on which lam falls to the right, so that models grow as one reads."""
+def _lam_axes(ax: Any, path: Any, rivals: Any = ()) -> Any:
+    """Axes on which lam falls to the right, so that models grow as one reads.
+
+    The path's sizes stand on top. The grids of any `rivals` may make the axis longer than its own.
+    """
     ax, lams = _axes(ax), path.lams
     if lams.all():
         ax.set_xscale("log")
@@ -62,7 +67,8 @@ def _lam_axes(ax: Any, path: Any) -> Any:
     if len(lams):
         # Evenly along the axis, which a refined grid is not.
         places = ax.xaxis.get_transform().transform(lams)
-        wanted = np.linspace(places.min(), places.max(), 7)
+        span = np.ptp(ax.xaxis.get_transform().transform(np.concatenate([lams, *rivals])))
+        wanted = np.linspace(places.min(), places.max(), 1 + int(6 * np.ptp(places) / (span or 1)))
         ticks = np.unique(np.abs(places - wanted[:, None]).argmin(axis=1))
         top = ax.secondary_xaxis("top")
         top.set_xticks(lams[ticks], [f"{size:,}" for size in path.n_nonzero[ticks]])
@@ -159,7 +165,8 @@ def coefficients(path: Any, ax: Any, lam: Any, features: Any) -> Any:
 
 def errors(result: Any, ax: Any) -> Any:
     """The winner has its standard error, and stands beside its training error or its rivals."""
-    ax, tried, shown = _lam_axes(ax, result.path), result._tried or (result,), []
+    tried, shown = result._tried or (result,), []
+    ax = _lam_axes(ax, result.path, [curve.lams for curve in tried])
     varied = [name for name in ("l1_ratio", "relax") if len({getattr(r, name) for r in tried}) > 1]
     for curve, style in zip(tried, _styles(), strict=False):
         order, settings = np.argsort(-curve.lams), {name: getattr(curve, name) for name in varied}
@@ -182,8 +189,10 @@ def errors(result: Any, ax: Any) -> Any:
     held_out = np.concatenate(shown if varied else shown[:1])
     if result.metric not in SCORES and 0 < WIDE_RANGE * held_out.min() < held_out.max():
         ax.set_yscale("log")
-        # Training errors may fall for ever.
-        ax.set_ylim(max(np.concatenate(shown).min(), held_out.min() / 10) / 1.3, None)
+        # Training errors may fall for ever, and an overfitted model's held-out error rise.
+        bottom = max(np.concatenate(shown).min(), held_out.min() / 10) / 1.3
+        top = OVERFITTED * result.mean_error[result.lams.argmax()]
+        ax.set_ylim(bottom, top if top < held_out.max() else None)
     ax.set_ylabel(METRIC_NAMES.get(result.metric, result.metric), **AS_TEXT)
     ax.legend(**BESIDE if varied else {"fontsize": "small"})
     return ax

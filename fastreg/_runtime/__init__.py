@@ -1,6 +1,6 @@
 """What any numerical program needs of its host: threads, BLAS limits, memory and extras."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 

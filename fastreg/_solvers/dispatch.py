@@ -26,7 +26,7 @@ from .relaxation import with_refits
 from .sections import gains_by_sections, sections
 from .standard_form import StandardForm, standardise
 from .surrogates import Surrogates
-from .truncated_newton import SOME_L1, TruncatedNewton, has_many_violators
+from .truncated_newton import SOME_L1, has_many_violators, iterate_or_follow
 
 Method = Callable[[list[Task]], list[Solution]]
 
@@ -112,15 +112,12 @@ class Solver:
         (n, p), is_cold_fit = self.problem.design.shape, len(task.grid) == 1 and not task.start
         # On wide data many columns violate and few stay, which conjugate gradients is slow to find.
         if is_cold_fit and len(task.loss.Y) > 1 and task.penalty.l1_ratio <= SOME_L1 and p <= n:
-            return self._many_classes
+            return self._multinomial_fits
         return self._follow_paths
 
-    def _many_classes(self, tasks: list[Task]) -> list[Solution]:
+    def _multinomial_fits(self, tasks: list[Task]) -> list[Solution]:
         def solve(form: StandardForm) -> Solution:
-            (lams,), problem = self.lams([form.task]), self.problem
-            iterates = has_many_violators(form, lams[0])
-            solution = TruncatedNewton(problem, form).solve(lams) if iterates else None
-            return solution or follow_paths(problem, [form])[0]
+            return iterate_or_follow(self.problem, form, has_many_violators(form))
 
         return parallel_map(solve, standardise(self.problem, tasks), np.inf)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._designs import DenseDesign, columns_of
+from .._designs import DenseDesign, copy_of_columns
 from .._model import (
     Coefs,
     Grid,
@@ -48,7 +48,7 @@ def with_refits(solver: Any, tasks: list[Task], solutions: list[Solution]) -> li
         return [replace(each, refits=Refits(each, len(each.lams))) for each in solutions]
     stand_ins = [_of_compressed(solver, task) for task in tasks]
     if plain := [task for task, known in zip(tasks, stand_ins, strict=True) if not known]:
-        small = problem.on_columns(columns, columns_of(problem.design, columns))
+        small = problem.on_columns(columns, copy_of_columns(problem.design, columns))
         forms = standardise(small, [replace(task, penalty=Penalty(0.0)) for task in plain])
         others = (StandIn(small, form, columns, form.columns[:2]) for form in forms)
         stand_ins = [known or next(others) for known in stand_ins]

@@ -47,7 +47,7 @@ def gains_by_sections(design: Design, task: Task) -> bool:
 
 
 def sections(design: Design, task: Task, lams: Array) -> list[Array]:
-    """The second section is reached by continuation steps, which are rough and so cheap."""
+    """Mostly an early range and a late one, which is reached by cheap continuation steps."""
     share = FIRST_BY_DESCENT if design.sparse else FIRST_OF_DUAL
     if task.penalty.is_grouped(len(task.loss.Y)):
         share = np.interp(design.shape[0] * len(task.loss.Y), (0, MANY_ROWS), FIRST_OF_GROUPS)

@@ -28,9 +28,8 @@ from .gaussian.ridge import Ridge
 from .gaussian.ridge_wide import REFINABLE
 from .gaussian.shortcuts import LARGEST_COPY, Shortcuts
 from .linalg import MAX_CONDITION
-from .path.driver import follow_paths
 from .standard_form import standardise
-from .truncated_newton import TruncatedNewton
+from .truncated_newton import iterate_or_follow
 
 # A long grid repays a factor with up to so many rows.
 LARGEST_SHARED_FACTOR = 1000
@@ -113,14 +112,12 @@ class Surrogates:
 
 def _ridge_path(problem: Problem, task: Task) -> Solution:
     """By conjugate gradients, unless X is small enough to copy and a factor is the faster."""
-    (form,), lams = standardise(problem, [task]), task.grid.lams
-    assert lams is not None
+    (form,) = standardise(problem, [task])
     l2, many_lams = form.columns.l2[: form.n_coefs], task.grid.is_long
     largest = LARGEST_SHARED_FACTOR if many_lams and not problem.design.sparse else EXACT_SUPPORT
     large = form.outputs * problem.design.entries > LARGEST_COPY * (1 if many_lams else 0.25)
     iterates = l2.all() and (large or np.count_nonzero(l2 < np.inf) > largest)
-    solution = TruncatedNewton(problem, form).solve(lams) if iterates else None
-    return solution or follow_paths(problem, [form])[0]
+    return iterate_or_follow(problem, form, bool(iterates))
 
 
 def ridge_on(problem: Problem, task: Task, predictors: Array, lam: float) -> Task:

@@ -14,6 +14,7 @@ from .._kernels.gap import GAP_FLOOR
 from .._kernels.newton import PRECISION
 from .._model import Coefs, Derivatives, Problem, Solution
 from .._runtime import Array, checkpoint, require_memory
+from .path.driver import follow_paths
 from .standard_form import StandardForm
 
 # Iterate to this share of `tol`: the error of the coefficients is the square root of the gap.
@@ -24,9 +25,9 @@ FORCING, ITERATIONS = 0.1, 400
 # The share of the loss's diagonal in the preconditioner. More would spread out the many
 # eigenvalues near lam.
 DIAGONAL = 0.01
-# With this share of the coefficients in use, a pass over all costs little more than over those.
+# Once this share of the coefficients violate, a working set saves little.
 MANY = 0.3
-# It takes an L1 share up to this, for so many iterations before a path takes over.
+# The largest `l1_ratio` taken, and the iterations after which an elastic net goes to a path.
 SOME_L1, PATIENCE = 0.6, 300
 
 
@@ -42,6 +43,7 @@ class TruncatedNewton:
         self._usable, l1_ratio = (l2 < np.inf)[:, None], form.task.penalty.l1_ratio
         self._l1 = l1_ratio * np.where(self._usable, l1[:, None], 0.0)
         self._l2 = (1 - l1_ratio) * np.where(self._usable, l2[:, None], 1.0)
+        self._most_sweeps = min(problem.max_iter, PATIENCE) if l1_ratio else problem.max_iter
         self._coefs = np.zeros((form.p, form.outputs))
         # NumPy sums over the classes many times faster if each one's values lie together.
         self._fitted = np.zeros((len(form.root), form.outputs), order="F")
@@ -70,7 +72,7 @@ class TruncatedNewton:
         """The deviance, the gap and the iterations taken."""
         loss, tol, penalty, self._sweeps = self._loss, self._problem.tol, lam * self._l2, 0
         floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
-        for _ in range(NEWTON_STEPS):
+        for turn in range(NEWTON_STEPS + 1):
             if loss.has_intercepts:
                 self._intercepts = loss.best_intercepts(self._rows, self._fitted, self._intercepts)
             at = loss.derivatives(self._rows, predictors := self._fitted + self._intercepts)
@@ -81,15 +83,15 @@ class TruncatedNewton:
             objective, deviance = self._objective(lam, self._coefs, predictors)
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
             solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
-            if solved or self._sweeps >= self._problem.max_iter:
+            is_spent = self._sweeps >= self._most_sweeps
+            if solved or (is_spent and not self._l1.any()):
                 return deviance, min(gap, 1.0), self._sweeps
-            is_slow = self._sweeps > PATIENCE and self._l1.any()
-            if is_slow or not self._step(lam, at, downhill, objective):
+            if is_spent or turn == NEWTON_STEPS or not self._step(lam, at, downhill, objective):
                 break
         return (deviance, gap, self._sweeps) if gap <= tol and not exact else None
 
     def _is_exact(self, downhill: Array, residuals: Array) -> bool:
-        """Beside a hundredth of the most that the residual could give each column."""
+        """Whether each gradient is under PRECISION / 100 of |column| |residual|."""
         size = np.sqrt(np.sum(self._weights * residuals**2))
         most = size * self._form.columns.norms[: len(downhill), None]
         return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
@@ -117,7 +119,7 @@ class TruncatedNewton:
             return (scale * (curved + penalty * direction)).ravel()
 
         hessian = LinearOperator((downhill.size,) * 2, apply, dtype=float)
-        most = min(ITERATIONS, self._problem.max_iter - self._sweeps)
+        most = min(ITERATIONS, self._most_sweeps - self._sweeps)
         solved = cg(hessian, (scale * downhill).ravel(), rtol=FORCING, maxiter=most)[0]
         for share in 0.5 ** np.arange(HALVINGS):
             step = share * scale * solved.reshape(shape)
@@ -139,8 +141,17 @@ class TruncatedNewton:
         return self._X.transposed_times(self._weights * residuals) * self._usable
 
 
-def has_many_violators(form: StandardForm, lam: float) -> bool:
-    """Whether so many coefficients want to move at once that no working set would be small."""
-    (*_, l1, l2), size = form.columns, form.n_coefs
-    violators = np.abs(form.gradient[:size]) > lam * form.task.penalty.l1_ratio * l1[:size]
-    return bool(l2[:size].all() and violators.sum() > max(EXACT_SUPPORT, MANY * size))
+def has_many_violators(form: StandardForm) -> bool:
+    """Whether so many coefficients violate the first lam that no working set would be small."""
+    (*_, l1, l2), size, task = form.columns, form.n_coefs, form.task
+    if task.grid.lams is None or not l2[:size].all():
+        return False
+    violators = np.abs(form.gradient[:size]) > task.grid.lams[0] * task.penalty.l1_ratio * l1[:size]
+    return bool(violators.sum() > max(EXACT_SUPPORT, MANY * size))
+
+
+def iterate_or_follow(problem: Problem, form: StandardForm, iterates: bool) -> Solution:
+    """By this method if it `iterates` and succeeds, and otherwise as a path."""
+    lams = form.task.grid.lams
+    solution = TruncatedNewton(problem, form).solve(lams) if iterates and lams is not None else None
+    return solution or follow_paths(problem, [form])[0]

@@ -22,10 +22,12 @@ from ..._kernels.gram import LINK, SparseScratch
 from ..._kernels.hessian import RowHessian
 from ..._kernels.losses import FrozenLoss, Point
 from ..._runtime import checkpoint, factoring, require_memory
-from .subproblem import Subproblem, enlarged
+from .subproblem import Subproblem, enlarged, padded
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
-GROWTH, EXTRA_ROWS, LARGE_GROWTH = 1.3, 120, 2
+GROWTH, EXTRA_ROWS = 1.3, 120
+# A large one grows so many times further, up to n rows: fresh memory costs more than spare room.
+LARGE_GROWTH = 2
 # Entries of the sparse columns that join it together. More would not stay in cache.
 LINKS = 80_000
 # The pauses from which a solve counts as long.
@@ -81,10 +83,9 @@ class CovarianceSolver:
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()
         needed = GROWTH * max(len(self._order), self._state["wanted"].item()) + EXTRA_ROWS
-        if len(self._order) > EXACT_SUPPORT:  # by now, fresh memory costs more than spare room
+        if len(self._order) > EXACT_SUPPORT:
             needed = max(needed, min(LARGE_GROWTH * needed, self._likely_most))
-        # An odd multiple of 8 keeps a column's entries in different cache sets.
-        capacity = int(min(needed, working_set + 16)) // 16 * 16 + 24
+        capacity = padded(min(needed, working_set + 16))
         require_memory(2 * capacity**2, f"A support of {n_active:,} columns")
         self._gram = enlarged(self._gram, n_active, capacity)
         self._upper = enlarged(self._upper, size, capacity)

@@ -9,14 +9,14 @@ from ..._kernels.descent import DEPTH, accelerated_cycles, project_dual
 from ..._kernels.gap import Batch
 from ..._runtime import Array, checkpoint
 from .preconditioner import Preconditioner
-from .predictor import Point, Predictor
+from .predictor import PathPoint, Predictor
 from .stepwise import StepwiseSolver
 from .subproblem import Subproblem
 from .subspace import Subspace
 
 # Zero coefficients whose gradient is expected within this share of the threshold are cycled too.
 NEAR = 0.975
-# Without an expectation, so many cycles come first, to show which columns are missing.
+# Without two earlier solutions to extrapolate, the missing columns are sought after so many cycles.
 SCOUTING = 5
 # Rounds that one preconditioner serves. Renewing it costs about three cycles.
 RENEWAL = 3
@@ -25,6 +25,8 @@ MARGIN = 0.2
 # The true gap is measured at least after every so many attempts. For the first few, a wrong
 # prediction or a missing column is blamed for a large one, and not the cycles.
 CHECKED_ATTEMPTS, EXCUSES = 4, 8
+# After a success, the error that cycles may leave grows by this factor, within these limits.
+LOOSENING, LEAST_SHARE, MOST_SHARE = 1.15, 0.3, 10.0
 # Errors this far below the objective are rounding: more cycles cannot help.
 HOPELESS = 1e-20
 # After every so many cycles at one lam, this many columns of each kind are suspected of slowing it.
@@ -48,7 +50,7 @@ class Effort:
         self.share *= 0.5
 
     def sufficed(self) -> None:
-        self._usual = min(max(self.share * 1.15, 0.3), 10.0)
+        self._usual = min(max(LOOSENING * self.share, LEAST_SHARE), MOST_SHARE)
 
 
 class DescentSolver(StepwiseSolver):
@@ -70,7 +72,7 @@ class DescentSolver(StepwiseSolver):
         self._lengths, self._l1 = self.columns["length"].copy(), self.columns["l1"].copy()
         self._lasso = not self.columns["l2"].any()
         self._predictor.carry_to(sub)
-        if sub.sparse and self._forgets:  # the metric would rest on a prediction that is lacking
+        if sub.sparse and self._forgets:  # damping needs a predicted residual, which these lack
             self._metric = Preconditioner(len(sub.y), deflates=False, balances=False)
         if self._crawlers.size:
             self._pin(self._crawlers[:0])
@@ -116,7 +118,7 @@ class DescentSolver(StepwiseSolver):
             if gap <= tol:
                 effort.sufficed()
             if gap <= tol or used >= sweeps or (effort.share * tol < HOPELESS and gap >= best):
-                self._predictor.add(Point(lam, coefs, gradient.copy(), held, residual.copy()))
+                self._predictor.add(PathPoint(lam, coefs, gradient.copy(), held, residual.copy()))
                 return True
             if used // CRAWL > (used - cycles) // CRAWL:
                 self._pin(self._likely_crawlers(coefs - before))
@@ -162,7 +164,7 @@ class DescentSolver(StepwiseSolver):
             checkpoint()
             dual = residuals[0].copy()
             gap, pushed = 0.0, np.empty(count, np.int64)
-            if self._lasso and not cycles == most == SCOUTING:
+            if self._lasso and not cycles == most == SCOUTING:  # scouting needs no proof
                 gap = project_dual(packed, iterates[0], lam, MARGIN * tol, dual, pushed)
             effort.attempts += 1
             if gap <= allowed or cycles >= most or effort.attempts % CHECKED_ATTEMPTS == 0:

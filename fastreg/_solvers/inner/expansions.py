@@ -44,12 +44,12 @@ class RowExpansion:
         self.sub, self._point, n = sub, point, len(form.root)
         self.unknowns, self.centered = len(form.gradient), form.centered and form.outputs == 1
         self.included = (sub.columns["id"] < form.n_coefs) | (not self.centered)
-        self._sides = _merges(form.outputs) if form.outputs > 1 else np.ones((1, 1))
+        self._signs = _merge_signs(form.outputs) if form.outputs > 1 else np.ones((1, 1))
         # For one row of X, B has an *entry* wherever an output takes part in a merge.
-        self._outputs, self._merges = self._sides.T.nonzero()
+        self._output_of, self._merge_of = self._signs.T.nonzero()
         # A column is laid out in pieces: a scaled copy for each entry of its output.
-        outputs, cells = sub.columns["output"][self.included], len(self._sides) * n
-        self._columns, self._entries = (outputs[:, None] == self._outputs).nonzero()
+        outputs, cells = sub.columns["output"][self.included], len(self._signs) * n
+        self._columns, self._entries = (outputs[:, None] == self._output_of).nonzero()
         pieces = np.bincount(self._columns, minlength=len(outputs))
         lengths = pieces * sub.columns["length"][self.included]
         lengths = lengths if sub.sparse else np.full_like(lengths, cells)
@@ -59,7 +59,7 @@ class RowExpansion:
         if sub.sparse:
             entries = self._entries.repeat(np.diff(self._stored.indptr))
             self._places = n * entries + self._stored.indices
-            self._rows = (n * self._merges[entries] + self._stored.indices).astype(np.uint32)
+            self._rows = (n * self._merge_of[entries] + self._stored.indices).astype(np.uint32)
 
     def reweighted(self) -> Reweighted:
         (roots, residual), n = self._hessian_roots(), len(self._point.root)
@@ -69,15 +69,15 @@ class RowExpansion:
         elif len(roots) == 1:
             values = self._stored * roots
         else:
-            values = np.zeros((len(self.records), len(self._sides), n))
+            values = np.zeros((len(self.records), len(self._signs), n))
             pieces = self._stored * roots[self._entries]
-            values[self._columns, self._merges[self._entries]] = pieces
+            values[self._columns, self._merge_of[self._entries]] = pieces
         constant = np.resize(self._point.root * roots[0], len(residual))
         along = float(np.linalg.norm(constant))
 
         def to_dual(dual: Array) -> Array:
-            owners = np.eye(self._sides.shape[1])[self._outputs]
-            return owners.T.dot(roots * dual.reshape(-1, n)[self._merges]).ravel()
+            owners = np.eye(self._signs.shape[1])[self._output_of]
+            return owners.T.dot(roots * dual.reshape(-1, n)[self._merge_of]).ravel()
 
         block = Block(values.ravel(), self._rows, constant / along)
         return Reweighted(block, residual, along, to_dual)
@@ -93,16 +93,16 @@ class RowExpansion:
         if len(mean) == n:
             roots = np.sqrt(mean * np.maximum(point.complement, LEAST_MEAN * (1 - point.y)))
             return roots[None], point.residual / roots
-        mean, parts = mean.reshape(-1, n), 1.0 * np.array([self._sides > 0, self._sides < 0])
+        mean, parts = mean.reshape(-1, n), 1.0 * np.array([self._signs > 0, self._signs < 0])
         masses, excess = parts @ mean, parts @ point.residual.reshape(-1, n)
         norms = np.sqrt(masses[0] * masses[1] / (masses[0] + masses[1]))
         masses[1] *= -1
-        own = masses[1 * (self._sides[self._merges, self._outputs] < 0), self._merges]
-        roots = norms[self._merges] * (mean[self._outputs] / own)
+        own = masses[1 * (self._signs[self._merge_of, self._output_of] < 0), self._merge_of]
+        roots = norms[self._merge_of] * (mean[self._output_of] / own)
         return roots, (norms * (excess / masses).sum(axis=0)).ravel()
 
 
-def _merges(classes: int) -> Array:
+def _merge_signs(classes: int) -> Array:
     """A row for each merge, with 1 for the classes of one part and -1 for those of the other."""
     parts, sides = list(np.eye(classes)), []
     while len(parts) > 1:

@@ -18,7 +18,7 @@ from ..standard_form import StandardForm
 from .covariance import frozen_loss, sparse_scratch, with_room
 from .exposure import Exposure
 from .loss_point import make_loss_point
-from .subproblem import Subproblem, enlarged, put_first
+from .subproblem import Subproblem, enlarged, padded, put_first
 
 # Conjugate gradients get a turn once Newton's method costs as much as this many of their steps.
 FIRST_PATIENCE = 60
@@ -110,8 +110,7 @@ class GroupSolver:
         state = self._state[0]
 
         def capacity(needed: int, present: int, most: float = width) -> int:
-            """An odd multiple of 8 keeps a column's entries in different cache sets."""
-            ample = int(min(GROWTH * needed + EXTRA_ROWS, most + 1)) // 16 * 16 + 24
+            ample = padded(min(GROWTH * needed + EXTRA_ROWS, most + 1))
             return present if needed < present else ample
 
         most = min(COLUMNS_PER_ROW * len(self._scales) or width, width)

@@ -41,7 +41,7 @@ class OrthogonalSolver(StepwiseSolver):
             if len(free) > LARGEST_SUPPORT:
                 return False
             work += (len(sub.y) + len(free)) * len(free) ** 2 + OVERHEAD
-            newton = NewtonStep(sub, free, lam * c["l1"][free] * signs[free], lam)
+            newton = SvdStep(sub, free, lam * c["l1"][free] * signs[free], lam)
             if entering >= 0 and not (newton.gains * newton.direction * side)[free == entering] > 0:
                 refused[entering], entering = True, -1
                 continue
@@ -67,7 +67,7 @@ class OrthogonalSolver(StepwiseSolver):
         return False
 
 
-class NewtonStep:
+class SvdStep:
     """The way to the optimum of the `free` columns, along which the L1 term has these `slopes`."""
 
     def __init__(self, sub: Subproblem, free: Array, slopes: Array, lam: float) -> None:
@@ -104,7 +104,7 @@ def _separate_large_columns(matrix: Array) -> Array:
     return to_coefs
 
 
-def _advance(sub: Subproblem, free: Array, signs: Array, newton: NewtonStep) -> bool:
+def _advance(sub: Subproblem, free: Array, signs: Array, newton: SvdStep) -> bool:
     """Take the step as far as the first zero or bound. True if it was taken in full."""
     c, direction, coefs = sub.columns[free], newton.direction, sub.columns["coef"].copy()
     walls = np.where(direction > 0, c["upper"], c["lower"])

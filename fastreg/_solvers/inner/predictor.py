@@ -8,7 +8,7 @@ from ..._runtime import Array
 from .subproblem import Subproblem
 
 
-class Point(NamedTuple):
+class PathPoint(NamedTuple):
     lam: float
     coefs: Array
     gradient: Array
@@ -18,14 +18,14 @@ class Point(NamedTuple):
 
 class Predictor:
     def __init__(self) -> None:
-        self._points: list[Point] = []
+        self._points: list[PathPoint] = []
         self._ids = np.zeros(0, np.int64)
 
     @property
     def has_line(self) -> bool:
         return len(self._points) == 2
 
-    def add(self, point: Point) -> None:
+    def add(self, point: PathPoint) -> None:
         # A step that failed its proof comes again, and replaces its first solution.
         earlier = [old for old in self._points if old.lam != point.lam]
         self._points = [*earlier[-1:], point]
@@ -40,12 +40,12 @@ class Predictor:
             self._points[k] = point._replace(coefs=coefs[ids], gradient=sub.gradient.copy())
         self._ids, self._bounds = ids, (sub.columns["lower"].copy(), sub.columns["upper"].copy())
 
-    def predict(self, sub: Subproblem, lam: float) -> Point:
+    def predict(self, sub: Subproblem, lam: float) -> PathPoint:
         """The point on the line at `lam`, with no sign or bound crossed."""
         if not self.has_line:
             sub.correlate(sub.residual)
             residual = sub.residual.copy()
-            return Point(lam, sub.columns["coef"].copy(), sub.gradient, residual, residual)
+            return PathPoint(lam, sub.columns["coef"].copy(), sub.gradient, residual, residual)
         before, last = self._points
         ahead = min(max((last.lam - lam) / (before.lam - last.lam), -2.0), 2.0)
         line, gradient, held, residual = (
@@ -53,4 +53,4 @@ class Predictor:
         )
         coefs = np.clip(line * (line * last.coefs > 0), *self._bounds)
         sub.subtract(coefs - line, residual)
-        return Point(lam, coefs, gradient, held, residual)
+        return PathPoint(lam, coefs, gradient, held, residual)

@@ -113,3 +113,8 @@ def enlarged(array: Array, used: int, length: int) -> Array:
     if used:  # as bytes, because NumPy copies records a field at a time
         larger[kept].view(np.uint8)[:] = array[kept].view(np.uint8)
     return larger
+
+
+def padded(side: float) -> int:
+    """Up to an odd multiple of 8, which keeps a column's entries in different cache sets."""
+    return int(side) // 16 * 16 + 24
