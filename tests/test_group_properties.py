@@ -6,7 +6,7 @@ import test_family_properties as families
 import test_survival_properties as survival
 from cox_oracle import risk_sets
 from group_oracle import oracle_for
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from likelihood_oracle import draw_signal
 
@@ -54,5 +54,6 @@ def check(family, seed):
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "poisson", "cox"])
 @settings(max_examples=families.EXAMPLES // 2)
 @given(seed=st.integers(0, 2**32))
+@example(seed=8002835)  # an old model was still recovering from a jump when it counted as stalled
 def test_every_model_is_optimal_or_there_is_none(family, seed):
     check(family, seed)

@@ -175,6 +175,7 @@ def choose_method(active: Any, model: Any, loss: Any) -> None:
         state.patience = 2.0 * larger(1.0 * state.turns, as_gradient_steps)
     uses_cg = not fits or (as_gradient_steps > state.patience and not state.exact)
     crawls = state.turns > ROUGH_TURNS and state.error > FALLING * state.last_error
+    crawls |= 3 * state.stalls > NEWTON_STALLS  # after a jump, the error may fall for too long
     if uses_cg or state.uses_cg or crawls or state.refreshes >= HARD_REFRESHES:
         state.waste = np.inf
     state.waste += turn if state.turns >= (EXACT_TURNS if state.exact else ROUGH_TURNS) else 0.0
