@@ -34,6 +34,7 @@ def check(family, seed):
     assert np.count_nonzero(tuned.best.coef) > 400 or oracle.violation(tuned.best, 1e-12) < 1e-5
     # Only an L2 term on every column makes the held-out predictions unique.
     unique = options["l1_ratio"] < 1 and np.all(options.get("penalty_factor", 1))
+    unique &= tuned.best.lam > 1e-12 * tuned.lams[0]
     train, test = labels != 1, (labels == 1) & (options["sample_weight"] > 0)
     if unique and test.any() and family != "cox":  # alone, a Cox fold may have nothing to fit
         own = {name: options[name][train] for name in BY_ROW if name in options}

@@ -55,5 +55,6 @@ def check(family, seed):
 @settings(max_examples=families.EXAMPLES // 2)
 @given(seed=st.integers(0, 2**32))
 @example(seed=8002835)  # an old model was still recovering from a jump when it counted as stalled
+@example(seed=8036576)  # a tiny group outlived the stalls of a flat objective
 def test_every_model_is_optimal_or_there_is_none(family, seed):
     check(family, seed)

@@ -46,6 +46,8 @@ FALLING = 0.9
 NEARLY_EXACT = 1e-5
 # Turns without a lower objective or error, after which rounding is all that is left.
 NEWTON_STALLS, GRADIENT_STALLS = 12, 60
+# An error this large is no rounding, even if the objective is too flat to show it.
+UNMISTAKABLE = 0.1
 # Where a multiply-add with a vector costs 1: one among matrices, and the upkeep of an entry.
 PRODUCT_COST, ENTRY_COST = 0.3, 15.0
 # The passes over the active columns that a step of conjugate gradients takes.
@@ -108,7 +110,8 @@ def measure(working: Any, active: Any, rows: Any, loss: Any, step: Any) -> None:
     state.least_objective = smaller(state.least_objective, state.objective)
     state.least_error = smaller(state.least_error, state.error)
     state.exact = step.asked and support <= EXACT_SUPPORT
-    stalled = state.stalls >= (GRADIENT_STALLS if state.uses_cg else NEWTON_STALLS)
+    is_patient = state.uses_cg or (state.exact and state.error > UNMISTAKABLE)
+    stalled = state.stalls >= (GRADIENT_STALLS if is_patient else NEWTON_STALLS)
     state.must_stop = stalled or step.sweeps >= step.max_sweeps
 
 
