@@ -2,7 +2,7 @@
 
 import numpy as np
 from cox_oracle import CoxOracle, draw_survival, risk_sets
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 from test_family_properties import EXAMPLES, check_models, random_problem
@@ -46,5 +46,6 @@ def check(seed):
 
 @settings(max_examples=EXAMPLES)
 @given(seed=st.integers(0, 2**32))
+@example(seed=8044713)  # a wild step hid that there is no optimum
 def test_every_model_is_optimal_or_there_is_none(seed):
     check(seed)

@@ -49,6 +49,8 @@ class LikelihoodSolvers:
         self.drop_bad_start(sub)
         if self._covariance:
             finished = self._covariance.solve(sub, batch, if_slow=self._check_optimum)
+            if not finished:  # its slopes can mislead it once the curvature has vanished
+                self._restart_if_astray(sub)
             self._check_optimum(sub)
             steps = batch.steps[: sub.done]
             spoilt = (
@@ -74,12 +76,17 @@ class LikelihoodSolvers:
 
     def drop_bad_start(self, sub: Subproblem) -> None:
         """One from other data may fit far worse than no model, or overflow."""
-        if not self._doubts_start:
-            return
-        self._doubts_start, empty = False, self._point.state["empty_objective"].item()
-        if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= 4 * empty:
-            start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)
-            sub.columns["coef"] = start[sub.columns["id"]]
+        if self._doubts_start:
+            self._doubts_start = False
+            self._restart_if_astray(sub)
+
+    def _restart_if_astray(self, sub: Subproblem) -> None:
+        """Go back to the model without columns, if that fits far better."""
+        start = np.append(np.zeros(self._form.n_coefs), self._form.intercept)[sub.columns["id"]]
+        limit = 2 * deviance_at(self._point, sub, start)
+        if not deviance_at(self._point, sub, sub.columns["coef"].copy()) <= limit:
+            sub.columns["coef"] = start
+            deviance_at(self._point, sub, start)
 
     def _check_optimum(self, sub: Subproblem) -> None:
         """Only the unpenalised columns can lack one, and they are solved first, on their own."""
