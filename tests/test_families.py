@@ -225,7 +225,7 @@ def test_ridge_with_many_coefficients_reads_x_in_place(family, option, store, mo
     X, y = raw(family, 620, 520)
     settings = options(option, *X.shape) | {"family": family, "l1_ratio": 0}
     settings |= {"offset": offsets(family, y), "penalty_factor": [np.inf] + [1] * 519}
-    monkeypatch.delattr("fastreg._solvers.surrogates.follow_paths")
+    monkeypatch.delattr("fastreg._solvers.truncated_newton.follow_paths")
     oracle, fit = LikelihoodOracle(X, y, **settings), fastreg.fit(store(X), y, 1, **settings)
     tight = fastreg.fit(X, y, 1, tol=1e-14, **settings)
     assert fit.converged and oracle.violation(tight) < 1e-3
@@ -365,5 +365,5 @@ def test_too_few_sweeps_give_a_true_gap_and_a_warning():
 def test_ridge_on_a_large_tall_x_is_exact_without_a_copy(family, store, monkeypatch):
     (X, y), settings = raw(family, 400, 12), {"family": family, "l1_ratio": 0}
     monkeypatch.setattr("fastreg._solvers.surrogates.LARGEST_COPY", 0)
-    monkeypatch.delattr("fastreg._solvers.surrogates.follow_paths")
+    monkeypatch.delattr("fastreg._solvers.truncated_newton.follow_paths")
     assert_optimal(X, y, fastreg.path(store(X), y, [1, 1e-3], **settings), **settings)
