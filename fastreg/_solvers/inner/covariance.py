@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._kernels.active_set import (
-    EXACT_SUPPORT,
     FINISHED,
     GRAM_FULL,
     PAUSED,
@@ -26,8 +25,8 @@ from .subproblem import Subproblem, enlarged, padded
 
 # When the Gram matrix runs out of rows, it grows by this factor and this many more.
 GROWTH, EXTRA_ROWS = 1.3, 120
-# A large one grows so many times further, up to n rows: fresh memory costs more than spare room.
-LARGE_GROWTH = 2
+# Past this side it grows so many times further, up to n rows, as copying it then takes long.
+LARGE_SIDE, LARGE_GROWTH = 1500, 2
 # Entries of the sparse columns that join it together. More would not stay in cache.
 LINKS = 80_000
 # The pauses from which a solve counts as long.
@@ -83,7 +82,7 @@ class CovarianceSolver:
     def _grow(self, working_set: int) -> None:
         n_active, size = self._state["n_active"].item(), self._factor["size"].item()
         needed = GROWTH * max(len(self._order), self._state["wanted"].item()) + EXTRA_ROWS
-        if len(self._order) > EXACT_SUPPORT:
+        if len(self._order) > LARGE_SIDE:
             needed = max(needed, min(LARGE_GROWTH * needed, self._likely_most))
         capacity = padded(min(needed, working_set + 16))
         require_memory(2 * capacity**2, f"A support of {n_active:,} columns")
