@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._kernels.gap import EPS
 from ..._model import SquaredError
 from ..._runtime import Array
-from ..linalg import cholesky_solve, trusted_cholesky
+from ..linalg import cholesky_solve, rank_tolerance, trusted_cholesky
 from .compression import Compressed
 from .spectrum import Eigenbasis, Models, Spectrum, extremes
 
@@ -66,6 +67,10 @@ class TallRidge:
         Z, Y = self._data.triangle
         Z, Y, left = Z[:-1], Y[loss.outputs, :-1], Y[loss.outputs, -1]
         if not (len(Z) < len(self._l2) and self._l2.all()):
+            return None
+        # The missing rows were taken for rounding. If they could matter, `Spectrum` bounds that.
+        dropped = rank_tolerance(Z.shape) ** 2 * np.sum(self._data.gram.diagonal() / self._l2)
+        if dropped >= EPS * lam:
             return None
         system = (Z / self._l2) @ Z.T + lam * np.eye(len(Z))
         if (factor := trusted_cholesky(system, np.abs(system).sum(axis=0).max())) is None:
