@@ -85,13 +85,18 @@ class Problem:
         factors = self._rng(3).uniform(0.3, 2, self.p)
         return factors / factors.mean() if self.option == "factors" else None
 
+    def _signals(self, rng, outputs):
+        """Random mixtures of the same true columns, whatever their scales."""
+        count = max(int(self.true_share * self.p), min(10, self.p))
+        columns = self.X[:, rng.choice(self.p, count, replace=False)]
+        sizes = np.asarray(abs(columns).mean(axis=0)).reshape(-1, 1) + 0.01
+        return columns @ (rng.standard_normal((count, outputs)) / sizes)
+
     @cached_property
     def Y(self):
         """Of unit variance, because glmnet scales the L2 term by it."""
-        rng, count = self._rng(4), max(int(self.true_share * self.p), min(10, self.p))
-        columns = self.X[:, rng.choice(self.p, count, replace=False)]
-        sizes = np.asarray(abs(columns).mean(axis=0)).reshape(-1, 1) + 0.01
-        Y = columns @ (rng.standard_normal((count, self.responses)) / sizes)
+        rng = self._rng(4)
+        Y = self._signals(rng, self.responses)
         Y = Y + (Y.std(axis=0) / 2 + 0.01) * rng.standard_normal(Y.shape)
         Y -= np.average(Y, axis=0, weights=self.weights)
         return Y / np.sqrt(np.average(Y**2, axis=0, weights=self.weights))

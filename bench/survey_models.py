@@ -48,10 +48,7 @@ class Problem(survey.Problem):
     @cached_property
     def signals(self):
         """Of unit variance, one for each output."""
-        rng, count = self._rng(4), max(int(self.true_share * self.p), min(10, self.p))
-        columns = self.X[:, rng.choice(self.p, count, replace=False)]
-        sizes = np.asarray(abs(columns).mean(axis=0)).reshape(-1, 1) + 0.01
-        signals = columns @ (rng.standard_normal((count, self.outputs)) / sizes)
+        signals = self._signals(self._rng(4), self.outputs)
         return np.clip((signals - signals.mean(axis=0)) / (signals.std(axis=0) + 1e-9), -4, 4)
 
     @cached_property
