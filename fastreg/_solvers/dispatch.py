@@ -17,13 +17,13 @@ from .._model import (
     Task,
     concatenate,
 )
-from .._runtime import Array, checkpoint, parallel_map, thread_count
+from .._runtime import Array, checkpoint, parallel_map, split, thread_count
 from .gaussian.shortcuts import Shortcuts
 from .maximum_likelihood import maximum_likelihood
 from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
 from .relaxation import with_refits
-from .sections import gains_by_sections, sections
+from .sections import count_teams, gains_by_sections, sections
 from .standard_form import StandardForm, standardise
 from .surrogates import Surrogates
 from .truncated_newton import SOME_L1, has_many_violators, iterate_or_follow
@@ -137,11 +137,13 @@ class Solver:
         def follow(some: list[Task]) -> list[Solution]:
             return follow_paths(self.problem, standardise(self.problem, some))
 
-        if not self.problem.design.sparse:
+        design = self.problem.design
+        teams = count_teams(design, len(tasks))
+        if teams == 1:
             return follow(tasks)
-        # A sparse pass costs by the vector, so tasks gain nothing by waiting for each other.
-        work = len(tasks) * work_of_path(5 * self.problem.design.entries, len(tasks[0].grid))
-        return list(itertools.chain(*parallel_map(follow, [[task] for task in tasks], work)))
+        work = len(tasks) * work_of_path(5 * design.entries, len(tasks[0].grid))
+        parts = [tasks[part] for part in split(len(tasks), teams)]
+        return list(itertools.chain(*parallel_map(follow, parts, work)))
 
     def _without_zero(self, task: Task) -> list[Task]:
         """The task with its grid known, and with any lam of 0 as a task of its own."""

@@ -1,14 +1,14 @@
-"""Cutting a lone path's grid in two, so that a second thread has work.
+"""Giving each thread work of its own: a team of tasks, or a section of a lone path's grid.
 
 The cut is made on one thread too: within `tol`, a large support's solution depends on its start.
 """
 
 import numpy as np
 
-from .._designs import Design
+from .._designs import DenseDesign, Design
 from .._kernels.active_set import EXACT_SUPPORT
 from .._model import Likelihood, Task
-from .._runtime import Array
+from .._runtime import Array, thread_count
 
 # A path is cut from this size of X and length of grid on.
 SPARSE_ENTRIES, DENSE_ENTRIES, STEPS = 100_000, 500_000, 32
@@ -26,6 +26,18 @@ FIRST_BY_DESCENT, FIRST_OF_DUAL, FIRST_OF_LIKELIHOOD = 0.85, 0.74, 0.62
 FIRST_OF_GROUPS, MANY_ROWS = (0.7, 0.82), 1600
 # A path of groups is cut from this many entries of X for all outputs on.
 LEAST_OF_GROUPS = 100_000
+# Between these sizes of a dense X, shared passes gain less than waiting for each other costs.
+LEAST_OF_TEAMS, LARGEST_OF_TEAMS = 1e5, 1e7
+
+
+def count_teams(design: Design, tasks: int) -> int:
+    """Only the tasks of one team share their passes over X. A sparse pass costs by the vector."""
+    if design.sparse:
+        return tasks
+    middling = (
+        isinstance(design, DenseDesign) and LEAST_OF_TEAMS < design.entries < LARGEST_OF_TEAMS
+    )
+    return thread_count() if middling and tasks >= thread_count() else 1
 
 
 def gains_by_sections(design: Design, task: Task) -> bool:
