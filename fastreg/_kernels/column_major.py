@@ -45,6 +45,34 @@ def moments(
             out[task, 0, k], out[task, 1, k], out[task, 2, k], out[task, 3, k] = (z0, *of_z)
 
 
+@inlined
+def three_apart(k: int, start: int, stop: int) -> tuple:
+    """The k-th place in each third of a range, so that the processor sees long runs to prefetch.
+    A ragged end repeats the last place."""
+    first, third = start + k, (stop - start + 2) // 3
+    return first, smaller(first + third, stop - 1), smaller(first + 2 * third, stop - 1)
+
+
+@inlined
+def four_from(k: int, count: int) -> tuple:
+    return k, smaller(k + 1, count - 1), smaller(k + 2, count - 1), smaller(k + 3, count - 1)
+
+
+@inlined
+def three_by_four(columns: tuple, gaps: tuple, centers: tuple, vectors: tuple, n: int) -> tuple:
+    """Each of three centred columns' products with four vectors, which all fit in registers."""
+    (x0, x1, x2), (g0, g1, g2), (c0, c1, c2), (s, t, u, v) = columns, gaps, centers, vectors
+    s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
+    for i in range(np.uint64(n)):
+        d0, d1, d2 = filled(x0[i], g0) - c0, filled(x1[i], g1) - c1, filled(x2[i], g2) - c2
+        si, ti, ui, vi = s[i], t[i], u[i], v[i]
+        s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
+        t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
+        u0, u1, u2 = u0 + d0 * ui, u1 + d1 * ui, u2 + d2 * ui
+        v0, v1, v2 = v0 + d0 * vi, v1 + d1 * vi, v2 + d2 * vi
+    return (s0, t0, u0, v0), (s1, t1, u1, v1), (s2, t2, u2, v2)
+
+
 @kernel
 def products(
     columns: Array,
@@ -56,33 +84,24 @@ def products(
     out: Array,
     gaps: Any,
 ) -> None:
-    """out[a, k] = (column chosen[k] - center[k]) . vectors[a], for k from start to stop.
-
-    Three columns meet four vectors in registers. They come from three thirds of the range, so that
-    the processor sees long runs to prefetch. A ragged end repeats its last column or vector.
-    """
-    last, third = vectors.shape[0] - 1, (stop - start + 2) // 3
-    for k0 in range(start, start + third):
-        k1, k2 = smaller(k0 + third, stop - 1), smaller(k0 + 2 * third, stop - 1)
+    """out[a, k] = (column chosen[k] - center[k]) . vectors[a], for k from start to stop."""
+    count, n = vectors.shape
+    for k in range((stop - start + 2) // 3):
+        k0, k1, k2 = three_apart(k, start, stop)
         j0, j1, j2 = chosen[k0], chosen[k1], chosen[k2]
-        x0, x1, x2 = columns[j0], columns[j1], columns[j2]
-        g0, g1, g2 = stand_in(gaps, j0), stand_in(gaps, j1), stand_in(gaps, j2)
-        c0, c1, c2 = center[k0], center[k1], center[k2]
-        for a in range(0, last + 1, 4):
-            b, c, d = smaller(a + 1, last), smaller(a + 2, last), smaller(a + 3, last)
-            s, t, u, v = vectors[a], vectors[b], vectors[c], vectors[d]
-            s0 = s1 = s2 = t0 = t1 = t2 = u0 = u1 = u2 = v0 = v1 = v2 = 0.0
-            for i in range(s.size):
-                d0, d1, d2 = filled(x0[i], g0) - c0, filled(x1[i], g1) - c1, filled(x2[i], g2) - c2
-                si, ti, ui, vi = s[i], t[i], u[i], v[i]
-                s0, s1, s2 = s0 + d0 * si, s1 + d1 * si, s2 + d2 * si
-                t0, t1, t2 = t0 + d0 * ti, t1 + d1 * ti, t2 + d2 * ti
-                u0, u1, u2 = u0 + d0 * ui, u1 + d1 * ui, u2 + d2 * ui
-                v0, v1, v2 = v0 + d0 * vi, v1 + d1 * vi, v2 + d2 * vi
-            out[a, k0], out[a, k1], out[a, k2] = s0, s1, s2
-            out[b, k0], out[b, k1], out[b, k2] = t0, t1, t2
-            out[c, k0], out[c, k1], out[c, k2] = u0, u1, u2
-            out[d, k0], out[d, k1], out[d, k2] = v0, v1, v2
+        three, centers = (
+            (columns[j0], columns[j1], columns[j2]),
+            (center[k0], center[k1], center[k2]),
+        )
+        own = stand_in(gaps, j0), stand_in(gaps, j1), stand_in(gaps, j2)
+        for first in range(0, count, 4):
+            a, b, c, d = four_from(first, count)
+            sums = three_by_four(
+                three, own, centers, (vectors[a], vectors[b], vectors[c], vectors[d]), n
+            )
+            out[a, k0], out[b, k0], out[c, k0], out[d, k0] = sums[0]
+            out[a, k1], out[b, k1], out[c, k1], out[d, k1] = sums[1]
+            out[a, k2], out[b, k2], out[c, k2], out[d, k2] = sums[2]
 
 
 @kernel

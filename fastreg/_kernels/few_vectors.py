@@ -7,8 +7,9 @@ import numpy as np
 
 from .._runtime import Array
 from .blas import fortran
-from .jit import helper
-from .scalars import larger, smaller
+from .column_major import four_from, three_apart, three_by_four
+from .jit import helper, inlined
+from .scalars import larger
 
 # From this many vectors on, BLAS is the faster.
 MANY = 13
@@ -28,28 +29,41 @@ def products(
             "dgemm TN", (width, count, length, 1.0, vectors, apart, matrix, stride, 0.0, out, width)
         )
         return
-    # Two rows meet four vectors in registers. A ragged end repeats its last row or vector.
-    for j in range(0, count, 2):
-        other = smaller(j + 1, count - 1)
-        first, second = np.uint64(j * stride), np.uint64(other * stride)
-        for a in range(0, width, 4):
-            b, c, d = (
-                smaller(a + 1, width - 1),
-                smaller(a + 2, width - 1),
-                smaller(a + 3, width - 1),
+    for j in range((count + 2) // 3):
+        j0, j1, j2 = three_apart(j, 0, count)
+        rows = matrix[j0 * stride :], matrix[j1 * stride :], matrix[j2 * stride :]
+        for k in range(0, width, 4):
+            a, b, c, d = four_from(k, width)
+            four = (
+                vectors[a * length :],
+                vectors[b * length :],
+                vectors[c * length :],
+                vectors[d * length :],
             )
-            s, t = np.uint64(a * length), np.uint64(b * length)
-            u, v = np.uint64(c * length), np.uint64(d * length)
-            s0 = s1 = t0 = t1 = u0 = u1 = v0 = v1 = 0.0
-            for i in range(np.uint64(length)):
-                x, z = matrix[first + i], matrix[second + i]
-                s0, s1 = s0 + x * vectors[s + i], s1 + z * vectors[s + i]
-                t0, t1 = t0 + x * vectors[t + i], t1 + z * vectors[t + i]
-                u0, u1 = u0 + x * vectors[u + i], u1 + z * vectors[u + i]
-                v0, v1 = v0 + x * vectors[v + i], v1 + z * vectors[v + i]
-            own, next_row = out[j * width :], out[other * width :]
-            own[a], own[b], own[c], own[d] = s0, t0, u0, v0
-            next_row[a], next_row[b], next_row[c], next_row[d] = s1, t1, u1, v1
+            first, second, third = three_by_four(
+                rows, (None, None, None), (0.0, 0.0, 0.0), four, length
+            )
+            for own, sums in (
+                (out[j0 * width :], first),
+                (out[j1 * width :], second),
+                (out[j2 * width :], third),
+            ):
+                own[a], own[b], own[c], own[d] = sums
+
+
+@inlined
+def mixed(weights: tuple, values: tuple) -> float:
+    return weights[0] * values[0] + weights[1] * values[1] + weights[2] * values[2]
+
+
+@inlined
+def weights_at(weights: Array, places: tuple, k: int, times: tuple) -> tuple:
+    first, second, third = places
+    return (
+        times[0] * weights[first + k],
+        times[1] * weights[second + k],
+        times[2] * weights[third + k],
+    )
 
 
 @helper
@@ -67,24 +81,28 @@ def add_mixtures(
             (length, width, count, times, matrix, stride, weights, width, 1.0, out, length),
         )
         return
-    # Four rows stay in cache while they meet each vector. A ragged end has weights of zero.
-    for j in range(0, count, 4):
-        r0, r1 = np.uint64(j * stride), np.uint64(smaller(j + 1, count - 1) * stride)
-        r2, r3 = (
-            np.uint64(smaller(j + 2, count - 1) * stride),
-            np.uint64(smaller(j + 3, count - 1) * stride),
-        )
-        for k in range(width):
-            own, target, left = weights[j * width + k :], out[k * length :], count - j
-            a, b = times * own[0], times * own[width] if left > 1 else 0.0
+    third = (count + 2) // 3
+    for j in range(third):
+        j0, j1, j2 = three_apart(j, 0, count)
+        x0, x1, x2 = matrix[j0 * stride :], matrix[j1 * stride :], matrix[j2 * stride :]
+        places = j0 * width, j1 * width, j2 * width
+        # A row that a ragged end repeats gets no weight.
+        once = times, times * (j + third < count), times * (j + 2 * third < count)
+        for k in range(0, width - 3, 4):
+            a, b = weights_at(weights, places, k, once), weights_at(weights, places, k + 1, once)
             c, d = (
-                times * own[2 * width] if left > 2 else 0.0,
-                times * own[3 * width] if left > 3 else 0.0,
+                weights_at(weights, places, k + 2, once),
+                weights_at(weights, places, k + 3, once),
             )
+            s, t = out[k * length :], out[(k + 1) * length :]
+            u, v = out[(k + 2) * length :], out[(k + 3) * length :]
             for i in range(np.uint64(length)):
-                target[i] += (
-                    a * matrix[r0 + i]
-                    + b * matrix[r1 + i]
-                    + c * matrix[r2 + i]
-                    + d * matrix[r3 + i]
-                )
+                values = x0[i], x1[i], x2[i]
+                s[i] += mixed(a, values)
+                t[i] += mixed(b, values)
+                u[i] += mixed(c, values)
+                v[i] += mixed(d, values)
+        for k in range(width - width % 4, width):
+            a, s = weights_at(weights, places, k, once), out[k * length :]
+            for i in range(np.uint64(length)):
+                s[i] += mixed(a, (x0[i], x1[i], x2[i]))
