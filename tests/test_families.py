@@ -337,6 +337,24 @@ def test_separation_in_part_names_the_column(family, how, store):
         fastreg.fit(store(X), y, 0.1 * (how != "lam 0"), **settings)
 
 
+@pytest.mark.parametrize("mean", [1e3, 1e5, 1e7])
+@each_family
+def test_huge_means_beside_a_column_of_ones_do_not_change_what_separates(family, mean):
+    X, y = raw(family, 60, 4)
+    X /= X.std(axis=0)
+    X[:, 2] = 0
+    X[np.flatnonzero(y == 0)[:6], 2] = 1
+
+    def fit():
+        with_ones = np.column_stack([np.ones(60), X + mean])
+        return fastreg.fit(with_ones, y, 0, family=family, fit_intercept=False)
+
+    with pytest.raises(ValueError, match="no finite optimum"):
+        fit()
+    X[:, 2] = np.arange(60) % 2
+    assert fit().train_r2 == pytest.approx(fastreg.fit(X, y, 0, family=family).train_r2)
+
+
 def test_a_bound_or_one_more_row_gives_a_finite_optimum():
     frame, y = pd.DataFrame({"dose": np.arange(40.0)}), np.arange(40) > 19
     with pytest.raises(ValueError, match="column 'dose' can separate the classes"):

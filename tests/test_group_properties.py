@@ -56,5 +56,6 @@ def check(family, seed):
 @given(seed=st.integers(0, 2**32))
 @example(seed=8002835)  # an old model was still recovering from a jump when it counted as stalled
 @example(seed=8036576)  # a tiny group outlived the stalls of a flat objective
+@example(seed=7032952)  # a tiny group could not vanish without raising the objective
 def test_every_model_is_optimal_or_there_is_none(family, seed):
     check(family, seed)

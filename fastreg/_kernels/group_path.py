@@ -46,6 +46,9 @@ FALLING = 0.9
 NEARLY_EXACT = 1e-5
 # Turns without a lower objective or error, after which rounding is all that is left.
 NEWTON_STALLS, GRADIENT_STALLS = 12, 60
+# After this many, one step may raise the objective by `tol`. A tiny group can need that to vanish,
+# as the others make up for it only in the next step.
+STUCK = 3
 # An error this large is no rounding, even if the objective is too flat to show it.
 UNMISTAKABLE = 0.1
 # Where a multiply-add with a vector costs 1: one among matrices, and the upkeep of an entry.
@@ -272,6 +275,8 @@ def solve_groups(
             ceiling = state.objective + ROUNDING * state.scale - SUFFICIENT * larger(gain, 0.0)
             if not state.refactors:
                 ceiling = state.least_objective + LENIENCY * state.scale
+            elif state.stalls == STUCK:
+                ceiling += step.tol * state.scale
             if move_if_under(active, rows, loss, step.lam, ceiling):
                 break
             share, state.waste, state.slope = 0.5 * share if attempt else 1.0, np.inf, 0.0

@@ -10,6 +10,7 @@ rises above a row that is at risk at its time.
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 lazy from scipy.optimize import linprog
 
@@ -24,8 +25,11 @@ from .subproblem import Subproblem
 
 # A mean has vanished under this share of the mean of y.
 VANISHED = 1e-6
-# Unit columns are dependent on some rows if their Gram matrix there has an eigenvalue under this.
-DEPENDENT = 1e-12
+# A margin counts as zero under this share of the direction's other margins.
+LEVEL = 1e-6
+# Huge means make all margins small. Those of a unit direction count down to the first, and are
+# known to the second.
+FAINTEST, ROUNDING = 1e-9, 1e-14
 # An event may be drawing away from a row once its predictor is higher by this.
 APART = 1.0
 # A direction that still has wrong pairs after so many rounds has them by rounding.
@@ -141,20 +145,45 @@ def _direction(growing: list[Any], level: list[Any], columns: Array) -> Array | 
     fit = columns["coef"] * columns["norm"] * unbounded
     if not any(part.shape[0] for part in level) and all((part @ fit > 0).all() for part in growing):
         return fit / np.abs(fit).max()
-    gram: Any = sum(part.T @ part for part in level)
-    gram /= max(sum(part.shape[0] for part in level), 1)
-    values, vectors = np.linalg.eigh(gram.toarray() if scipy.sparse.issparse(gram) else gram)
-    basis = vectors[:, values < DEPENDENT]
+    basis = _level_directions(growing, level)
     margins = np.vstack([part @ basis for part in growing])
     # Directions in which the columns are dependent on all rows change nothing.
-    _, strengths, turn = np.linalg.svd(margins, full_matrices=False)
-    if not (moving := strengths > np.sqrt(DEPENDENT * len(margins))).any():
+    _, strengths, turn = np.linalg.svd(margins / np.sqrt(len(margins)), full_matrices=False)
+    if not (moving := strengths > FAINTEST).any():
         return None
+    turn, weakest = turn[moving].T / strengths[moving], strengths[moving][-1]
     rises = np.vstack([basis[columns["lower"] > -np.inf], -basis[columns["upper"] < np.inf]])
-    turn = np.eye(basis.shape[1]) if rises.size else turn[moving].T
-    total, limits = margins.sum(axis=0) @ turn, np.vstack([margins, rises]) @ turn
-    found = linprog(-total, -limits, np.zeros(len(limits)), bounds=(-1, 1))
-    if not found.success or -found.fun < 1e-5:
+    if rises.size:
+        turn = np.hstack([turn, scipy.linalg.null_space(turn.T) / weakest])
+    total, limits = margins.sum(axis=0) @ turn, np.vstack([margins, weakest * rises]) @ turn
+    found = linprog(-total, -limits, np.full(len(limits), ROUNDING / weakest), bounds=(-1, 1))
+    if not found.success or -found.fun < 1e-2:  # a true direction gives about 1 or more
         return None
     direction = basis @ (turn @ found.x)
     return direction / np.abs(direction).max()
+
+
+def _level_directions(growing: list[Any], level: list[Any]) -> Array:
+    """An orthonormal basis of the directions whose `level` margins are zero."""
+    # A Gram matrix blurs margins under 1e-8, so the weak directions get a second one of their own.
+    values, vectors = np.linalg.eigh(_mean_gram(level))
+    is_weak = values < (10 * LEVEL) ** 2
+    weak, strong = vectors[:, is_weak], vectors[:, ~is_weak]
+    # One step of refinement takes out what the first has mixed in of the strong ones.
+    leaks = sum(part.T @ (part @ weak) for part in level) / _count_rows(level)
+    weak = weak - strong / values[~is_weak] @ (strong.T @ leaks)
+    of_level, of_growing = (
+        _mean_gram([part @ weak for part in parts]) for parts in (level, growing)
+    )
+    allowed = LEVEL**2 * (of_growing + (10 * LEVEL) ** 2 * np.eye(len(of_level)))
+    values, vectors = scipy.linalg.eigh(of_level, allowed)
+    return np.linalg.qr(weak @ vectors[:, values < 1]).Q
+
+
+def _mean_gram(parts: list[Any]) -> Array:
+    total: Any = sum(part.T @ part for part in parts) / _count_rows(parts)
+    return total.toarray() if scipy.sparse.issparse(total) else total
+
+
+def _count_rows(parts: list[Any]) -> int:
+    return max(sum(part.shape[0] for part in parts), 1)
