@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import scipy.sparse
+import survey_models
 
 DATA = Path(os.environ.get("FASTREG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -56,14 +57,7 @@ def outcomes(family, X, seed=0):
     causal = rng.choice(X.shape[1], 30 if five else 50, replace=False)
     signals = X[:, causal] @ rng.standard_normal((len(causal), 5))
     signals = (signals - signals.mean(axis=0)) / signals.std(axis=0)
-    if five:
-        return np.argmax(3 * signals + rng.gumbel(size=signals.shape), axis=1)
-    if family == "cox":
-        death, censoring = rng.exponential(np.exp(-1.5 * signals[:, 0])), rng.exponential(2, len(X))
-        return np.minimum(death, censoring), 1.0 * (death <= censoring)
-    if family == "poisson":
-        return rng.poisson(np.exp(1 + 0.7 * signals[:, 0])).astype(float)
-    return (3 * signals[:, 0] + rng.logistic(size=len(X)) > 0).astype(float)
+    return survey_models.outcomes(family, signals, rng)
 
 
 def text(n=9000, p=70_000, seed=34):

@@ -75,71 +75,49 @@ def celer_path(X, y, lams, l1_ratio):
     return celer.celer_path(X, y, "lasso", alphas=lams, l1_ratio=l1_ratio)[1].T
 
 
-def glmstar_family(X, y, family, lams, l1_ratio):
-    """Its coefficients, with one class after another, and its intercepts."""
-    kind = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet}[family]
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    model = kind(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control).fit(X, y)
-    coefs = model.coefs_.swapaxes(1, 2) if family == "multinomial" else model.coefs_
-    return coefs.reshape(len(coefs), -1), model.intercepts_
+def glmstar_of(X, y, model, lams, l1_ratio=1.0, tighter=1):
+    """For a family or "joint": the coefficients, one output after another, and the intercepts."""
+    kinds = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet, "cox": CoxNet}
+    control = FastNetControl(fdev=0, devmax=1, thresh=1e-7 * tighter, maxit=10**7)
+    settings = {"alpha": l1_ratio, "standardize": False, "control": control}
+    solver = kinds.get(model, MultiGaussNet)(lambda_values=lams, **settings)
+    if model == "cox":
+        y = pd.DataFrame({"event": y[:, 0] + 1, "status": y[:, 1]})  # it refuses a time of 0
+    coefs = np.atleast_3d(solver.fit(X, y).coefs_).swapaxes(1, 2)
+    return coefs.reshape(len(coefs), -1), solver.intercepts_
 
 
-def adelie_family(X, y, family, lams, l1_ratio):
+def adelie_of(X, y, model, lams, l1_ratio=1.0, tighter=1, size=1):
+    """Like `glmstar_of`, with groups of `size` columns."""
+    glm, p, outputs = adelie.glm, X.shape[1], y.shape[1] if model == "joint" else 1
+    settings = {"groups": np.arange(0, p, size)} if size > 1 else {}
+    if model == "cox":
+        loss = glm.cox(np.full(len(y), -1.0), *y.T.copy(), tie_method="breslow")
+    elif model == "joint":
+        loss, settings = glm.multigaussian(np.ascontiguousarray(y)), {"penalty": np.ones(p)}
+    else:
+        loss = getattr(glm, model)(y)
     state = adelie.grpnet(
-        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
-        getattr(adelie.glm, family)(y),
-        lmda_path=lams,
+        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else np.asfortranarray(X),
+        loss,
+        lmda_path=lams / outputs,  # its loss is a mean over the responses
         alpha=l1_ratio,
+        intercept=model != "cox",
+        tol=1e-7 * tighter,
         early_exit=False,
         progress_bar=False,
         n_threads=2 if X.size > 3e6 else 1,
+        **settings,
     )
-    return state.betas, state.intercepts
+    if outputs == 1:
+        return state.betas, state.intercepts
+    return state.betas[:, np.arange(p * outputs).reshape(p, outputs).T.ravel()], state.intercepts
 
 
 def glmstar_up_to(X, y, family, size):
     """A standardised path on its own grid, to the first model with `size` columns."""
     kind, control = LogNet if family == "binomial" else GaussNet, FastNetControl(fdev=0, devmax=1)
     return kind(df_max=size - 1, lambda_min_ratio=1e-2, control=control).fit(X, y).coefs_
-
-
-def glmstar_cox(X, y, lams, l1_ratio):
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    model = CoxNet(lambda_values=lams, alpha=l1_ratio, standardize=False, control=control)
-    return model.fit(X, pd.DataFrame({"event": y[0] + 1, "status": y[1]})).coefs_  # it refuses 0
-
-
-def adelie_cox(X, y, lams, l1_ratio, ties="breslow"):
-    return adelie.grpnet(
-        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X,
-        adelie.glm.cox(np.full(len(y[0]), -1.0), *y, tie_method=ties),
-        lmda_path=lams,
-        alpha=l1_ratio,
-        intercept=False,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
-
-
-def adelie_groups(X, y, lams, size, family="gaussian"):
-    return adelie.grpnet(
-        X,
-        getattr(adelie.glm, family)(y),
-        groups=np.arange(0, X.shape[1], size),
-        lmda_path=lams,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-    ).betas
-
-
-def adelie_joint(X, Y, lams):
-    """Its loss is a mean over the responses, and a column's coefficients stand together."""
-    (p, responses), loss = (X.shape[1], Y.shape[1]), adelie.glm.multigaussian(Y)
-    settings = {"penalty": np.ones(p), "early_exit": False, "progress_bar": False}
-    coefs = adelie.grpnet(X, loss, lmda_path=lams / responses, **settings).betas
-    return coefs[:, np.arange(p * responses).reshape(p, responses).T.ravel()]
 
 
 def adelie_write_genotypes(calls, file):
@@ -159,12 +137,6 @@ def adelie_genotypes(covariates, file, y, family, lams):
         progress_bar=False,
         n_threads=2,
     ).betas
-
-
-def glmstar_joint(X, Y, lams):
-    control = FastNetControl(fdev=0, devmax=1, maxit=10**7)
-    coefs = MultiGaussNet(lambda_values=lams, standardize=False, control=control).fit(X, Y).coefs_
-    return coefs.swapaxes(1, 2).reshape(len(coefs), -1)
 
 
 def glmstar_cv(X, y, lams, labels):
@@ -241,49 +213,19 @@ def of_survey(name, problem, tighter):
     return [solver(problem, X, y.copy(), weights, tighter) for y in problem.Y.T][0]  # noqa: RUF015
 
 
-def _glmstar_of(problem, X, y, tighter):
-    kinds = {"binomial": LogNet, "multinomial": MultiClassNet, "poisson": FishNet, "cox": CoxNet}
-    control = FastNetControl(fdev=0, devmax=1, thresh=1e-7 * tighter, maxit=10**7)
-    settings = {"alpha": problem.l1_ratio, "standardize": False, "control": control}
-    model = kinds.get(problem.model, MultiGaussNet)(lambda_values=problem.lams, **settings)
-    if problem.model == "cox":
-        y = pd.DataFrame({"event": y[:, 0] + 1, "status": y[:, 1]})
-    coefs = np.atleast_3d(model.fit(X, y).coefs_).swapaxes(1, 2)
-    return coefs.reshape(len(coefs), -1), model.intercepts_
-
-
-def _adelie_of(problem, X, y, tighter):
-    glm, p, outputs, settings = adelie.glm, problem.p, problem.outputs, {}
-    if problem.model == "cox":
-        loss = glm.cox(np.full(len(y), -1.0), *y.T.copy(), tie_method="breslow")
-    elif problem.model == "joint":
-        loss, settings = glm.multigaussian(np.ascontiguousarray(y)), {"penalty": np.ones(p)}
-    elif problem.model == "groups":
-        loss, settings = glm.gaussian(y), {"groups": np.arange(0, p, problem.size)}
-    else:
-        loss = getattr(glm, problem.model)(y)
-    state = adelie.grpnet(
-        adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else np.asfortranarray(X),
-        loss,
-        lmda_path=problem.lams / outputs,
-        alpha=problem.l1_ratio,
-        intercept=problem.model != "cox",
-        tol=1e-7 * tighter,
-        early_exit=False,
-        progress_bar=False,
-        n_threads=2 if X.size > 3e6 else 1,
-        **settings,
-    )
-    return state.betas[:, np.arange(p * outputs).reshape(p, outputs).T.ravel()], state.intercepts
-
-
 def of_model_survey(name, problem, tighter):
     if name == "scikit-learn":
         return survey_models.estimator(linear_model, problem, tighter)
-    X, y, solver = problem.X, problem.y, _glmstar_of if name == "glmstar" else _adelie_of
+    X, y, model = problem.X, problem.y, problem.model
+    solver, settings = (
+        {"glmstar": glmstar_of, "adelie": adelie_of}[name],
+        (problem.lams, problem.l1_ratio, tighter),
+    )
+    if model == "groups":
+        model, settings = "gaussian", (*settings, problem.size)
     for train, test in survey_models.folds(problem) if problem.call == "cv" else ():
-        X[test] @ solver(problem, X[train], y[train], tighter)[0].reshape(-1, problem.p).T
-    return solver(problem, X, y, tighter)
+        X[test] @ solver(X[train], y[train], model, *settings)[0].reshape(-1, problem.p).T
+    return solver(X, y, model, *settings)
 
 
 def versions():

@@ -14,6 +14,8 @@ import time
 from multiprocessing.connection import Client
 from pathlib import Path
 
+import scipy.sparse
+
 _transfers = 0.0
 
 
@@ -58,6 +60,13 @@ def call(name, *arguments, limit=None):
         raise
     _transfers += time.perf_counter() - began - seconds
     return output
+
+
+def coefs_of(output):
+    """Those of a peer's coefficients and intercepts, or of fastreg's path or `cv`."""
+    if isinstance(output, tuple):
+        return scipy.sparse.csr_array(output[0])
+    return getattr(output, "path", output).coefs_sparse
 
 
 def __getattr__(name):

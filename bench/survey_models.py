@@ -19,6 +19,22 @@ ESTIMATORS = {
 COST = 3
 
 
+def outcomes(model, signals, rng):
+    """From signals of unit variance, one a column. A model of one output takes the first."""
+    signal, n = signals[:, 0], len(signals)
+    if model == "multinomial":
+        return np.argmax(3 * signals + rng.gumbel(size=signals.shape), axis=1)
+    if model == "binomial":
+        return 1.0 * (3 * signal + rng.logistic(size=n) > 0)
+    if model == "poisson":
+        return 1.0 * rng.poisson(np.exp(1 + 0.7 * signal))
+    if model == "cox":
+        death, censoring = rng.exponential(np.exp(-1.5 * signal)), rng.exponential(2, n)
+        return np.column_stack([np.minimum(death, censoring), death <= censoring])
+    Y = signals + rng.standard_normal(signals.shape) / 2
+    return ((Y - Y.mean(axis=0)) / Y.std(axis=0)).squeeze()
+
+
 @dataclass
 class Problem(survey.Problem):
     model: str
@@ -53,20 +69,11 @@ class Problem(survey.Problem):
 
     @cached_property
     def y(self):
-        rng, signals, signal = self._rng(5), self.signals, self.signals[:, 0]
-        if self.model == "multinomial":
-            classes = np.argmax(3 * signals + rng.gumbel(size=signals.shape), axis=1)
-            classes[: 5 * self.size] = np.arange(5 * self.size) % self.size
-            return rng.permutation(self.size)[classes]
-        if self.model == "binomial":
-            return 1.0 * (3 * signal + rng.logistic(size=self.n) > 0)
-        if self.model == "poisson":
-            return 1.0 * rng.poisson(np.exp(1 + 0.7 * signal))
-        if self.model == "cox":
-            death, censoring = rng.exponential(np.exp(-1.5 * signal)), rng.exponential(2, self.n)
-            return np.column_stack([np.minimum(death, censoring), death <= censoring])
-        Y = signals + rng.standard_normal(signals.shape) / 2
-        return ((Y - Y.mean(axis=0)) / Y.std(axis=0)).squeeze()
+        y = outcomes(self.model, self.signals, rng := self._rng(5))
+        if self.model != "multinomial":
+            return y
+        y[: 5 * self.size] = np.arange(5 * self.size) % self.size
+        return rng.permutation(self.size)[y]
 
     @cached_property
     def options(self):

@@ -7,7 +7,6 @@ import cases
 import numpy as np
 import peers
 import pytest
-import scipy.sparse
 from test_families import contenders
 
 import fastreg
@@ -22,19 +21,20 @@ COX = {"family": "cox", "ties": "breslow"}
 def problem(case, l1_ratio):
     """X, y and glmnet's grid, which takes ridge for an L1 share of a thousandth."""
     X = cases.standardized(case)[0]
-    y = cases.outcomes("cox", X) if case in cases.GENERATED else tuple(cases.raw(case)[1].T.copy())
+    y = cases.outcomes("cox", X) if case in cases.GENERATED else cases.raw(case)[1]
     first = fastreg.path(X, y, n_lams=1, **COX).lams[0]
     return X, y, first / (l1_ratio or 1e-3) * np.geomspace(1, 1e-2, 100)
 
 
 def excess_over_optimum(X, y, lams, l1_ratio):
     """A solver that stops early has an infinite one."""
-    (time, event), counts = y, np.unique(y[0][y[1] == 1], return_counts=True)[1]
+    time, event = y.T
+    counts = np.unique(time[event == 1], return_counts=True)[1]
     order = np.argsort(-time)
     last_at_risk = np.searchsorted(-time[order], -time[event == 1], "right") - 1
 
     def objectives(output):
-        W = scipy.sparse.csr_array(getattr(getattr(output, "path", output), "coefs_sparse", output))
+        W = peers.coefs_of(output)
         links = X @ W.T
         log_sums = np.logaddexp.accumulate(links[order])[last_at_risk]
         losses = np.sum(log_sums - links[event == 1], axis=0) - counts @ np.log(counts)
@@ -56,9 +56,9 @@ def test_cox_path(race, case, l1_ratio):
     X, y, lams = problem(case, l1_ratio)
     racing = contenders(fastreg.path, X, y, lams, l1_ratio=l1_ratio, **COX)
     if case in GLMSTAR or not l1_ratio:
-        racing["glmstar"] = partial(peers.glmstar_cox, X, y, lams, l1_ratio)
+        racing["glmstar"] = partial(peers.glmstar_of, X, y, "cox", lams, l1_ratio)
     if l1_ratio:  # its ridge takes seconds, or does not finish
-        racing["adelie"] = partial(peers.adelie_cox, X, y, lams, l1_ratio)
+        racing["adelie"] = partial(peers.adelie_of, X, y, "cox", lams, l1_ratio)
     job = {1.0: "Cox path", 0.5: "Cox elastic-net path", 0.0: "Cox ridge path"}[l1_ratio]
     race(job, case, racing, excess_over_optimum(X, y, lams, l1_ratio))
 
@@ -66,15 +66,15 @@ def test_cox_path(race, case, l1_ratio):
 @pytest.mark.parametrize("case", ["sorlie"], indirect=True)
 def test_cox_cv(race, case):
     X, y, lams = problem(case, 1.0)
-    labels = np.argsort(np.argsort(y[1], kind="stable")) % 10
+    labels = np.argsort(np.argsort(y[:, 1], kind="stable")) % 10
 
     def loop(peer):
         for train in labels != np.arange(10)[:, None]:
-            X @ peer(X.T[:, train].T, tuple(column[train] for column in y), lams, 1.0).T
-        return peer(X, y, lams, 1.0)
+            X @ peer(X.T[:, train].T, y[train], "cox", lams)[0].T
+        return peer(X, y, "cox", lams)
 
     racing = contenders(fastreg.cv, X, y, lams, folds=labels, **COX)
-    racing["adelie loop"] = partial(loop, peers.adelie_cox)  # glmstar does not finish four folds
+    racing["adelie loop"] = partial(loop, peers.adelie_of)  # glmstar does not finish four folds
     race("Cox 10-fold cv", case, racing, excess_over_optimum(X, y, lams, 1.0))
 
 
@@ -82,7 +82,7 @@ def test_cox_cv(race, case):
 def test_cox_growth(note, late):
     def costs(n):
         X = cases.generate(n, 100, seed=7)[0]
-        stop, event = cases.outcomes("cox", X)
+        stop, event = cases.outcomes("cox", X).T
         start = [stop * np.random.default_rng(0).random(n)] * late
         call = partial(fastreg.path, X, (*start, stop, event), family="cox")
         return cases.best_time(call), cases.peak_memory(call)

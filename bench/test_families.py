@@ -80,9 +80,9 @@ def race_paths(race, job, family, case, l1_ratio):
     lams = grid(X, Y, l1_ratio)
     racing = contenders(fastreg.path, X, y, lams, family=family, l1_ratio=l1_ratio)
     if (family, case) not in ENDLESS:
-        racing["glmstar"] = partial(peers.glmstar_family, X, y, family, lams, l1_ratio)
+        racing["glmstar"] = partial(peers.glmstar_of, X, y, family, lams, l1_ratio)
     if family != "multinomial":  # adelie's selects a column for all classes at once
-        racing["adelie"] = partial(peers.adelie_family, X, y, family, lams, l1_ratio)
+        racing["adelie"] = partial(peers.adelie_of, X, y, family, lams, l1_ratio)
     race(job, f"{family} {case}", racing, excess_over_optimum(X, Y, family, lams, l1_ratio))
 
 
@@ -116,6 +116,6 @@ def test_cv(race, family, case):
         return peer(X, y, family, lams, 1.0)
 
     racing = contenders(fastreg.cv, X, y, lams, family=family, folds=labels)
-    racing["glmstar loop"] = partial(loop, peers.glmstar_family)
+    racing["glmstar loop"] = partial(loop, peers.glmstar_of)
     excess = excess_over_optimum(X, Y, family, lams, 1.0)
     race("Classes and counts, 10-fold cv", f"{family} {case}", racing, excess)

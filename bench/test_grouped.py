@@ -7,7 +7,6 @@ import cases
 import numpy as np
 import peers
 import pytest
-import scipy.sparse
 from test_families import contenders
 
 import fastreg
@@ -32,7 +31,7 @@ def excess_over_optimum(X, Y, groups, lams):
         return residuals.var(axis=0).sum() / 2 + lam * np.sqrt(np.bincount(groups) * squares).sum()
 
     def objectives(output):
-        rows = scipy.sparse.csr_array(getattr(output, "coefs_sparse", output)).toarray()
+        rows = peers.coefs_of(output).toarray()
         return np.array(
             list(map(objective, rows.reshape(len(lams), Y.shape[1], -1), lams, strict=True))
         )
@@ -48,7 +47,7 @@ def excess_over_optimum(X, Y, groups, lams):
 def test_group_path(race, case):
     X, Y, groups, lams = problem(case, False)
     racing = contenders(fastreg.path, X, Y[:, 0], lams, feature_groups=groups)
-    racing["adelie"] = partial(peers.adelie_groups, X, Y[:, 0], lams, SIZE)
+    racing["adelie"] = partial(peers.adelie_of, X, Y[:, 0], "gaussian", lams, 1.0, 1, SIZE)
     race("Group path", case, racing, excess_over_optimum(X, Y, groups, lams))
 
 
@@ -56,8 +55,8 @@ def test_group_path(race, case):
 def test_joint_path(race, case):
     X, Y, groups, lams = problem(case, True)
     racing = contenders(fastreg.path, X, Y, lams, joint=True)
-    racing["glmstar"] = partial(peers.glmstar_joint, X, Y, lams)
-    racing["adelie"] = partial(peers.adelie_joint, X, Y, lams)
+    racing["glmstar"] = partial(peers.glmstar_of, X, Y, "joint", lams)
+    racing["adelie"] = partial(peers.adelie_of, X, Y, "joint", lams)
     race("Joint responses", case, racing, excess_over_optimum(X, Y, groups, lams))
 
 
@@ -67,5 +66,5 @@ def test_binomial_group_path(race, case):
     settings = {"family": "binomial", "feature_groups": np.arange(X.shape[1]) // SIZE}
     lams = fastreg.path(X, y, **settings).lams
     racing = contenders(fastreg.path, X, y, lams, **settings)
-    racing["adelie"] = partial(peers.adelie_groups, X, y, lams, SIZE, "binomial")
+    racing["adelie"] = partial(peers.adelie_of, X, y, "binomial", lams, 1.0, 1, SIZE)
     race("Binomial group path", case, racing)

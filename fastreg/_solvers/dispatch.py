@@ -116,10 +116,14 @@ class Solver:
         return self._follow_paths
 
     def _multinomial_fits(self, tasks: list[Task]) -> list[Solution]:
+        forms = standardise(self.problem, tasks)
+        if not any(map(has_many_violators, forms)):
+            return follow_paths(self.problem, forms)
+
         def solve(form: StandardForm) -> Solution:
             return iterate_or_follow(self.problem, form, has_many_violators(form))
 
-        return parallel_map(solve, standardise(self.problem, tasks), np.inf)
+        return parallel_map(solve, forms, np.inf)
 
     def _maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
         return [maximum_likelihood(self.problem, task, Solver) for task in tasks]

@@ -14,6 +14,8 @@ from ..linalg import REFINEMENTS, Span, rank_tolerance
 
 # Columns whose penalised scales differ by more than this need an SVD that is accurate for each.
 GRADED = 1e3
+# The plain one, several times faster, serves them too if the singular values span up to this.
+PLAIN_CONDITION = 1e7
 
 
 class Models(NamedTuple):
@@ -57,8 +59,8 @@ def interpolative(rows: Array) -> tuple[Array, Array]:
     return unit[pivots[:rank]], mixtures * peaks
 
 
-def is_graded(scales: Array) -> bool:
-    return bool(scales.size and scales.max() > GRADED * scales.min())
+def is_graded(scales: Array, spread: float = GRADED) -> bool:
+    return bool(scales.size and scales.max() > spread * scales.min())
 
 
 def svd_rounding(shape: tuple[int, ...]) -> float:
@@ -69,12 +71,13 @@ def svd_rounding(shape: tuple[int, ...]) -> float:
 def ranked_svd(unit: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The SVD of unit * scales, less the directions that are only the rounding of unit columns."""
     tolerance = rank_tolerance(unit.shape)
-    if not is_graded(scales):
+    if not is_graded(scales, PLAIN_CONDITION):
         U, values, Vt = np.linalg.svd(unit * scales, full_matrices=False)
         # A direction's rounding is that of the columns which it combines, or the SVD's own.
         noise = tolerance * np.sqrt(Vt**2 @ scales**2)
         kept = values > np.maximum(noise, svd_rounding(unit.shape) * values.max(initial=0.0))
-        return U[:, kept], values[kept], Vt[kept].T
+        if not is_graded(scales) or not is_graded(values, PLAIN_CONDITION):
+            return U[:, kept], values[kept], Vt[kept].T
     # The rank is decided before scaling, so that a large column's rounding hides no small one.
     Q, R, pivots = scipy.linalg.qr(unit, mode="economic", pivoting=True)
     rank = int(np.sum(np.abs(R.diagonal()) > tolerance))

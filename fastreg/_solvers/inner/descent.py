@@ -102,10 +102,13 @@ class DescentSolver(StepwiseSolver):
             entries = int(self._lengths[metric.cycled].sum()) + len(held)
             most = min(max(int(WORK_BUDGET / entries / 4), 2 * DEPTH), PATIENCE)
             most = min(most, (sweeps - used + 1) // 2)  # so that another method can have a turn
-            most = most if used or self._predictor.has_line else min(most, SCOUTING)
+            scouts = not (used or self._predictor.has_line) and most >= SCOUTING
+            most = SCOUTING if scouts else most
             start = metric.residual(residual, held)
             before = coefs
-            cycles, coefs, held, dual = self._descend(before, start, lam, tol, allowed, most)
+            cycles, coefs, held, dual = self._descend(
+                before, start, lam, tol, allowed, most, scouts
+            )
             used += cycles
             step["sweeps"] += cycles
             sub.move_to(coefs)
@@ -143,7 +146,14 @@ class DescentSolver(StepwiseSolver):
         return c["id"][np.union1d(*(np.argsort(rank)[:CRAWLERS] for rank in ranks))]
 
     def _descend(
-        self, coefs: Array, start: Array, lam: float, tol: float, allowed: float, most: int
+        self,
+        coefs: Array,
+        start: Array,
+        lam: float,
+        tol: float,
+        allowed: float,
+        most: int,
+        scouts: bool,
     ) -> tuple[int, Array, Array, Array]:
         """Improve `coefs` on the preconditioned problem, until its gap should be within `allowed`.
 
@@ -164,7 +174,7 @@ class DescentSolver(StepwiseSolver):
             checkpoint()
             dual = residuals[0].copy()
             gap, pushed = 0.0, np.empty(count, np.int64)
-            if self._lasso and not cycles == most == SCOUTING:  # scouting needs no proof
+            if self._lasso and not (scouts and cycles == most):  # scouting needs no proof
                 gap = project_dual(packed, iterates[0], lam, MARGIN * tol, dual, pushed)
             effort.attempts += 1
             if gap <= allowed or cycles >= most or effort.attempts % CHECKED_ATTEMPTS == 0:
