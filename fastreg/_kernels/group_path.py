@@ -57,6 +57,9 @@ PRODUCT_COST, ENTRY_COST = 0.3, 15.0
 GRADIENT_PASSES = 3.0
 # The models that a path takes for each lam, and the largest matrix that one may have.
 MODELS_PER_LAM, LARGEST_MODEL = 0.3, 6000
+# A step in which lam falls by more than this ratio takes so many. That favours conjugate gradients
+# only if the L2 term has this share of a column's curvature: else they slow down on long steps too.
+LONG_STEP, MODELS_PER_LONG_STEP, DAMPED = 0.8, 2.0, 0.1
 
 
 @pruned
@@ -174,9 +177,15 @@ def choose_method(active: Any, model: Any, loss: Any) -> None:
     units = columns if state.responses > 1 else state.n_groups
     fits = larger(units, side if by_rows else columns) <= LARGEST_MODEL
 
-    as_gradient_steps = (MODELS_PER_LAM * renewal + EXACT_TURNS * turn) / (
-        GRADIENT_PASSES * passing
+    is_long, last = (
+        state.lam < LONG_STEP * state.earlier_lam,
+        active.entries[larger(columns * state.responses - 1, 0)],
     )
+    is_damped = (
+        columns > 0 and state.lam * last.l2 > DAMPED * state.curvature * last.norm * last.norm
+    )
+    models = MODELS_PER_LONG_STEP if is_long and is_damped else MODELS_PER_LAM
+    as_gradient_steps = (models * renewal + EXACT_TURNS * turn) / (GRADIENT_PASSES * passing)
     if state.uses_cg and (state.turns > 2.0 * as_gradient_steps or state.stalls > NEWTON_STALLS):
         state.patience = 2.0 * larger(1.0 * state.turns, as_gradient_steps)
     uses_cg = not fits or (as_gradient_steps > state.patience and not state.exact)

@@ -6,6 +6,8 @@ the intercepts solved exactly, the gap is at most the sum of g^2 / (2 lam l2) ov
 least subgradient g.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -31,6 +33,12 @@ MANY = 0.3
 SOME_L1, PATIENCE = 0.6, 300
 
 
+class Model(NamedTuple):
+    coefs: Array
+    fitted: Array  # the predictors, without the intercepts
+    intercepts: Array
+
+
 class TruncatedNewton:
     """Coefficients have shape (p, K). The columns are centred, and all are penalised."""
 
@@ -44,21 +52,24 @@ class TruncatedNewton:
         self._l1 = l1_ratio * np.where(self._usable, l1[:, None], 0.0)
         self._l2 = (1 - l1_ratio) * np.where(self._usable, l2[:, None], 1.0)
         self._most_sweeps = min(problem.max_iter, PATIENCE) if l1_ratio else problem.max_iter
-        self._coefs = np.zeros((form.p, form.outputs))
         # NumPy sums over the classes many times faster if each one's values lie together.
-        self._fitted = np.zeros((len(form.root), form.outputs), order="F")
-        self._intercepts = form.intercept
+        fitted = np.zeros((len(form.root), form.outputs), order="F")
+        self._model = Model(np.zeros((form.p, form.outputs)), fitted, form.intercept)
 
     def solve(self, lams: Array) -> Solution | None:
         """None if the columns are too ill-conditioned for this method."""
-        size = (len(lams) + 10) * self._coefs.size
+        before, falls = self._model, -np.diff(np.log(lams))
+        size = (len(lams) + 12) * before.coefs.size
         require_memory(size, f"A path of {len(lams):,} models", "Use fewer lams.")
-        values, models = np.empty((len(lams), *self._coefs.T.shape)), []
+        values, models = np.empty((len(lams), *before.coefs.T.shape)), []
         for k, lam in enumerate(lams):
-            if (model := self._minimise(lam)) is None:
+            last = self._model
+            if k > 1 and falls[k - 2]:
+                self._extrapolate(lam, before, min(falls[k - 1] / falls[k - 2], 2.0))
+            if (measures := self._minimise(lam)) is None:
                 return None
-            values[k] = self._coefs.T
-            models.append((self._intercepts, *model))
+            values[k], before = self._model.coefs.T, last
+            models.append((self._model.intercepts, *measures))
             checkpoint(1)
         (intercepts, *rest), form = map(np.array, zip(*models, strict=True)), self._form
         deviances, gaps, sweeps = (field[:, None] for field in rest)
@@ -68,19 +79,27 @@ class TruncatedNewton:
             lams, coefs, intercepts, deviances, gaps, sweeps, origin[: form.p], scales[: form.p]
         )
 
+    def _extrapolate(self, lam: float, before: Model, ahead: float) -> None:
+        """Go on along the line through the last two solutions, if that gains."""
+        pairs = zip(before, self._model, strict=True)
+        line = Model(*(new + ahead * (new - old) for old, new in pairs))
+        self._model = min(self._model, line, key=lambda model: self._objective(lam, model)[0])
+
     def _minimise(self, lam: float) -> tuple[float, float, int] | None:
         """The deviance, the gap and the iterations taken."""
         loss, tol, penalty, self._sweeps = self._loss, self._problem.tol, lam * self._l2, 0
         floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
         for turn in range(NEWTON_STEPS + 1):
+            coefs, fitted, intercepts = self._model
             if loss.has_intercepts:
-                self._intercepts = loss.best_intercepts(self._rows, self._fitted, self._intercepts)
-            at = loss.derivatives(self._rows, predictors := self._fitted + self._intercepts)
-            downhill = self._correlate(residuals := at.residuals) - penalty * self._coefs
+                intercepts = loss.best_intercepts(self._rows, fitted, intercepts)
+                self._model = Model(coefs, fitted, intercepts)
+            at = loss.derivatives(self._rows, fitted + intercepts)
+            downhill = self._correlate(residuals := at.residuals) - penalty * coefs
             held = np.clip(downhill, -lam * self._l1, lam * self._l1)
-            downhill -= np.where(self._coefs, lam * self._l1 * np.sign(self._coefs), held)
-            exact = np.count_nonzero(self._coefs) <= EXACT_SUPPORT
-            objective, deviance = self._objective(lam, self._coefs, predictors)
+            downhill -= np.where(coefs, lam * self._l1 * np.sign(coefs), held)
+            exact = np.count_nonzero(coefs) <= EXACT_SUPPORT
+            objective, deviance = self._objective(lam, self._model)
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
             solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
             is_spent = self._sweeps >= self._most_sweeps
@@ -97,13 +116,13 @@ class TruncatedNewton:
         return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
 
     def _step(self, lam: float, at: Derivatives, downhill: Array, objective: float) -> bool:
-        shape, penalty = downhill.shape, lam * self._l2
+        (coefs, fitted, intercepts), shape, penalty = self._model, downhill.shape, lam * self._l2
         inverse = np.linalg.pinv(
             at.of_intercepts * self._loss.has_intercepts, 1e-13, hermitian=True
         )
         # All classes have one scale, so that the coefficients keep summing to zero over them.
         diagonal = self._form.columns.norms[: shape[0], None] ** 2 * at.curvature
-        signs = np.sign(np.where(self._coefs, self._coefs, downhill))
+        signs = np.sign(np.where(coefs, coefs, downhill))
         scale = ((signs != 0) | (self._l1 == 0)) / np.sqrt(penalty + DIAGONAL * diagonal)
 
         def moves_of(direction: Array) -> tuple[Array, Array]:
@@ -123,17 +142,18 @@ class TruncatedNewton:
         solved = cg(hessian, (scale * downhill).ravel(), rtol=FORCING, maxiter=most)[0]
         for share in 0.5 ** np.arange(HALVINGS):
             step = share * scale * solved.reshape(shape)
-            step = np.where(self._l1 * signs * (self._coefs + step) < 0, -self._coefs, step)
-            coefs, (moves, shifts) = self._coefs + step, moves_of(step)
-            fitted, intercepts = self._fitted + moves, self._intercepts + shifts
-            if self._objective(lam, coefs, fitted + intercepts)[0] <= objective * (1 + 1e-14):
-                self._coefs, self._fitted, self._intercepts = coefs, fitted, intercepts
+            step = np.where(self._l1 * signs * (coefs + step) < 0, -coefs, step)
+            moves, shifts = moves_of(step)
+            trial = Model(coefs + step, fitted + moves, intercepts + shifts)
+            if self._objective(lam, trial)[0] <= objective * (1 + 1e-14):
+                self._model = trial
                 return True
         return False
 
-    def _objective(self, lam: float, coefs: Array, predictors: Array) -> tuple[float, float]:
+    def _objective(self, lam: float, model: Model) -> tuple[float, float]:
         """With the deviance."""
-        deviance = self._loss.mean_deviances(self._rows, predictors[:, None]).item()
+        coefs, fitted, intercepts = model
+        deviance = self._loss.mean_deviances(self._rows, (fitted + intercepts)[:, None]).item()
         penalty = np.sum(self._l1 * np.abs(coefs) + self._l2 / 2 * coefs**2)
         return deviance / 2 + lam * float(penalty), deviance
 
