@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr, svds
@@ -89,19 +90,29 @@ class IterativeRidge(WideColumns):
     """Works with A, the columns off the unpenalised ones and divided by sqrt(l2)."""
 
     @cached_property
-    def _operator(self) -> LinearOperator:
+    def _operands(self) -> tuple[Any, Any, Array]:
         # Products are twice as fast along the longer lines: each costs a mispredicted branch.
         stored = self._stored.tocsc() if len(self._squares) > len(self._live) else self._stored
-        transposed, scale = stored.T, np.sqrt(self._inverse_l2)
+        return stored, stored.T, np.sqrt(self._inverse_l2)
 
-        def forward(x: Array) -> Array:
-            checkpoint()
-            return self._free.remove(transposed @ (x.T * scale).T)
+    def _times(self, x: Array) -> Array:
+        checkpoint()
+        _, matrix, scale = self._operands
+        return self._free.remove(matrix @ (x.T * scale).T)
 
-        def backward(r: Array) -> Array:
-            return ((stored @ self._free.remove(r)).T * scale).T
+    def _transposed_times(self, r: Array) -> Array:
+        transposed, _, scale = self._operands
+        return ((transposed @ self._free.remove(r)).T * scale).T
 
-        return LinearOperator(transposed.shape, forward, backward, forward, float, backward)
+    @property
+    def _operator(self) -> LinearOperator:
+        """For SciPy's solvers. Its checks would double the time of a small iteration."""
+        shape, forward, backward = (
+            (len(self._live), len(self._squares)),
+            self._times,
+            self._transposed_times,
+        )
+        return LinearOperator(shape, forward, backward, forward, float, backward)
 
     def extremes(self) -> tuple[float, float]:
         """Stand-ins for the ends of the spectrum, from the columns' sizes and a few products."""
@@ -159,21 +170,35 @@ class IterativeRidge(WideColumns):
         return Models(coefs, rss, gaps, n_iter)
 
     def _ridge(self, b: Array, lams: Array) -> Models:
-        A, tol, most = self._operator, MARGIN * self._problem.tol, self._problem.max_iter
-        if A.shape[0] < A.shape[1]:
+        tol, most = MARGIN * self._problem.tol, self._problem.max_iter
+        times, transposed_times = self._times, self._transposed_times
+        if len(b) < len(self._squares):
             # Scaling the rows would spread out the many eigenvalues near lam, and slow it down.
-            a, counts = shifted_cg((A @ A.H).dot, b, lams, lambda lam, gain: tol * lam * gain, most)
-            x = A.H @ a.T
-            residuals = b - (A @ x).T
+            a, counts = shifted_cg(
+                lambda r: times(transposed_times(r)),
+                b,
+                lams,
+                lambda lam, gain: tol * lam * gain,
+                most,
+            )
+            x = transposed_times(a.T)
+            residuals = b - times(x).T
             gaps = np.sum((residuals - lams[:, None] * a) ** 2, axis=1) / 2
             return Models(x.T, np.sum(residuals**2, axis=1), gaps, counts)
 
         def allowed(lam: Array, gain: Array) -> Array:
             return tol * lam * np.maximum(b @ b - gain, GAP_FLOOR * (b @ b))
 
-        x, counts = scaled_cg((A.H @ A).dot, self._squares, A.H @ b, lams, allowed, most)
-        residuals = b - (A @ x.T).T
-        errors = (A.H @ residuals.T).T - lams[:, None] * x
+        x, counts = scaled_cg(
+            lambda w: transposed_times(times(w)),
+            self._squares,
+            transposed_times(b),
+            lams,
+            allowed,
+            most,
+        )
+        residuals = b - times(x.T).T
+        errors = transposed_times(residuals.T).T - lams[:, None] * x
         return Models(x, np.sum(residuals**2, axis=1), np.sum(errors**2, axis=1) / 2 / lams, counts)
 
     def _least_squares(self, b: Array) -> Models:

@@ -22,6 +22,8 @@ LARGEST_FACTOR = 4000
 GRAM_ROWS, LEAST_GRAM = 1.2, 100
 # It stays so for this much longer while it must be solved exactly, which takes the dual more steps.
 EXACT_STRETCH = 1.25
+# On up to this many sparse columns, the lasso's factor is cheaper than the proofs of descent.
+FEW_SPARSE_COLUMNS = 1100
 # Each time that descent hands a support back, the covariance method may take this much more.
 HYSTERESIS = 1.25
 # A warm start whose terms add up to more than this multiple of y would leave its rounding behind.
@@ -31,9 +33,9 @@ LARGEST_START = 1e4
 class InnerSolvers:
     """One path's current inner solver, for least squares on n rows."""
 
-    def __init__(self, n: int, has_l2: bool, sparse: bool, noise: float) -> None:
+    def __init__(self, n: int, has_l2: bool, may_descend: bool, noise: float) -> None:
         self._n, self._has_l2, self._noise, self._deflates = n, has_l2, noise, True
-        self._prefers_descent = sparse and n > EXACT_SUPPORT
+        self._prefers_descent = may_descend and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
         stretched = min(EXACT_STRETCH * GRAM_ROWS * n, EXACT_SUPPORT)

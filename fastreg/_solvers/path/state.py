@@ -10,7 +10,7 @@ from ..._kernels.block import COLUMN
 from ..._kernels.gap import Batch, rounding_level
 from ..._model import Coefs, Likelihood, Problem, Solution, WarmStart
 from ..._runtime import Array, checkpoint
-from ..inner.choice import InnerSolvers
+from ..inner.choice import FEW_SPARSE_COLUMNS, InnerSolvers
 from ..inner.likelihood import LikelihoodSolvers
 from ..inner.subproblem import enlarged, gather
 from ..standard_form import StandardForm
@@ -247,7 +247,8 @@ def _inner_solvers(
     if isinstance(form.task.loss, Likelihood):
         return LikelihoodSolvers(problem, form, noise)
     has_l2 = form.task.penalty.l1_ratio < 1
-    return InnerSolvers(len(form.root), has_l2, problem.design.sparse, noise)
+    may_descend = problem.design.sparse and (has_l2 or form.p > FEW_SPARSE_COLUMNS)
+    return InnerSolvers(len(form.root), has_l2, may_descend, noise)
 
 
 def _make_workspace(form: StandardForm) -> workspace.Workspace:
