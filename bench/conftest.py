@@ -22,7 +22,7 @@ _rows = {}
 
 def pytest_addoption(parser):
     parser.addoption("--page", action="store_true", help="rewrite docs/benchmarks.md")
-    parser.addoption("--seed", type=int, default=5, help="of the survey's problems")
+    parser.addoption("--seed", type=int, default=41, help="of the survey's problems")
 
 
 @pytest.fixture

@@ -91,6 +91,16 @@ def test_one_elastic_net_of_many_classes(option, share, store, monkeypatch):
     assert oracle.violation(fit) < (1e-8 if share > 0.1 else 0.1)
 
 
+@each_family
+def test_conjugate_gradients_follow_an_uneven_ridge_grid(family, store, monkeypatch):
+    X, y = raw(family, 150, 20)
+    lams = np.cumprod(np.resize([0.999, 0.3, 0.9, 0.9], 24))
+    monkeypatch.setattr("fastreg._solvers.surrogates.LARGEST_COPY", 0)
+    monkeypatch.delattr("fastreg._solvers.truncated_newton.follow_paths")
+    settings = {"family": family, "l1_ratio": 0.0}
+    assert_optimal(X, y, fastreg.path(store(X), y, lams, **settings), 1e-7, **settings)
+
+
 def test_a_path_takes_over_where_conjugate_gradients_run_out():
     X = gaussian(600, 120, correlation=0)[0]
     y, settings = draw("multinomial", X, classes=6), {"family": "multinomial", "l1_ratio": 0.5}

@@ -144,3 +144,11 @@ def test_a_path_with_little_l1_is_the_same_in_two_sections(monkeypatch):
     path = fastreg.path(X, y, l1_ratio=0.05)
     assert len(path) == 100 and (np.diff(path.lams) < 0).all()
     assert_optimal(X, y, path, l1_ratio=0.05)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_teams_of_tasks_give_each_response_its_own_path(order):
+    X = np.asarray(gaussian(50, 2500)[0], order=order)
+    Y = X[:, :5] + X[:, 5:10] ** 2
+    for y, path in zip(Y.T, fastreg.path_each(X, Y, n_lams=10, n_threads=2), strict=True):
+        assert_optimal(X, y, path)

@@ -75,10 +75,11 @@ def exact_ridge(X, y, lam):
     return system[:, -1].astype(float)
 
 
+@pytest.mark.parametrize("decades", [2, 3, 5, 12])  # either way; the first two take the plain SVD
 @pytest.mark.parametrize("shape", [(8, 14), (30, 8)])
-def test_columns_of_any_scale_keep_their_digits(shape):
+def test_columns_of_any_scale_keep_their_digits(shape, decades):
     X, y = gaussian(*shape)
-    scales = np.random.default_rng(0).permutation(np.logspace(-12, 12, shape[1]))
+    scales = np.random.default_rng(0).permutation(np.logspace(-decades, decades, shape[1]))
     X, lams = X * scales, [1e10, 1.0, 1e-10]
     for model in fastreg.path(X, y, lams, l1_ratio=0, fit_intercept=False):
         expected = exact_ridge(X, y, model.lam)

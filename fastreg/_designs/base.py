@@ -52,7 +52,9 @@ class Operator(NamedTuple):
     shift: Array
 
     def times(self, coefs: Array) -> Array:
-        return self.multiply(coefs) - self.shift @ coefs
+        products = self.multiply(coefs)
+        products -= self.shift @ coefs
+        return products
 
     def transposed_times(self, vectors: Array) -> Array:
         """For (n, K) vectors."""

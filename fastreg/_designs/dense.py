@@ -172,8 +172,14 @@ class DenseDesign(Design):
         if X.dtype != float or self._gaps or (np.abs(means) > UNCENTRED * deviations).any():
             return super().operator(means, deviations)
         bands = split(len(X), 2 * (1 + int(work / PIECE_WORK)))
+
+        def multiply(coefs: Array) -> Array:
+            out = np.empty((coefs.shape[1], len(X)))  # each output's values lie together
+            parallel_map(lambda at: np.matmul(coefs.T, X[at].T, out=out[:, at]), bands, work)
+            return out.T
+
         return Operator(
-            lambda coefs: np.vstack(parallel_map(lambda band: X[band] @ coefs, bands, work)),
+            multiply,
             lambda lines: np.sum(
                 parallel_map(lambda at: lines[:, at] @ X[at], bands, work), axis=0
             ),

@@ -116,8 +116,10 @@ class RowLikelihood(Likelihood):
         vectors = np.empty((4, y.size))
         return LossPoint(state, rows.root, rows.inverse_root, y, offset.ravel(), *vectors)
 
-    def best_intercepts(self, rows: Rows, fitted: Array, intercepts: Array) -> Array:
-        """Those that go with these (n, K) predictors, by Newton's method from a guess."""
+    def best_intercepts(
+        self, rows: Rows, fitted: Array, intercepts: Array
+    ) -> tuple[Array, Derivatives]:
+        """Those that go with these (n, K) predictors, from a guess, and the derivatives there."""
         for _ in range(NEWTON_STEPS):
             at = self.derivatives(rows, fitted + intercepts)
             hessian = at.of_intercepts + 1e-300 * np.eye(len(intercepts))
@@ -127,7 +129,7 @@ class RowLikelihood(Likelihood):
             intercepts = intercepts + step * (np.log1p(length) / length if length else 0.0)
             if length < LAST_STEP:
                 break
-        return intercepts
+        return intercepts, at._replace(residuals=at.residuals - at.times_hessian(step[None]))
 
     def _fit_null(self, rows: Rows) -> NullModel:
         """Of several intercepts, the last is zero: only their differences matter."""
@@ -139,8 +141,8 @@ class RowLikelihood(Likelihood):
             # From below, the first step is exact for counts.
             offset = self.offset[:, rows.weights > 0]
             intercepts -= offset.mean(axis=1) if family.has_classes else offset.max()
-            intercepts = self.best_intercepts(rows, np.zeros((1, 1)), intercepts)
-            hessian = self.derivatives(rows, intercepts[None]).of_intercepts
+            intercepts, at = self.best_intercepts(rows, np.zeros((1, 1)), intercepts)
+            hessian = at.of_intercepts
         if len(target) > 1:
             intercepts = intercepts - intercepts[-1]
         deviance = self.mean_deviances(rows, intercepts[None, None])

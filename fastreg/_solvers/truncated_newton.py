@@ -15,6 +15,7 @@ from .._kernels.active_set import EXACT_SUPPORT
 from .._kernels.gap import GAP_FLOOR
 from .._kernels.newton import PRECISION
 from .._model import Coefs, Derivatives, Problem, Solution
+from .._model.likelihood import LAST_STEP
 from .._runtime import Array, checkpoint, require_memory
 from .path.driver import follow_paths
 from .standard_form import StandardForm
@@ -37,6 +38,7 @@ class Model(NamedTuple):
     coefs: Array
     fitted: Array  # the predictors, without the intercepts
     intercepts: Array
+    deviance: float
 
 
 class TruncatedNewton:
@@ -54,7 +56,7 @@ class TruncatedNewton:
         self._most_sweeps = min(problem.max_iter, PATIENCE) if l1_ratio else problem.max_iter
         # NumPy sums over the classes many times faster if each one's values lie together.
         fitted = np.zeros((len(form.root), form.outputs), order="F")
-        self._model = Model(np.zeros((form.p, form.outputs)), fitted, form.intercept)
+        self._model = self._evaluated(np.zeros((form.p, form.outputs)), fitted, form.intercept)
 
     def solve(self, lams: Array) -> Solution | None:
         """None if the columns are too ill-conditioned for this method."""
@@ -81,33 +83,42 @@ class TruncatedNewton:
 
     def _extrapolate(self, lam: float, before: Model, ahead: float) -> None:
         """Go on along the line through the last two solutions, if that gains."""
-        pairs = zip(before, self._model, strict=True)
-        line = Model(*(new + ahead * (new - old) for old, new in pairs))
-        self._model = min(self._model, line, key=lambda model: self._objective(lam, model)[0])
+        pairs = zip(before[:3], self._model[:3], strict=True)
+        line = self._evaluated(*(new + ahead * (new - old) for old, new in pairs))
+        self._model = min(self._model, line, key=lambda model: self._objective(lam, model))
 
     def _minimise(self, lam: float) -> tuple[float, float, int] | None:
         """The deviance, the gap and the iterations taken."""
-        loss, tol, penalty, self._sweeps = self._loss, self._problem.tol, lam * self._l2, 0
-        floor = GAP_FLOOR * loss.null_deviance(self._rows)[0] / 2
+        tol, penalty, self._sweeps = self._problem.tol, lam * self._l2, 0
+        floor = GAP_FLOOR * self._loss.null_deviance(self._rows)[0] / 2
         for turn in range(NEWTON_STEPS + 1):
-            coefs, fitted, intercepts = self._model
-            if loss.has_intercepts:
-                intercepts = loss.best_intercepts(self._rows, fitted, intercepts)
-                self._model = Model(coefs, fitted, intercepts)
-            at = loss.derivatives(self._rows, fitted + intercepts)
-            downhill = self._correlate(residuals := at.residuals) - penalty * coefs
+            at, coefs = self._solve_intercepts(), self._model.coefs
+            downhill = self._correlate(at.residuals) - penalty * coefs
             held = np.clip(downhill, -lam * self._l1, lam * self._l1)
             downhill -= np.where(coefs, lam * self._l1 * np.sign(coefs), held)
-            exact = np.count_nonzero(coefs) <= EXACT_SUPPORT
-            objective, deviance = self._objective(lam, self._model)
+            exact, objective = (
+                np.count_nonzero(coefs) <= EXACT_SUPPORT,
+                self._objective(lam, self._model),
+            )
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
-            solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, residuals))
+            solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, at.residuals))
             is_spent = self._sweeps >= self._most_sweeps
             if solved or (is_spent and not self._l1.any()):
-                return deviance, min(gap, 1.0), self._sweeps
+                return self._model.deviance, min(gap, 1.0), self._sweeps
             if is_spent or turn == NEWTON_STEPS or not self._step(lam, at, downhill, objective):
                 break
-        return (deviance, gap, self._sweeps) if gap <= tol and not exact else None
+        return (self._model.deviance, gap, self._sweeps) if gap <= tol and not exact else None
+
+    def _solve_intercepts(self) -> Derivatives:
+        """Returns the derivatives there."""
+        coefs, fitted, guess, deviance = self._model
+        if not self._loss.has_intercepts:
+            return self._loss.derivatives(self._rows, fitted + guess)
+        intercepts, at = self._loss.best_intercepts(self._rows, fitted, guess)
+        self._model = Model(coefs, fitted, intercepts, deviance)
+        if np.abs(intercepts - guess).max() > LAST_STEP:  # else the deviance changes by rounding
+            self._model = self._evaluated(coefs, fitted, intercepts)
+        return at
 
     def _is_exact(self, downhill: Array, residuals: Array) -> bool:
         """Whether each gradient is under PRECISION / 100 of |column| |residual|."""
@@ -116,7 +127,7 @@ class TruncatedNewton:
         return bool((np.abs(downhill) <= 0.01 * PRECISION * most).all())
 
     def _step(self, lam: float, at: Derivatives, downhill: Array, objective: float) -> bool:
-        (coefs, fitted, intercepts), shape, penalty = self._model, downhill.shape, lam * self._l2
+        (coefs, fitted, intercepts, _), shape, penalty = self._model, downhill.shape, lam * self._l2
         inverse = np.linalg.pinv(
             at.of_intercepts * self._loss.has_intercepts, 1e-13, hermitian=True
         )
@@ -144,18 +155,19 @@ class TruncatedNewton:
             step = share * scale * solved.reshape(shape)
             step = np.where(self._l1 * signs * (coefs + step) < 0, -coefs, step)
             moves, shifts = moves_of(step)
-            trial = Model(coefs + step, fitted + moves, intercepts + shifts)
-            if self._objective(lam, trial)[0] <= objective * (1 + 1e-14):
+            trial = self._evaluated(coefs + step, fitted + moves, intercepts + shifts)
+            if self._objective(lam, trial) <= objective * (1 + 1e-14):
                 self._model = trial
                 return True
         return False
 
-    def _objective(self, lam: float, model: Model) -> tuple[float, float]:
-        """With the deviance."""
-        coefs, fitted, intercepts = model
+    def _evaluated(self, coefs: Array, fitted: Array, intercepts: Array) -> Model:
         deviance = self._loss.mean_deviances(self._rows, (fitted + intercepts)[:, None]).item()
-        penalty = np.sum(self._l1 * np.abs(coefs) + self._l2 / 2 * coefs**2)
-        return deviance / 2 + lam * float(penalty), deviance
+        return Model(coefs, fitted, intercepts, deviance)
+
+    def _objective(self, lam: float, model: Model) -> float:
+        penalty = np.sum(self._l1 * np.abs(model.coefs) + self._l2 / 2 * model.coefs**2)
+        return model.deviance / 2 + lam * float(penalty)
 
     def _correlate(self, residuals: Array) -> Array:
         return self._X.transposed_times(self._weights * residuals) * self._usable
