@@ -89,16 +89,13 @@ def products(
     for k in range((stop - start + 2) // 3):
         k0, k1, k2 = three_apart(k, start, stop)
         j0, j1, j2 = chosen[k0], chosen[k1], chosen[k2]
-        three, centers = (
-            (columns[j0], columns[j1], columns[j2]),
-            (center[k0], center[k1], center[k2]),
-        )
+        three = columns[j0], columns[j1], columns[j2]
+        centers = center[k0], center[k1], center[k2]
         own = stand_in(gaps, j0), stand_in(gaps, j1), stand_in(gaps, j2)
         for first in range(0, count, 4):
             a, b, c, d = four_from(first, count)
-            sums = three_by_four(
-                three, own, centers, (vectors[a], vectors[b], vectors[c], vectors[d]), n
-            )
+            four = vectors[a], vectors[b], vectors[c], vectors[d]
+            sums = three_by_four(three, own, centers, four, n)
             out[a, k0], out[b, k0], out[c, k0], out[d, k0] = sums[0]
             out[a, k1], out[b, k1], out[c, k1], out[d, k1] = sums[1]
             out[a, k2], out[b, k2], out[c, k2], out[d, k2] = sums[2]

@@ -32,23 +32,15 @@ def products(
     for j in range((count + 2) // 3):
         j0, j1, j2 = three_apart(j, 0, count)
         rows = matrix[j0 * stride :], matrix[j1 * stride :], matrix[j2 * stride :]
+        first, second, third = out[j0 * width :], out[j1 * width :], out[j2 * width :]
         for k in range(0, width, 4):
             a, b, c, d = four_from(k, width)
-            four = (
-                vectors[a * length :],
-                vectors[b * length :],
-                vectors[c * length :],
-                vectors[d * length :],
-            )
-            first, second, third = three_by_four(
-                rows, (None, None, None), (0.0, 0.0, 0.0), four, length
-            )
-            for own, sums in (
-                (out[j0 * width :], first),
-                (out[j1 * width :], second),
-                (out[j2 * width :], third),
-            ):
-                own[a], own[b], own[c], own[d] = sums
+            s, t = vectors[a * length :], vectors[b * length :]
+            u, v = vectors[c * length :], vectors[d * length :]
+            sums = three_by_four(rows, (None, None, None), (0.0, 0.0, 0.0), (s, t, u, v), length)
+            first[a], first[b], first[c], first[d] = sums[0]
+            second[a], second[b], second[c], second[d] = sums[1]
+            third[a], third[b], third[c], third[d] = sums[2]
 
 
 @inlined
@@ -58,6 +50,7 @@ def mixed(weights: tuple, values: tuple) -> float:
 
 @inlined
 def weights_at(weights: Array, places: tuple, k: int, times: tuple) -> tuple:
+    """Three rows' weights for vector k."""
     first, second, third = places
     return (
         times[0] * weights[first + k],
@@ -90,10 +83,8 @@ def add_mixtures(
         once = times, times * (j + third < count), times * (j + 2 * third < count)
         for k in range(0, width - 3, 4):
             a, b = weights_at(weights, places, k, once), weights_at(weights, places, k + 1, once)
-            c, d = (
-                weights_at(weights, places, k + 2, once),
-                weights_at(weights, places, k + 3, once),
-            )
+            c = weights_at(weights, places, k + 2, once)
+            d = weights_at(weights, places, k + 3, once)
             s, t = out[k * length :], out[(k + 1) * length :]
             u, v = out[(k + 2) * length :], out[(k + 3) * length :]
             for i in range(np.uint64(length)):

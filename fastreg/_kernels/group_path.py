@@ -57,9 +57,10 @@ PRODUCT_COST, ENTRY_COST = 0.3, 15.0
 GRADIENT_PASSES = 3.0
 # The models that a path takes for each lam, and the largest matrix that one may have.
 MODELS_PER_LAM, LARGEST_MODEL = 0.3, 6000
-# A step in which lam falls by more than this ratio takes so many. That favours conjugate gradients
-# only if the L2 term has this share of a column's curvature: else they slow down on long steps too.
-LONG_STEP, MODELS_PER_LONG_STEP, DAMPED = 0.8, 2.0, 0.1
+# A step in which lam falls by more than this ratio takes so many.
+LONG_STEP, MODELS_PER_LONG_STEP = 0.8, 2.0
+# An L2 term damps a column if it has this share of the column's curvature.
+DAMPED = 0.1
 
 
 @pruned
@@ -165,6 +166,16 @@ def estimate_costs(active: Any, loss: Any, side: int, by_rows: bool, columns: in
     return passing, turn, 0.5 * PRODUCT_COST * products + 2.0 * ridge
 
 
+@helper
+def is_damped(active: Any) -> bool:
+    """Whether the L2 term keeps conjugate gradients fast on a long step, by the latest column."""
+    state = active.state[0]
+    if not state.n_columns:
+        return False
+    last = active.entries[state.n_columns * state.responses - 1]
+    return state.lam * last.l2 > DAMPED * state.curvature * last.norm * last.norm
+
+
 @pruned
 def choose_method(active: Any, model: Any, loss: Any) -> None:
     """Whether conjugate gradients take this turn, and else whether the model is factored anew.
@@ -177,14 +188,8 @@ def choose_method(active: Any, model: Any, loss: Any) -> None:
     units = columns if state.responses > 1 else state.n_groups
     fits = larger(units, side if by_rows else columns) <= LARGEST_MODEL
 
-    is_long, last = (
-        state.lam < LONG_STEP * state.earlier_lam,
-        active.entries[larger(columns * state.responses - 1, 0)],
-    )
-    is_damped = (
-        columns > 0 and state.lam * last.l2 > DAMPED * state.curvature * last.norm * last.norm
-    )
-    models = MODELS_PER_LONG_STEP if is_long and is_damped else MODELS_PER_LAM
+    is_long = state.lam < LONG_STEP * state.earlier_lam
+    models = MODELS_PER_LONG_STEP if is_long and is_damped(active) else MODELS_PER_LAM
     as_gradient_steps = (models * renewal + EXACT_TURNS * turn) / (GRADIENT_PASSES * passing)
     if state.uses_cg and (state.turns > 2.0 * as_gradient_steps or state.stalls > NEWTON_STALLS):
         state.patience = 2.0 * larger(1.0 * state.turns, as_gradient_steps)

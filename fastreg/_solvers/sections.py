@@ -34,10 +34,9 @@ def count_teams(design: Design, tasks: int) -> int:
     """Only the tasks of one team share their passes over X. A sparse pass costs by the vector."""
     if design.sparse:
         return tasks
-    middling = (
-        isinstance(design, DenseDesign) and LEAST_OF_TEAMS < design.entries < LARGEST_OF_TEAMS
-    )
-    return thread_count() if middling and tasks >= thread_count() else 1
+    middling = LEAST_OF_TEAMS < design.entries < LARGEST_OF_TEAMS
+    in_memory = isinstance(design, DenseDesign)
+    return thread_count() if middling and in_memory and tasks >= thread_count() else 1
 
 
 def gains_by_sections(design: Design, task: Task) -> bool:

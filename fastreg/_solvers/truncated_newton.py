@@ -96,10 +96,8 @@ class TruncatedNewton:
             downhill = self._correlate(at.residuals) - penalty * coefs
             held = np.clip(downhill, -lam * self._l1, lam * self._l1)
             downhill -= np.where(coefs, lam * self._l1 * np.sign(coefs), held)
-            exact, objective = (
-                np.count_nonzero(coefs) <= EXACT_SUPPORT,
-                self._objective(lam, self._model),
-            )
+            exact = np.count_nonzero(coefs) <= EXACT_SUPPORT
+            objective = self._objective(lam, self._model)
             gap = np.sum(downhill**2 / penalty) / 2 / (max(objective, floor) or 1.0)
             solved = gap <= MARGIN * tol and (not exact or self._is_exact(downhill, at.residuals))
             is_spent = self._sweeps >= self._most_sweeps

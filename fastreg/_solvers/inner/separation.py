@@ -27,6 +27,8 @@ from .subproblem import Subproblem
 VANISHED = 1e-6
 # A margin counts as zero under this share of the direction's other margins.
 LEVEL = 1e-6
+# Only unit directions whose level margins are under this are candidates.
+WEAK = 1e-5
 # Huge means make all margins small. Those of a unit direction count down to the first, and are
 # known to the second.
 FAINTEST, ROUNDING = 1e-9, 1e-14
@@ -167,15 +169,14 @@ def _level_directions(growing: list[Any], level: list[Any]) -> Array:
     """An orthonormal basis of the directions whose `level` margins are zero."""
     # A Gram matrix blurs margins under 1e-8, so the weak directions get a second one of their own.
     values, vectors = np.linalg.eigh(_mean_gram(level))
-    is_weak = values < (10 * LEVEL) ** 2
+    is_weak = values < WEAK**2
     weak, strong = vectors[:, is_weak], vectors[:, ~is_weak]
     # One step of refinement takes out what the first has mixed in of the strong ones.
     leaks = sum(part.T @ (part @ weak) for part in level) / _count_rows(level)
     weak = weak - strong / values[~is_weak] @ (strong.T @ leaks)
-    of_level, of_growing = (
-        _mean_gram([part @ weak for part in parts]) for parts in (level, growing)
-    )
-    allowed = LEVEL**2 * (of_growing + (10 * LEVEL) ** 2 * np.eye(len(of_level)))
+    of_level = _mean_gram([part @ weak for part in level])
+    of_growing = _mean_gram([part @ weak for part in growing])
+    allowed = LEVEL**2 * (of_growing + WEAK**2 * np.eye(len(of_level)))
     values, vectors = scipy.linalg.eigh(of_level, allowed)
     return np.linalg.qr(weak @ vectors[:, values < 1]).Q
 
