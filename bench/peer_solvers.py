@@ -217,10 +217,8 @@ def of_model_survey(name, problem, tighter):
     if name == "scikit-learn":
         return survey_models.estimator(linear_model, problem, tighter)
     X, y, model = problem.X, problem.y, problem.model
-    solver, settings = (
-        {"glmstar": glmstar_of, "adelie": adelie_of}[name],
-        (problem.lams, problem.l1_ratio, tighter),
-    )
+    solver = {"glmstar": glmstar_of, "adelie": adelie_of}[name]
+    settings = problem.lams, problem.l1_ratio, tighter
     if model == "groups":
         model, settings = "gaussian", (*settings, problem.size)
     for train, test in survey_models.folds(problem) if problem.call == "cv" else ():

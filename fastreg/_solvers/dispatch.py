@@ -24,7 +24,7 @@ from .path.driver import follow_paths, start_paths
 from .path.pace import work_of_path
 from .relaxation import with_refits
 from .sections import count_teams, gains_by_sections, sections
-from .standard_form import StandardForm, standardise
+from .standard_form import standardise
 from .surrogates import Surrogates
 from .truncated_newton import SOME_L1, has_many_violators, iterate_or_follow
 
@@ -117,13 +117,11 @@ class Solver:
 
     def _multinomial_fits(self, tasks: list[Task]) -> list[Solution]:
         forms = standardise(self.problem, tasks)
-        if not any(map(has_many_violators, forms)):
+        iterates = list(map(has_many_violators, forms))
+        if not any(iterates):
             return follow_paths(self.problem, forms)
-
-        def solve(form: StandardForm) -> Solution:
-            return iterate_or_follow(self.problem, form, has_many_violators(form))
-
-        return parallel_map(solve, forms, np.inf)
+        pairs = list(zip(forms, iterates, strict=True))
+        return parallel_map(lambda pair: iterate_or_follow(self.problem, *pair), pairs, np.inf)
 
     def _maximum_likelihood(self, tasks: list[Task]) -> list[Solution]:
         return [maximum_likelihood(self.problem, task, Solver) for task in tasks]

@@ -107,11 +107,8 @@ class IterativeRidge(WideColumns):
     @property
     def _operator(self) -> LinearOperator:
         """For SciPy's solvers. Its checks would double the time of a small iteration."""
-        shape, forward, backward = (
-            (len(self._live), len(self._squares)),
-            self._times,
-            self._transposed_times,
-        )
+        shape = len(self._live), len(self._squares)
+        forward, backward = self._times, self._transposed_times
         return LinearOperator(shape, forward, backward, forward, float, backward)
 
     def extremes(self) -> tuple[float, float]:

@@ -33,9 +33,9 @@ LARGEST_START = 1e4
 class InnerSolvers:
     """One path's current inner solver, for least squares on n rows."""
 
-    def __init__(self, n: int, has_l2: bool, may_descend: bool, noise: float) -> None:
+    def __init__(self, n: int, has_l2: bool, favours_descent: bool, noise: float) -> None:
         self._n, self._has_l2, self._noise, self._deflates = n, has_l2, noise, True
-        self._prefers_descent = may_descend and n > EXACT_SUPPORT
+        self._prefers_descent = favours_descent and n > EXACT_SUPPORT
         # An L2 term lets the support outgrow n, and then the n x n form is the smaller one.
         self._by_rows = self._has_l2 and n <= LARGEST_FACTOR
         stretched = min(EXACT_STRETCH * GRAM_ROWS * n, EXACT_SUPPORT)

@@ -247,8 +247,8 @@ def _inner_solvers(
     if isinstance(form.task.loss, Likelihood):
         return LikelihoodSolvers(problem, form, noise)
     has_l2 = form.task.penalty.l1_ratio < 1
-    may_descend = problem.design.sparse and (has_l2 or form.p > FEW_SPARSE_COLUMNS)
-    return InnerSolvers(len(form.root), has_l2, may_descend, noise)
+    favours_descent = problem.design.sparse and (has_l2 or form.p > FEW_SPARSE_COLUMNS)
+    return InnerSolvers(len(form.root), has_l2, favours_descent, noise)
 
 
 def _make_workspace(form: StandardForm) -> workspace.Workspace:
